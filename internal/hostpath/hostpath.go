@@ -1,0 +1,159 @@
+// Package hostpath resolves paths on the host without following any link that
+// a sandbox could have planted.
+package hostpath
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+const maxLinks = 40
+
+// Within reports whether path is dir or lies beneath it. Both must be clean.
+func Within(path, dir string) bool {
+	rest, found := strings.CutPrefix(path, dir)
+	return found && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// WithinAny reports whether path is within one of dirs.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
+}
+
+// Link is a symbolic link met on the way to a path.
+type Link struct{ Path, Text string }
+
+// Resolved is a path with no links left in it.
+type Resolved struct {
+	Path  string
+	Mode  fs.FileMode
+	Links []Link
+}
+
+// PlantedLinkError reports a link that leads out of a folder that a sandbox writes.
+type PlantedLinkError struct{ Link, Target string }
+
+func (e *PlantedLinkError) Error() string {
+	return fmt.Sprintf("%s is a link that a sandbox could have written, and it leads to %s", e.Link, e.Target)
+}
+
+// Resolver follows links, except those that lead out of a tainted folder.
+type Resolver struct {
+	// Tainted lists the real paths of the folders that sandboxes write.
+	Tainted []string
+}
+
+// Resolve returns the real path of an absolute path that exists.
+func (r Resolver) Resolve(path string) (Resolved, error) {
+	out := Resolved{Path: "/", Mode: fs.ModeDir}
+	for rest := strings.Split(path, "/"); len(rest) > 0; {
+		next := filepath.Join(out.Path, rest[0])
+		if rest = rest[1:]; next == out.Path {
+			continue
+		}
+		info, err := os.Lstat(next)
+		if err != nil {
+			return Resolved{}, err
+		}
+		if info.Mode()&fs.ModeSymlink == 0 {
+			out.Path, out.Mode = next, info.Mode()
+			continue
+		}
+		text, err := os.Readlink(next)
+		if err != nil {
+			return Resolved{}, err
+		}
+		if out.Links = append(out.Links, Link{next, text}); len(out.Links) > maxLinks {
+			return Resolved{}, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
+		}
+		if filepath.IsAbs(text) {
+			out.Path, out.Mode = "/", fs.ModeDir
+		}
+		rest = append(strings.Split(text, "/"), rest...)
+	}
+	for _, link := range out.Links {
+		for _, dir := range r.Tainted {
+			if Within(link.Path, dir) && !Within(out.Path, dir) {
+				return Resolved{}, &PlantedLinkError{link.Path, out.Path}
+			}
+		}
+	}
+	return out, nil
+}
+
+// ErrTainted reports a path that a sandbox could have written.
+var ErrTainted = errors.New("a sandbox can write there")
+
+// Trusted is Resolve for what the host will run or obey: it also refuses
+// whatever lies in a tainted folder.
+func (r Resolver) Trusted(path string) (Resolved, error) {
+	if !filepath.IsAbs(path) {
+		return Resolved{}, fmt.Errorf("%s: %w", path, ErrTainted)
+	}
+	out, err := r.Resolve(path)
+	if err == nil && WithinAny(out.Path, r.Tainted) {
+		return Resolved{}, fmt.Errorf("%s: %w", path, ErrTainted)
+	}
+	return out, err
+}
+
+// SearchPath returns the entries of a PATH value that the host may run programs from.
+func (r Resolver) SearchPath(value string) []string {
+	var dirs []string
+	for _, dir := range filepath.SplitList(value) {
+		if slices.Contains(dirs, dir) {
+			continue
+		}
+		if _, err := r.Trusted(dir); err == nil {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// Program returns the first trusted executable with this name in dirs, or "".
+func (r Resolver) Program(dirs []string, name string) string {
+	for _, dir := range dirs {
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+			continue
+		}
+		if _, err := r.Trusted(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// ReadFile reads a regular file of at most limit bytes. A FIFO in its place
+// is an error, not a hang.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	if info.Size() > limit {
+		return nil, fmt.Errorf("%s is larger than %d KiB", path, limit>>10)
+	}
+	data := make([]byte, info.Size())
+	n, err := io.ReadFull(file, data)
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		err = nil // it shrank meanwhile
+	}
+	return data[:n], err
+}

@@ -1,0 +1,83 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/hint"
+)
+
+// Policy is what the user asked for, still as text. Package hutch documents
+// each field, and converts its own Policy to this one.
+type Policy struct {
+	Backend   string
+	Dir       string
+	Workspace string
+	ReadOnly  []string
+	ReadWrite []string
+	Hide      []string
+	Env       []string
+	EnvFiles  []string
+	Agent     string
+	Net       string
+	Allow     []string
+	Deny      []string
+	NoPresets bool
+	Routes    []string
+	CAs       []string
+	Secrets   []string
+	Timeout   time.Duration
+}
+
+// WorkspaceMode says how the project appears inside.
+type WorkspaceMode string
+
+// The values of --workspace.
+const (
+	Live     WorkspaceMode = "live"
+	ReadOnly WorkspaceMode = "readonly"
+	Private  WorkspaceMode = "private"
+)
+
+// ParseWorkspaceMode reads --workspace. The empty string is the default, Live.
+func ParseWorkspaceMode(text string) (WorkspaceMode, error) {
+	switch mode := WorkspaceMode(text); mode {
+	case "":
+		return Live, nil
+	case Live, ReadOnly, Private:
+		return mode, nil
+	}
+	return "", hint.Wrap(fmt.Errorf("unknown workspace mode %q", text), "--workspace takes live, readonly or private")
+}
+
+// ParseSecret reads NAME or NAME@HOST,...
+func ParseSecret(text string) (name string, hosts []Pattern, err error) {
+	const form = "export the value, then pass its name and host, like --secret API_TOKEN@api.example.com"
+	// The text is never quoted back: a slip would put the value itself there.
+	name, list, bound := strings.Cut(text, "@")
+	if !ValidEnvName(name) {
+		return "", nil, hint.Wrap(errors.New("--secret takes the name of a variable, never its value"), form)
+	}
+	if !bound {
+		return name, nil, nil
+	}
+	for item := range strings.SplitSeq(list, ",") {
+		host, err := ParsePattern(strings.TrimSpace(item))
+		if err == nil {
+			err = host.CheckOneOwner()
+		}
+		if err != nil {
+			return "", nil, fmt.Errorf("--secret %s: %w", name, err)
+		}
+		hosts = append(hosts, host)
+	}
+	return name, hosts, nil
+}
+
+// ValidEnvName reports whether a shell would accept name as a variable.
+func ValidEnvName(name string) bool {
+	const allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789"
+	return name != "" && len(name) <= 256 && (name[0] < '0' || name[0] > '9') && strings.Trim(name, allowed) == ""
+}
