@@ -1,0 +1,122 @@
+// Package child starts the hutch program as a child process with a link to it.
+// It serves the backends whose guest runs on this kernel.
+package child
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/link"
+)
+
+// Process is a running child. It implements backend.Wall.
+type Process struct {
+	// PID stays valid until Close.
+	PID       int
+	transport link.Transport
+	stderr    *os.File
+	closing   sync.Once
+}
+
+// Start runs `program entry VERSION` in a session of its own, with nothing of
+// the caller's environment.
+func Start(program, entry string, attr *syscall.SysProcAttr) (*Process, error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	stderr, childStderr, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer childStderr.Close()
+	transport, ends, err := link.Pair()
+	if err != nil {
+		stderr.Close()
+		return nil, err
+	}
+	defer ends[0].Close()
+	defer ends[1].Close()
+
+	attr.Setsid = true
+	// Not os.StartProcess, which first forks once more to probe the kernel.
+	pid, err := syscall.ForkExec(program, []string{"hutch", entry, strconv.Itoa(link.Version)}, &syscall.ProcAttr{
+		Dir:   "/",
+		Files: []uintptr{null.Fd(), null.Fd(), childStderr.Fd(), ends[0].Fd(), ends[1].Fd()},
+		Sys:   attr,
+	})
+	if err != nil {
+		stderr.Close()
+		transport.Close()
+		return nil, err
+	}
+	return &Process{PID: pid, transport: transport, stderr: stderr}, nil
+}
+
+// Transport reaches the child.
+func (p *Process) Transport() link.Transport { return p.transport }
+
+// LastWords returns the first line that the child wrote to stderr.
+func (p *Process) LastWords() string {
+	_ = p.stderr.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
+	text := make([]byte, 1024)
+	n, _ := p.stderr.Read(text)
+	line, _, _ := strings.Cut(string(text[:n]), "\n")
+	return strings.TrimPrefix(line, "hutch: ")
+}
+
+// Close kills the child. It does not wait while the kernel takes namespaces apart.
+func (p *Process) Close() error {
+	var err error
+	p.closing.Do(func() {
+		err = syscall.Kill(p.PID, syscall.SIGKILL)
+		p.transport.Close()
+		p.stderr.Close()
+		go func() {
+			for {
+				if _, err := syscall.Wait4(p.PID, nil, 0, nil); !errors.Is(err, syscall.EINTR) {
+					return
+				}
+			}
+		}()
+	})
+	return err
+}
+
+// Attach is the child's side of Start. args are those after the entry's name.
+func Attach(args []string) (link.Transport, error) {
+	if len(args) == 0 || args[0] != strconv.Itoa(link.Version) {
+		return link.Transport{}, fmt.Errorf("this program speaks version %d of the link, and its caller another", link.Version)
+	}
+	if err := closeLeaked(); err != nil {
+		return link.Transport{}, err
+	}
+	return link.Inherited()
+}
+
+// closeLeaked closes the descriptors that the user's shell left open. Those of
+// the Go runtime are the ones marked close-on-exec.
+func closeLeaked() error {
+	dir, err := os.Open("/proc/self/fd")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	for _, name := range names {
+		fd, _ := strconv.Atoi(name)
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > link.GuestDescriptorsFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+package guest
+
+import (
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// children forks and reaps every process of the sandbox.
+type children struct {
+	forks  chan func()
+	forked chan struct{}
+
+	mu      sync.Mutex
+	watched map[int]*process
+	none    chan struct{} // closed while there are no children
+}
+
+// process is a child that someone waits for.
+type process struct {
+	pid     int
+	stopped chan struct{}
+	exited  chan syscall.WaitStatus
+}
+
+func newChildren() *children {
+	c := &children{
+		forks: make(chan func()), forked: make(chan struct{}, 1),
+		watched: map[int]*process{}, none: make(chan struct{}),
+	}
+	close(c.none)
+	go c.reap()
+	return c
+}
+
+// forkUntil does the forking for start, on the caller's thread.
+func (c *children) forkUntil(done <-chan struct{}) {
+	for {
+		select {
+		case fork := <-c.forks:
+			fork()
+		case <-done:
+			return
+		}
+	}
+}
+
+func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*process, error) {
+	p := &process{stopped: make(chan struct{}, 1), exited: make(chan syscall.WaitStatus, 1)}
+	result := make(chan error)
+	c.forks <- func() {
+		// Held across the fork, so the reaper cannot meet a child that is not yet watched.
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		var err error
+		if p.pid, err = syscall.ForkExec(path, args, attr); err == nil {
+			c.watched[p.pid] = p
+			if isClosed(c.none) {
+				c.none = make(chan struct{})
+			}
+			notify(c.forked)
+		}
+		result <- err
+	}
+	return p, <-result
+}
+
+func (c *children) reap() {
+	for range c.forked {
+		for c.reapOne() {
+		}
+	}
+}
+
+// reapOne waits for one change, and reports whether there may be more.
+func (c *children) reapOne() bool {
+	var status syscall.WaitStatus
+	pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED|syscall.WALL, nil)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if errors.Is(err, syscall.ECHILD) {
+		if len(c.watched) == 0 && !isClosed(c.none) {
+			close(c.none)
+		}
+		return false
+	}
+	switch p := c.watched[pid]; {
+	case p == nil:
+	case status.Stopped():
+		notify(p.stopped)
+	default:
+		delete(c.watched, pid)
+		p.exited <- status
+	}
+	return true
+}
+
+// signal does nothing once p is reaped, when its id may be another's.
+func (c *children) signal(p *process, signal syscall.Signal, group bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.watched[p.pid] != p {
+		return
+	}
+	if !group || syscall.Kill(-p.pid, signal) != nil {
+		_ = syscall.Kill(p.pid, signal)
+	}
+}
+
+// killAll returns once no process is left, or after two seconds if one will not die.
+func (c *children) killAll() {
+	const pause, attempts = 5 * time.Millisecond, 400
+	for range attempts {
+		c.mu.Lock()
+		none := c.none
+		if isClosed(none) {
+			c.mu.Unlock()
+			return
+		}
+		killDescendants()
+		c.mu.Unlock()
+		select {
+		case <-none:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func notify(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

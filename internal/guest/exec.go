@@ -1,0 +1,169 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/hutch/hutch/internal/link"
+)
+
+const (
+	statusNotExecutable = 126
+	statusNotFound      = 127
+	statusSignalBase    = 128
+)
+
+// exec runs one command to its end. An error means that the guest failed, not the command.
+func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
+	var request link.Exec
+	if err := frame.Decode(&request); err != nil {
+		return err
+	}
+	if len(request.Args) == 0 {
+		return errors.New("no command")
+	}
+	if err := syscall.Access(string(request.Dir), 1); err != nil {
+		return fmt.Errorf("enter %s: %w", request.Dir, err)
+	}
+	streams, err := openStreams(request)
+	if err != nil {
+		return err
+	}
+	defer streams.close()
+
+	p, err := g.start(request, streams)
+	streams.closeChildEnds()
+	if err != nil {
+		return channel.Send(link.TypeExit, failureToStart(string(request.Args[0]), err))
+	}
+	var pumps sync.WaitGroup
+	for kind, file := range streams.outputs {
+		pumps.Go(func() { pump(channel, kind, file) })
+	}
+	go g.control(channel, p, streams)
+
+	for {
+		select {
+		case <-p.stopped:
+			_ = channel.SendBytes(link.TypeStopped, nil)
+		case status := <-p.exited:
+			// Background processes may hold the pipes for ever: take what is there and go.
+			streams.stopWaiting()
+			pumps.Wait()
+			if status.Signaled() {
+				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal())})
+			}
+			return channel.Send(link.TypeExit, link.Exit{Status: status.ExitStatus()})
+		}
+	}
+}
+
+func (g *guest) start(request link.Exec, streams *streams) (*process, error) {
+	args, env, dir := link.Strings(request.Args), link.Strings(request.Env), string(request.Dir)
+	path, err := findProgram(args[0], env, dir)
+	if err != nil {
+		return nil, err
+	}
+	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: streams.session()}
+	p, err := g.children.start(path, args, attr)
+	if errors.Is(err, syscall.ENOEXEC) && isText(path) {
+		// As in a shell, a script needs no #! line.
+		return g.children.start("/bin/sh", slices.Concat([]string{"sh", path}, args[1:]), attr)
+	}
+	return p, err
+}
+
+// control applies the keeper's frames to a running process.
+func (g *guest) control(channel *link.Channel, p *process, streams *streams) {
+	// One input at a time, written aside, so that a full stdin never delays a signal.
+	input := make(chan []byte, 1)
+	defer close(input)
+	go func() {
+		for data := range input {
+			if streams.feed(data) == nil {
+				_ = channel.SendBytes(link.TypeInputTaken, nil)
+			}
+		}
+	}()
+	for {
+		frame, err := channel.Receive()
+		if err != nil {
+			return
+		}
+		switch frame.Type {
+		case link.TypeInput:
+			input <- frame.Payload
+		case link.TypeSignal:
+			var signal link.Signal
+			if frame.Decode(&signal) == nil {
+				g.children.signal(p, syscall.Signal(signal.Number), signal.Group)
+			}
+		case link.TypeResize:
+			var size link.WindowSize
+			if frame.Decode(&size) == nil && streams.terminal != nil {
+				_ = resize(streams.terminal, size)
+			}
+		case link.TypeCloseOutput:
+			if len(frame.Payload) == 1 {
+				streams.outputs[link.Type(frame.Payload[0])].Close()
+			}
+		}
+	}
+}
+
+var errNotOnPath = errors.New("command not found")
+
+// findProgram searches the command's own PATH as a shell does.
+func findProgram(name string, env []string, dir string) (string, error) {
+	fromDir := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return dir + "/" + path
+	}
+	if strings.Contains(name, "/") {
+		return fromDir(name), nil
+	}
+	search := "/usr/local/bin:/usr/bin:/bin"
+	for _, entry := range env {
+		if value, found := strings.CutPrefix(entry, "PATH="); found {
+			search = value
+		}
+	}
+	failure := errNotOnPath
+	for _, folder := range filepath.SplitList(search) {
+		path := fromDir(filepath.Join(folder, name))
+		if info, err := os.Stat(path); err != nil || info.IsDir() {
+			continue
+		}
+		if failure = syscall.Access(path, 1); failure == nil {
+			return path, nil
+		}
+	}
+	return "", failure
+}
+
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, 128)
+	n, _ := file.Read(start)
+	return !slices.Contains(start[:n], 0)
+}
+
+func failureToStart(name string, err error) link.Exit {
+	status := statusNotExecutable
+	if errors.Is(err, errNotOnPath) || errors.Is(err, syscall.ENOENT) {
+		status = statusNotFound
+	}
+	return link.Exit{Status: status, Failure: name + ": " + err.Error()}
+}

@@ -1,0 +1,102 @@
+// Package guest is the part of hutch that runs inside the wall. It runs
+// commands, answers DNS and hands outbound connections to the keeper.
+//
+// It holds no secret and enforces nothing: the keeper treats it as hostile.
+package guest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/hutch/hutch/internal/capture"
+	"github.com/hutch/hutch/internal/link"
+)
+
+type guest struct {
+	link     *link.Link
+	children *children
+	network  *network // nil where the backend has no network of its own
+}
+
+// Serve obeys the keeper until the link breaks, then ends all that it started.
+// Every process is forked from the calling goroutine, and so inherits whatever
+// a backend has set on that thread. sockets may be nil.
+func Serve(transport link.Transport, sockets *capture.Sockets) error {
+	if err := becomeInit(); err != nil {
+		return err
+	}
+	end, err := link.Guest(transport)
+	if err != nil {
+		return err
+	}
+	g := &guest{link: end, children: newChildren()}
+	if sockets != nil {
+		g.network = serveNetwork(end, sockets)
+	}
+	broken := make(chan struct{})
+	go func() {
+		defer close(broken)
+		for {
+			channel, err := end.Accept()
+			if err != nil {
+				return
+			}
+			go g.handle(channel)
+		}
+	}()
+	g.children.forkUntil(broken)
+	g.children.killAll()
+	return nil
+}
+
+func (g *guest) handle(channel *link.Channel) {
+	defer channel.Close()
+	frame, err := channel.Receive()
+	if err != nil {
+		return
+	}
+	switch frame.Type {
+	case link.TypeSetup:
+		err = g.setUp(channel, frame)
+	case link.TypeExec:
+		if err = g.exec(channel, frame); err == nil {
+			return
+		}
+	case link.TypeShutdown:
+		g.children.killAll()
+		if g.network != nil {
+			g.network.drain()
+		}
+		g.link.EndHandOvers()
+	default:
+		err = fmt.Errorf("unknown request of type %d", frame.Type)
+	}
+	_ = channel.Reply(err) // a keeper that is gone needs no answer
+}
+
+func (g *guest) setUp(channel *link.Channel, frame link.Frame) error {
+	var setup link.Setup
+	if err := frame.Decode(&setup); err != nil {
+		return err
+	}
+	if setup.Version != link.Version {
+		return fmt.Errorf("the guest speaks version %d of the link, and the keeper version %d", link.Version, setup.Version)
+	}
+	for _, name := range setup.Files {
+		file, err := channel.Receive()
+		if err != nil {
+			return err
+		}
+		// Written in place, since the backend may have mounted it elsewhere already.
+		if err := os.WriteFile(filepath.Join(link.GuestDir, name), file.Payload, 0o644); err != nil {
+			return err
+		}
+	}
+	for _, port := range setup.LocalPorts {
+		if err := g.network.catchLocal(port); err != nil {
+			return err
+		}
+	}
+	return nil
+}

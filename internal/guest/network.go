@@ -1,0 +1,101 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/capture"
+	"github.com/hutch/hutch/internal/link"
+)
+
+// network hands each caught connection to the keeper, under the name it was made for.
+type network struct {
+	link  *link.Link
+	names *nameTable
+
+	mu        sync.Mutex
+	listeners []*net.TCPListener
+	accepting sync.WaitGroup
+}
+
+func serveNetwork(end *link.Link, sockets *capture.Sockets) *network {
+	n := &network{link: end, names: newNameTable()}
+	go n.names.serveUDP(sockets.DNS)
+	go n.names.serveTCP(sockets.DNSOverTCP)
+	n.catch(sockets.Outbound)
+	return n
+}
+
+// catchLocal sends one port of localhost to the gate.
+func (n *network) catchLocal(port uint16) error {
+	if n == nil {
+		return errors.New("this backend cannot route a port")
+	}
+	listener, err := capture.Listen(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
+	if err != nil {
+		return fmt.Errorf("route localhost:%d: %w", port, err)
+	}
+	n.catch(listener)
+	// The kernel may have no IPv6.
+	if listener, err := capture.Listen(netip.AddrPortFrom(netip.IPv6Loopback(), port)); err == nil {
+		n.catch(listener)
+	}
+	return nil
+}
+
+func (n *network) catch(listener *net.TCPListener) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.listeners = append(n.listeners, listener)
+	n.accepting.Go(func() {
+		for {
+			err := n.handOverNext(listener)
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				return
+			}
+			if err != nil {
+				time.Sleep(10 * time.Millisecond) // out of descriptors, for now
+			}
+		}
+	})
+}
+
+func (n *network) handOverNext(listener *net.TCPListener) error {
+	conn, err := listener.AcceptTCP()
+	if err != nil {
+		return err
+	}
+	to := conn.LocalAddr().(*net.TCPAddr).AddrPort()
+	return n.link.HandOver(link.Destination{Host: n.names.nameOf(to.Addr().Unmap()), Port: to.Port()}, conn)
+}
+
+// drain hands over the connections that processes made just before they ended,
+// so that each is still judged and what it sent still arrives.
+func (n *network) drain() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, listener := range n.listeners {
+		_ = listener.SetDeadline(time.Unix(1, 0))
+	}
+	n.accepting.Wait()
+	for _, listener := range n.listeners {
+		_ = listener.SetDeadline(time.Time{})
+		for hasPending(listener) && n.handOverNext(listener) == nil {
+		}
+	}
+}
+
+func hasPending(listener *net.TCPListener) bool {
+	ready := 0
+	if raw, err := listener.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) })
+	}
+	return ready > 0
+}

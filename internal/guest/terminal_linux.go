@@ -1,0 +1,69 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/link"
+)
+
+// openTerminal returns a pty's master, which takes deadlines, and its peer.
+func openTerminal(t link.Terminal) (master, peer *os.File, err error) {
+	if master, err = os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
+		return nil, nil, err
+	}
+	err = withFD(master, func(fd int) error {
+		if err := unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0); err != nil {
+			return err
+		}
+		peerFD, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
+		if errno != 0 {
+			return errno
+		}
+		peer = os.NewFile(peerFD, "pty")
+		modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+		if err != nil {
+			return err
+		}
+		modes.Iflag |= unix.IUTF8
+		if t.Cooked {
+			modes.Lflag &^= unix.ECHO
+			modes.Oflag &^= unix.OPOST
+		}
+		return unix.IoctlSetTermios(fd, unix.TCSETS, modes)
+	})
+	if err == nil {
+		err = resize(master, t.WindowSize)
+	}
+	if err != nil {
+		master.Close()
+		peer.Close()
+		return nil, nil, fmt.Errorf("open a terminal: %w", err)
+	}
+	return master, peer, nil
+}
+
+func resize(master *os.File, size link.WindowSize) error {
+	return withFD(master, func(fd int) error {
+		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
+	})
+}
+
+// adoptTerminal makes peer the controlling terminal of the guest's own session.
+func adoptTerminal(peer *os.File) error {
+	return unix.IoctlSetInt(int(peer.Fd()), unix.TIOCSCTTY, 0)
+}
+
+// withFD lends a descriptor without the switch to blocking mode that File.Fd makes.
+func withFD(file *os.File, use func(fd int) error) error {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var useErr error
+	err = raw.Control(func(fd uintptr) { useErr = use(int(fd)) })
+	return errors.Join(err, useErr)
+}

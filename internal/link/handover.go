@@ -1,0 +1,106 @@
+package link
+
+import (
+	"encoding/json"
+	"net"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/hutch/hutch/internal/relay"
+)
+
+const (
+	maxDestination     = 1024
+	destinationTimeout = 10 * time.Second
+)
+
+// HandOver gives the keeper a connection that was caught inside, and owns conn
+// from then on.
+func (l *Link) HandOver(to Destination, conn *net.TCPConn) error {
+	header, err := json.Marshal(to)
+	if err != nil {
+		conn.Close()
+		return err
+	}
+	if l.descriptors != nil {
+		defer conn.Close()
+		return SendDescriptor(l.descriptors, header, conn)
+	}
+	stream, err := l.session.OpenStream()
+	if err == nil {
+		err = NewChannel(stream).SendBytes(TypeConnect, header)
+	}
+	if err != nil {
+		conn.Close()
+		return err
+	}
+	go relay.Join(conn, streamConn{stream})
+	return nil
+}
+
+// EndHandOvers tells the keeper that no more connections will come.
+func (l *Link) EndHandOvers() {
+	if l.descriptors != nil {
+		l.descriptors.Close()
+	}
+}
+
+// Connections calls take for each connection that the guest hands over, until
+// the hand-overs end or the link breaks. take owns its connection and must not block.
+func (l *Link) Connections(take func(Destination, relay.Conn)) {
+	if l.descriptors == nil {
+		l.streamedConnections(take)
+		return
+	}
+	for {
+		header, file, err := ReceiveDescriptor(l.descriptors, maxDestination)
+		if err != nil {
+			return
+		}
+		if file == nil {
+			continue
+		}
+		conn, err := net.FileConn(file)
+		file.Close()
+		if err != nil {
+			continue
+		}
+		var to Destination
+		if tcp, isTCP := conn.(*net.TCPConn); isTCP && json.Unmarshal(header, &to) == nil {
+			take(to, tcp)
+		} else {
+			conn.Close()
+		}
+	}
+}
+
+func (l *Link) streamedConnections(take func(Destination, relay.Conn)) {
+	for {
+		stream, err := l.session.AcceptStream()
+		if err != nil {
+			return
+		}
+		// Headers are read in turn, so silent streams cannot pile up.
+		_ = stream.SetReadDeadline(time.Now().Add(destinationTimeout))
+		frame, err := NewChannel(stream).receive(maxDestination)
+		_ = stream.SetReadDeadline(time.Time{})
+		var to Destination
+		if err != nil || frame.Type != TypeConnect || frame.Decode(&to) != nil {
+			stream.Close()
+			continue
+		}
+		take(to, streamConn{stream})
+	}
+}
+
+// streamConn gives a yamux stream, whose Close only ends its writing, the two
+// kinds of close that a TCP connection has.
+type streamConn struct{ *yamux.Stream }
+
+func (s streamConn) CloseWrite() error { return s.Stream.Close() }
+
+func (s streamConn) Close() error {
+	_ = s.SetDeadline(time.Unix(1, 0))
+	return s.Stream.Close()
+}

@@ -1,0 +1,86 @@
+// Package link carries everything that crosses a sandbox's wall: one byte
+// stream, multiplexed and versioned. The keeper's end trusts nothing it reads.
+package link
+
+import (
+	"errors"
+	"io"
+	"math"
+	"net"
+
+	"github.com/hashicorp/yamux"
+)
+
+// Transport is what a backend provides to reach its guest.
+type Transport struct {
+	Stream io.ReadWriteCloser
+	// Descriptors, where both ends share a kernel, passes connections as
+	// sockets so that their bytes need not be copied through Stream.
+	Descriptors *net.UnixConn
+}
+
+// Close closes both parts.
+func (t Transport) Close() error {
+	err := t.Stream.Close()
+	if t.Descriptors != nil {
+		err = errors.Join(err, t.Descriptors.Close())
+	}
+	return err
+}
+
+// Link is one end of the connection between a keeper and its guest.
+type Link struct {
+	session     *yamux.Session
+	descriptors *net.UnixConn
+}
+
+// Keeper starts the outside end of a link.
+func Keeper(t Transport) (*Link, error) { return start(t, yamux.Client) }
+
+// Guest starts the inside end of a link.
+func Guest(t Transport) (*Link, error) { return start(t, yamux.Server) }
+
+func start(t Transport, side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Link, error) {
+	config := yamux.DefaultConfig()
+	config.LogOutput = io.Discard
+	// No timers: either end may be suspended for hours, and a dead one closes the stream.
+	config.EnableKeepAlive = false
+	config.ConnectionWriteTimeout = math.MaxInt64
+	config.StreamOpenTimeout, config.StreamCloseTimeout = 0, 0
+	session, err := side(t.Stream, config)
+	if err != nil {
+		return nil, err
+	}
+	return &Link{session, t.Descriptors}, nil
+}
+
+// Open starts a stream whose first frame is v.
+func (l *Link) Open(t Type, v any) (*Channel, error) {
+	stream, err := l.session.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	channel := NewChannel(stream)
+	if err := channel.Send(t, v); err != nil {
+		stream.Close()
+		return nil, err
+	}
+	return channel, nil
+}
+
+// Accept returns the next stream that the keeper opened.
+func (l *Link) Accept() (*Channel, error) {
+	stream, err := l.session.AcceptStream()
+	if err != nil {
+		return nil, err
+	}
+	return NewChannel(stream), nil
+}
+
+// Close breaks the link.
+func (l *Link) Close() error {
+	if l.descriptors != nil {
+		l.descriptors.Close()
+	}
+	return l.session.Close()
+}

@@ -1,0 +1,104 @@
+package link
+
+// Version changes whenever a keeper and a guest of different versions could
+// misread each other.
+const Version = 1
+
+// Type says what a frame holds. The values are on the wire: only append.
+type Type byte
+
+// The first frame of a stream says what the stream is for.
+const (
+	TypeDone   Type = iota + 1 // a request succeeded
+	TypeFailed                 // it did not; the payload is the reason
+
+	TypeSetup    // keeper: a Setup, then one TypeFile for each of its Files
+	TypeFile     // keeper: a file's bytes
+	TypeShutdown // keeper: end every process, and hand over the last connections
+	TypeConnect  // guest: a Destination, then the connection's own bytes
+
+	TypeExec        // keeper: an Exec; the frames below follow on its stream
+	TypeInput       // keeper: bytes for stdin; none means end of input
+	TypeInputTaken  // guest: ready for the next TypeInput
+	TypeSignal      // keeper: a Signal
+	TypeResize      // keeper: a WindowSize
+	TypeCloseOutput // keeper: nobody reads the output whose Type is the payload
+	TypeStdout      // guest: bytes
+	TypeStderr      // guest: bytes
+	TypeTerminal    // guest: bytes
+	TypeStopped     // guest: the process was suspended
+	TypeExit        // guest: an Exit, after all output
+
+	TypePlan // a backend to its own set-up code, before the link starts
+)
+
+// GuestDir is where the guest keeps the files of a Setup.
+const GuestDir = "/run/hutch"
+
+// Setup gives a new guest its identity.
+type Setup struct {
+	Version int
+	// Files are names in GuestDir.
+	Files []string
+	// LocalPorts are the ports of localhost that lead to the gate.
+	LocalPorts []uint16
+}
+
+// Exec starts a process. Its text is []byte because JSON strings would mangle
+// whatever is not UTF-8.
+type Exec struct {
+	Args, Env [][]byte
+	Dir       []byte
+	// MergeStderr gives stdout and stderr one pipe, which keeps their order.
+	MergeStderr bool
+	Terminal    *Terminal
+}
+
+// Terminal asks for a pty.
+type Terminal struct {
+	WindowSize
+	// Streams says which of stdin, stdout and stderr are the pty.
+	Streams [3]bool
+	// Cooked means that the user's own terminal echoes and edits lines.
+	Cooked bool
+}
+
+// WindowSize is a terminal's size in characters.
+type WindowSize struct{ Rows, Cols uint16 }
+
+// Signal goes to a process, or to its whole group as a terminal would send it.
+type Signal struct {
+	Number int
+	Group  bool
+}
+
+// Exit is how a process ended, as a shell would report it.
+type Exit struct {
+	Status int
+	// Failure says why the process could not start.
+	Failure string `json:",omitempty"`
+}
+
+// Destination is where a connection inside was headed. The gate parses Host.
+type Destination struct {
+	Host string
+	Port uint16
+}
+
+// Bytes converts text for an Exec.
+func Bytes(texts []string) [][]byte {
+	out := make([][]byte, len(texts))
+	for i, text := range texts {
+		out[i] = []byte(text)
+	}
+	return out
+}
+
+// Strings undoes Bytes.
+func Strings(raw [][]byte) []string {
+	out := make([]string, len(raw))
+	for i, text := range raw {
+		out[i] = string(text)
+	}
+	return out
+}
