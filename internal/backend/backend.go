@@ -1,0 +1,97 @@
+// Package backend is the contract between a keeper and whatever builds its wall.
+// A backend holds no rule about hosts, secrets or git.
+package backend
+
+import (
+	"context"
+
+	"github.com/hutch/hutch/internal/link"
+)
+
+// Backend builds walls of one kind.
+type Backend interface {
+	// Enforces says which promises this backend can keep.
+	Enforces() Promises
+	// Caveats lists, for people, where this plan's wall is weaker than they might assume.
+	Caveats(plan Plan) []string
+	// Start enforces all of plan and starts the guest, or fails leaving nothing behind.
+	Start(ctx context.Context, plan Plan) (Wall, error)
+}
+
+// Diagnoser is a Backend that can say why it may have failed to start.
+type Diagnoser interface {
+	Obstacles() []string
+}
+
+// Promises are the things that a wall can enforce.
+type Promises struct {
+	Files     bool `json:"files"`
+	Network   bool `json:"network"`
+	Secrets   bool `json:"secrets"`
+	Limits    bool `json:"limits"`
+	OwnKernel bool `json:"own_kernel"`
+}
+
+// Wall is a running sandbox.
+type Wall interface {
+	// Transport reaches the guest. The Wall owns it.
+	Transport() link.Transport
+	// LastWords returns what a guest that has died said about it. The text is untrusted.
+	LastWords() string
+	// Close ends the guest and all that it started.
+	Close() error
+}
+
+// Coverer is a Wall that can add a Hide or a Seal while it runs.
+type Coverer interface {
+	// Cover does nothing if the target is absent or already covered.
+	Cover(mount Mount) error
+}
+
+// Plan is everything that a backend needs to know.
+type Plan struct {
+	// Program is the hutch binary, which becomes the guest.
+	Program  string
+	Hostname string
+	// Mounts come parents first.
+	Mounts []Mount
+}
+
+// Mount is one entry of the file system inside. Paths hold no links.
+type Mount struct {
+	Kind     MountKind
+	Source   string
+	Target   string
+	Writable bool
+}
+
+// MountKind says what appears at a Mount's Target.
+type MountKind int
+
+// The kinds of Mount.
+const (
+	// System is a folder of the host's that anyone on it may read.
+	System MountKind = iota + 1
+	// Tool is an installed program's file or folder.
+	Tool
+	// Shared is a path of the user's. The backend never creates anything in it.
+	Shared
+	// Private is a folder that hutch keeps for the sandbox, and may put mount points in.
+	Private
+	// Memory is an empty folder that lasts as long as the sandbox.
+	Memory
+	// Symlink is a link whose text is Source.
+	Symlink
+	// GuestFile shows the file that the guest will write as Source in link.GuestDir.
+	GuestFile
+	// Hide makes Target empty and read-only.
+	Hide
+	// Seal makes Target read-only.
+	Seal
+)
+
+// FromHost reports whether m shows a path of the host.
+func (m Mount) FromHost() bool { return m.Kind >= System && m.Kind <= Private }
+
+// IsCover reports whether m takes away from what an earlier mount shows.
+func (m Mount) IsCover() bool { return m.Kind == Hide || m.Kind == Seal }

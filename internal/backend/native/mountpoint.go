@@ -1,0 +1,137 @@
+package native
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/backend"
+)
+
+// mountPoint returns the place for a mount, and makes it if that changes nothing of the user's.
+func (r *rootFS) mountPoint(target string, dir bool) (*os.File, error) {
+	place, err := r.locate(target)
+	if err == nil {
+		if isDir(place) == dir {
+			return place, nil
+		}
+		place.Close()
+	}
+	switch holder := r.holder(target); holder.Kind {
+	case 0, backend.Memory, backend.Private:
+	case backend.System:
+		if !errors.Is(err, fs.ErrNotExist) {
+			return nil, errors.New("a link or another kind of file is in the way")
+		}
+		if err := r.reopen(target); err != nil {
+			return nil, err
+		}
+	default:
+		return nil, fmt.Errorf("that would need a new mount point in %s", holder.Target)
+	}
+	return r.create(target, dir)
+}
+
+// create makes path and its parents. Whatever an earlier sandbox left in the
+// way, a link above all, is renamed and never followed.
+func (r *rootFS) create(path string, dir bool) (*os.File, error) {
+	place, err := r.locate("")
+	names := strings.Split(path, "/")[1:]
+	for i := 0; i < len(names) && err == nil; i++ {
+		parent := place
+		place, err = createIn(int(parent.Fd()), names[i], dir || i < len(names)-1)
+		parent.Close()
+	}
+	return place, err
+}
+
+func createIn(parent int, name string, dir bool) (*os.File, error) {
+	if place, err := locate(parent, name); err == nil {
+		if isDir(place) == dir {
+			return place, nil
+		}
+		place.Close()
+		if err := moveAside(parent, name); err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	if dir {
+		err = unix.Mkdirat(parent, name, 0o755)
+	} else {
+		err = unix.Mknodat(parent, name, unix.S_IFREG|0o644, 0)
+	}
+	// Another sandbox with the same home may have been quicker.
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return nil, &fs.PathError{Op: "create", Path: name, Err: err}
+	}
+	return locate(parent, name)
+}
+
+func moveAside(parent int, name string) error {
+	if err := unix.Renameat(parent, name, parent, name+".moved-"+rand.Text()[:6]); err != nil && !errors.Is(err, unix.ENOENT) {
+		return &fs.PathError{Op: "move aside", Path: name, Err: err}
+	}
+	return nil
+}
+
+func (r *rootFS) symlink(text, path string) error {
+	parent, err := r.mountPoint(filepath.Dir(path), true)
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	fd, name := int(parent.Fd()), filepath.Base(path)
+	if err := unix.Symlinkat(text, fd, name); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	existing := make([]byte, len(text)+1)
+	if n, err := unix.Readlinkat(fd, name, existing); err == nil && string(existing[:n]) == text {
+		return nil
+	}
+	return errors.Join(moveAside(fd, name), unix.Symlinkat(text, fd, name))
+}
+
+// reopen makes room for missing in a read-only system folder, by putting a
+// tmpfs with the same entries in the place of its nearest existing parent.
+func (r *rootFS) reopen(missing string) error {
+	dir := filepath.Dir(missing)
+	old, err := r.locate(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r.reopen(dir)
+	}
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	files, err := os.ReadDir(fmt.Sprintf("/proc/self/fd/%d", old.Fd()))
+	if err != nil {
+		return err
+	}
+	fresh, err := newTree("tmpfs", writableAttrs, "mode", "755")
+	if err != nil {
+		return err
+	}
+	r.toSeal = append(r.toSeal, fresh)
+	if err := attach(fresh, old); err != nil {
+		return err
+	}
+	r.placed = append(r.placed, backend.Mount{Kind: backend.Memory, Target: dir})
+	for _, file := range files {
+		tree, err := cloneTree(int(old.Fd()), file.Name())
+		if err != nil {
+			return err
+		}
+		path := filepath.Join(dir, file.Name())
+		if err := r.add(entry{backend.Mount{Kind: backend.System, Target: path}, tree}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+// Package native builds a wall from Linux namespaces and seccomp, with no root,
+// daemon or other program.
+//
+// Start runs outside. It clones the hutch program into new namespaces, where
+// Enter builds the file system, gives up its privileges and becomes the guest.
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/child"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/link"
+)
+
+// Entry is the hidden command that must call Enter.
+const Entry = "__native-guest"
+
+const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID |
+	unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+
+// setUpCapabilities carry Enter through the exec. They count only inside the new namespaces.
+var setUpCapabilities = []uintptr{
+	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_RESOURCE,
+	unix.CAP_DAC_OVERRIDE, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETFCAP,
+}
+
+// Backend is the native backend.
+type Backend struct{}
+
+// Enforces files, network and secrets.
+func (Backend) Enforces() backend.Promises {
+	return backend.Promises{Files: true, Network: true, Secrets: true}
+}
+
+// Caveats depend on who starts the sandbox, and on the file systems in plan.
+func (Backend) Caveats(plan backend.Plan) []string {
+	caveats := []string{"the kernel is shared: the wall does not stop a kernel exploit"}
+	who := callerIdentity()
+	if who == asCaller {
+		return caveats
+	}
+	caveats = append(caveats, "started by root: chown succeeds but changes nothing; setuid bits and extended attributes cannot be set")
+	if wall, err := start(context.Background(), plan, who, true); err == nil {
+		wall.Close()
+	} else if errors.Is(err, errCannotRemap) {
+		caveats = append(caveats, fmt.Sprintf(
+			"%v, so the sandbox runs as the host's root without capabilities: root's private files in /etc are masked, "+
+				"those in other system folders are readable, /proc is read-only, and nested sandboxes cannot start", err))
+	}
+	return caveats
+}
+
+// Start builds the wall.
+func (Backend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
+	w, err := start(ctx, plan, callerIdentity(), false)
+	if errors.Is(err, errCannotRemap) {
+		w, err = start(ctx, plan, asMaskedRoot, false)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+type wall struct{ *child.Process }
+
+// start with probe set stops once it is known whether root can be remapped.
+func start(ctx context.Context, plan backend.Plan, who identity, probe bool) (_ *wall, err error) {
+	attr := who.processAttributes()
+	attr.Cloneflags, attr.AmbientCaps = namespaces, setUpCapabilities
+	guest, err := child.Start(plan.Program, Entry, attr)
+	if err != nil {
+		return nil, explainCloneFailure(plan.Program, who, err)
+	}
+	defer func() {
+		if err != nil {
+			guest.Close()
+		}
+	}()
+	defer context.AfterFunc(ctx, func() { guest.Close() })()
+
+	var trees map[int]*os.File
+	switch who {
+	case asRemappedRoot:
+		trees, err = remapTrees(plan, guest.PID, probe)
+		defer closeAll(trees)
+	case asMaskedRoot:
+		plan.Mounts, err = withRootFilesHidden(plan.Mounts)
+	}
+	if err != nil || probe {
+		return &wall{guest}, err
+	}
+	if err = sendOrders(guest.Transport(), plan, who, trees); err == nil {
+		err = link.NewChannel(guest.Transport().Stream).AwaitReply()
+	}
+	var refused link.RemoteError
+	switch {
+	case err == nil:
+		return &wall{guest}, nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case errors.As(err, &refused):
+		return nil, hint.Wrap(err, "`hutch doctor` checks what this machine can do")
+	}
+	return nil, hint.Wrap(fmt.Errorf("%s ended while it built the sandbox: %s", plan.Program, guest.LastWords()),
+		"check that it is the hutch program, of the same version as its caller")
+}
+
+func explainCloneFailure(program string, who identity, err error) error {
+	var errno syscall.Errno
+	errors.As(err, &errno)
+	switch errno {
+	case unix.EPERM, unix.EINVAL, unix.ENOSPC, unix.EUSERS:
+		if who == asRemappedRoot {
+			// In a container, the unprivileged id may not exist.
+			return fmt.Errorf("%w (no unprivileged id can be mapped: %w)", errCannotRemap, err)
+		}
+		return hint.Wrap(fmt.Errorf("this machine does not let you create user namespaces: %w", err),
+			"`hutch doctor` names the setting that withholds them")
+	}
+	return fmt.Errorf("start %s: %w", program, err)
+}
+
+func closeAll(files map[int]*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}

@@ -1,0 +1,74 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/link"
+)
+
+// orders are what Start tells Enter.
+type orders struct {
+	Identity identity
+	GID      int
+	Hostname string
+	Mounts   []orderedMount
+}
+
+// orderedMount spells paths as bytes, since they need not be UTF-8.
+type orderedMount struct {
+	Kind           backend.MountKind
+	Source, Target []byte
+	Writable       bool
+	// Attached means that the tree follows as a descriptor.
+	Attached bool
+}
+
+// entry is a mount on its way into the new root.
+type entry struct {
+	backend.Mount
+	tree *os.File
+}
+
+func sendOrders(to link.Transport, plan backend.Plan, who identity, trees map[int]*os.File) error {
+	o := orders{Identity: who, GID: os.Getegid(), Hostname: plan.Hostname}
+	for i, m := range plan.Mounts {
+		o.Mounts = append(o.Mounts, orderedMount{m.Kind, []byte(m.Source), []byte(m.Target), m.Writable, trees[i] != nil})
+	}
+	if err := link.NewChannel(to.Stream).Send(link.TypePlan, o); err != nil {
+		return err
+	}
+	for i := range plan.Mounts {
+		if trees[i] == nil {
+			continue
+		}
+		if err := link.SendDescriptor(to.Descriptors, []byte{0}, trees[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func receiveOrders(from link.Transport) (orders, []entry, error) {
+	var o orders
+	frame, err := link.NewChannel(from.Stream).Receive()
+	if err == nil {
+		err = frame.Decode(&o)
+	}
+	if err != nil {
+		return o, nil, fmt.Errorf("read the plan: %w", err)
+	}
+	entries := make([]entry, len(o.Mounts))
+	for i, m := range o.Mounts {
+		entries[i].Mount = backend.Mount{Kind: m.Kind, Source: string(m.Source), Target: string(m.Target), Writable: m.Writable}
+		if !m.Attached {
+			continue
+		}
+		if _, entries[i].tree, err = link.ReceiveDescriptor(from.Descriptors, 1); entries[i].tree == nil {
+			return o, nil, errors.Join(fmt.Errorf("%s did not arrive", m.Source), err)
+		}
+	}
+	return o, entries, nil
+}

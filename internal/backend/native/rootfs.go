@@ -1,0 +1,219 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/link"
+)
+
+// What covers are made from. They are on the root, which ends up read-only.
+const (
+	emptyFile = "/run/.cover/file"
+	emptyDir  = "/run/.cover/folder"
+	pinsDir   = "/run/.cover/pins"
+)
+
+// rootFS builds the sandbox's file system.
+type rootFS struct {
+	entries []entry
+	dir     *os.File
+	// placed is what has been mounted so far, to tell whose folder a path is in.
+	placed []backend.Mount
+	// toSeal are the tmpfs mounts that become read-only once they are filled.
+	toSeal []*os.File
+}
+
+// openSources takes hold of every host path that the plan names.
+func openSources(entries []entry) (*rootFS, error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, fmt.Errorf("use the new mount namespace: %w", err)
+	}
+	for i, e := range entries {
+		if !e.FromHost() || e.tree != nil {
+			continue
+		}
+		var err error
+		if entries[i].tree, err = cloneTree(unix.AT_FDCWD, e.Source); err != nil {
+			return nil, err
+		}
+	}
+	return &rootFS{entries: entries}, nil
+}
+
+// build assembles the new root, moves into it, and lets go of the old one.
+func (r *rootFS) build(who identity) error {
+	// The modes given below are meant exactly; commands get the user's own mask.
+	defer unix.Umask(unix.Umask(0))
+	if err := r.stage(who); err != nil {
+		return err
+	}
+	for _, e := range r.entries {
+		if err := r.add(e); err != nil {
+			return fmt.Errorf("put %s in the sandbox: %w", e.Target, err)
+		}
+	}
+	if err := r.pinAncestors(); err != nil {
+		return fmt.Errorf("pin folders: %w", err)
+	}
+	// With both arguments alike, the old root ends up on top of the new, where it can be detached.
+	if err := errors.Join(unix.Fchdir(int(r.dir.Fd())), unix.PivotRoot(".", ".")); err != nil {
+		return fmt.Errorf("pivot_root: %w", err)
+	}
+	if err := errors.Join(unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")); err != nil {
+		return fmt.Errorf("detach the host's root: %w", err)
+	}
+	for _, tree := range r.toSeal {
+		err := unix.MountSetattr(int(tree.Fd()), "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+		if err := errors.Join(err, tree.Close()); err != nil {
+			return fmt.Errorf("make the root read-only: %w", err)
+		}
+	}
+	return nil
+}
+
+// stage mounts an empty root, with what every sandbox has.
+func (r *rootFS) stage(who identity) error {
+	devices, err := cloneDevices()
+	if err != nil {
+		return err
+	}
+	if r.dir, err = newTree("tmpfs", writableAttrs, "mode", "755"); err != nil {
+		return err
+	}
+	r.toSeal = append(r.toSeal, r.dir)
+	// It must hang somewhere until pivot_root, and /dev is no longer needed.
+	if err := unix.MoveMount(int(r.dir.Fd()), "", unix.AT_FDCWD, "/dev", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+		return fmt.Errorf("mount the new root: %w", err)
+	}
+	for path, dir := range map[string]bool{emptyFile: false, emptyDir: true, pinsDir: true} {
+		place, err := r.create(path, dir)
+		if err != nil {
+			return err
+		}
+		place.Close()
+	}
+	if err := r.add(entry{Mount: backend.Mount{Kind: backend.Memory, Target: link.GuestDir, Writable: true}}); err != nil {
+		return err
+	}
+	return errors.Join(r.addDevices(devices), r.addProc(who), r.addSys())
+}
+
+func (r *rootFS) add(e entry) (err error) {
+	tree := e.tree
+	switch e.Kind {
+	case backend.Symlink:
+		return r.symlink(e.Source, e.Target)
+	case backend.Memory:
+		tree, err = newTree("tmpfs", writableAttrs, "mode", "1777")
+	case backend.GuestFile:
+		tree, err = r.guestFile(e.Source)
+	case backend.Hide, backend.Seal:
+		if tree, err = r.coverFor(e.Mount); errors.Is(err, fs.ErrNotExist) {
+			return nil // it went away since the plan was made
+		}
+	}
+	if err != nil {
+		return err
+	}
+	attrs := uint64(readOnlyAttrs)
+	if e.Writable {
+		attrs = writableAttrs
+	}
+	if err := r.mount(tree, e.Target, attrs); err != nil {
+		return err
+	}
+	r.placed = append(r.placed, e.Mount)
+	return nil
+}
+
+// mount puts tree at target, and closes it.
+func (r *rootFS) mount(tree *os.File, target string, attrs uint64) error {
+	defer tree.Close()
+	if err := restrict(tree, attrs); err != nil {
+		return err
+	}
+	place, err := r.mountPoint(target, isDir(tree))
+	if err != nil {
+		return err
+	}
+	defer place.Close()
+	return attach(tree, place)
+}
+
+func (r *rootFS) locate(path string) (*os.File, error) { return locate(int(r.dir.Fd()), "."+path) }
+func (r *rootFS) clone(path string) (*os.File, error)  { return cloneTree(int(r.dir.Fd()), "."+path) }
+
+func (r *rootFS) guestFile(name string) (*os.File, error) {
+	path := filepath.Join(link.GuestDir, name)
+	place, err := r.create(path, false)
+	if err != nil {
+		return nil, err
+	}
+	place.Close()
+	return r.clone(path)
+}
+
+func (r *rootFS) coverFor(m backend.Mount) (*os.File, error) {
+	if m.Kind == backend.Seal {
+		return r.clone(m.Target)
+	}
+	place, err := r.locate(m.Target)
+	if err != nil {
+		return nil, err
+	}
+	defer place.Close()
+	if isDir(place) {
+		return r.clone(emptyDir)
+	}
+	return r.clone(emptyFile)
+}
+
+// holder returns the mount that path is in. Its Kind is 0 for the root itself.
+func (r *rootFS) holder(path string) backend.Mount {
+	var deepest backend.Mount
+	for _, m := range r.placed {
+		if hostpath.Within(path, m.Target) && len(m.Target) >= len(deepest.Target) {
+			deepest = m
+		}
+	}
+	return deepest
+}
+
+// pinAncestors keeps the sandbox from renaming a folder above a cover, which
+// would leave the file uncovered in the next run. The kernel will not rename a
+// folder that is a mount point anywhere in the namespace. So the mounts are
+// stacked out of the way: in place, they would make `git mv` cross devices.
+func (r *rootFS) pinAncestors() error {
+	var pins []string
+	for _, m := range r.placed {
+		for dir := filepath.Dir(m.Target); ; dir = filepath.Dir(dir) {
+			if holder := r.holder(dir); holder.Kind != backend.Shared || !holder.Writable || holder.Target == dir {
+				break
+			}
+			pins = append(pins, dir)
+		}
+	}
+	if len(pins) == 0 {
+		return nil
+	}
+	slices.Sort(pins)
+	for _, dir := range append(slices.Compact(pins), emptyDir) {
+		tree, err := r.clone(dir)
+		if err == nil {
+			err = r.mount(tree, pinsDir, readOnlyAttrs)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,8 @@
+package native
+
+import "golang.org/x/sys/unix"
+
+const nativeArch = unix.AUDIT_ARCH_AARCH64
+
+// legacyRootRules is empty: arm64 has only the newer form of each call.
+var legacyRootRules []rule
