@@ -1,0 +1,127 @@
+package gate
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/relay"
+)
+
+const (
+	statusBadGateway = http.StatusBadGateway
+	// silentClientWait is how long a client that may be waiting for a greeting is given to speak.
+	silentClientWait = time.Second
+	lingerTime       = 2 * time.Second
+	maxDiscard       = 64 << 20
+)
+
+// answer is what the gate says in an upstream's place.
+type answer struct {
+	status int
+	text   string
+}
+
+// refusal records a refusal and words it for the client.
+func (c *connection) refusal(kind, rule, reason, remedy string) *answer {
+	c.gate.Record(Decision{Kind: kind, To: c.to, Rule: rule, Reason: reason, Remedy: remedy})
+	text := fmt.Sprintf("hutch refused %s: %s (rule: %s).\n", c.to, reason, rule)
+	if remedy != "" {
+		text += "To allow it, the user can start the sandbox again: " + remedy + "\n"
+	}
+	return &answer{http.StatusForbidden, text}
+}
+
+// unreachable records a connection that was allowed but failed.
+func (c *connection) unreachable(verdict policy.Verdict, err error) *answer {
+	c.gate.Record(Decision{Kind: KindConnect, To: c.to, Allowed: true, Rule: verdict.Rule, Reason: err.Error()})
+	return &answer{statusBadGateway, fmt.Sprintf("hutch allows %s but could not reach it: %v\n", c.to, err)}
+}
+
+// turnAway gives the answer to a client that speaks HTTP, with or without TLS.
+// Any other sees its connection reset.
+func (c *connection) turnAway(a *answer) {
+	wait := silentClientWait
+	if c.to.Port == 80 || c.to.Port == 443 {
+		wait = handshakeTimeout
+	}
+	_ = c.client.SetReadDeadline(time.Now().Add(wait))
+	spoken := protocolTLS
+	if len(c.client.replay) == 0 {
+		spoken = sniff(c.client, c.to.Port)
+	}
+	switch spoken {
+	case protocolHTTP:
+		a.replyHTTP1(c.client)
+	case protocolTLS:
+		c.turnAwayTLS(a)
+	default:
+		relay.Abort(c.client.Conn)
+	}
+}
+
+func (c *connection) turnAwayTLS(a *answer) {
+	hello, err := readHello(c.client)
+	if err != nil {
+		return
+	}
+	// The certificate must name what the client expects, or it never reads the reason.
+	host, err := policy.ParseHost(hello.ServerName)
+	if err != nil {
+		host = c.to.Host
+	}
+	protocol := ""
+	for _, known := range []string{"h2", "http/1.1"} {
+		if slices.Contains(hello.SupportedProtos, known) {
+			protocol = known
+		}
+	}
+	client, err := c.impersonate(host, protocol)
+	if err != nil {
+		return
+	}
+	_ = client.SetDeadline(time.Now().Add(handshakeTimeout))
+	if protocol == "h2" {
+		serveHTTP2(client, a)
+		return
+	}
+	a.replyHTTP1(newPeeker(client))
+}
+
+// replyHTTP1 waits for a request, since clients drop an answer that comes before it.
+func (a *answer) replyHTTP1(client *peeker) {
+	if _, err := readHead(client.buffer); err == nil {
+		a.writeHTTP1(client)
+	}
+}
+
+func (a *answer) http1() []byte {
+	// Some clients show only the status line, so the reason goes there too.
+	reason, _, _ := strings.Cut(a.text, "\n")
+	reason = strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, reason)
+	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
+		a.status, reason, len(a.text), a.text)
+}
+
+func (a *answer) writeHTTP1(client *peeker) {
+	_ = client.SetWriteDeadline(time.Now().Add(lingerTime))
+	_, _ = client.Write(a.http1())
+	// Closing with an upload unread would reset the connection, and lose the answer.
+	_ = client.CloseWrite()
+	_ = client.SetReadDeadline(time.Now().Add(lingerTime))
+	_, _ = io.CopyN(io.Discard, client, maxDiscard)
+}
+
+// ServeHTTP gives the answer over HTTP/2.
+func (a *answer) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, strings.TrimSuffix(a.text, "\n"), a.status)
+}
