@@ -157,3 +157,19 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	}
 	return data[:n], err
 }
+
+// WriteFile replaces a private file by rename, so that no reader sees half of it.
+func WriteFile(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		os.Remove(file.Name())
+	}
+	return err
+}

@@ -1,0 +1,65 @@
+package hutch
+
+import (
+	"context"
+	"iter"
+	"time"
+)
+
+// Event is one decision about a sandbox.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Sandbox string    `json:"sandbox"`
+	// Kind is "connect", "tls", "request" or "secret". More kinds may come.
+	Kind    string `json:"kind"`
+	Allowed bool   `json:"allowed"`
+	Host    string `json:"host"`
+	Port    int    `json:"port"`
+	Rule    string `json:"rule"`
+	// Reason says why it was refused, or why it failed though it was allowed.
+	Reason string `json:"reason,omitempty"`
+	// Remedy is the change of flags that would allow it, if one would.
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// EventFilter picks events.
+type EventFilter struct {
+	// Sandbox is a name, or "" for every sandbox of the last seven days.
+	Sandbox string
+	// Denied keeps only refusals.
+	Denied bool
+	// Follow waits for more events until the context ends.
+	Follow bool
+}
+
+// Events yields events, oldest first. An error is the last thing that it yields.
+func (c *Client) Events(ctx context.Context, filter EventFilter) iter.Seq2[Event, error] {
+	const followInterval = 200 * time.Millisecond
+	return func(yield func(Event, error) bool) {
+		reader, err := c.host.Store.ReadEvents(filter.Sandbox)
+		if err != nil {
+			yield(Event{}, err)
+			return
+		}
+		for {
+			events, err := reader.Next()
+			if err != nil {
+				yield(Event{}, err)
+				return
+			}
+			for _, event := range events {
+				if (!filter.Denied || !event.Allowed) && !yield(Event(event), nil) {
+					return
+				}
+			}
+			if !filter.Follow {
+				return
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(followInterval):
+			}
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package hutch
+
+import (
+	"context"
+
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/policy"
+)
+
+// Explanation says what a policy gives and withholds on this machine.
+type Explanation struct {
+	Version  string   `json:"version"`
+	Backend  string   `json:"backend"`
+	Enforces Promises `json:"enforces"`
+	// Agent is the profile in use, if any.
+	Agent     string `json:"agent,omitempty"`
+	Workspace string `json:"workspace"`
+	// Dir is where the command starts.
+	Dir string `json:"dir"`
+	// Home is where the host keeps the project's private home.
+	Home string `json:"home,omitempty"`
+	Net  string `json:"net"`
+
+	// Readable, Writable and Hidden hold paths as they are inside. All others are absent.
+	Readable []Grant `json:"readable"`
+	Writable []Grant `json:"writable"`
+	Hidden   []Grant `json:"hidden"`
+	// Reachable and Denied hold hosts.
+	Reachable []Grant `json:"reachable"`
+	Denied    []Grant `json:"denied"`
+	// Secrets and Env hold names, never values.
+	Secrets []Grant  `json:"secrets"`
+	Env     []string `json:"env"`
+	// NotEnforced lists, for people, what this sandbox would not stop.
+	NotEnforced []string `json:"not_enforced"`
+}
+
+// Promises are the things that a backend enforces.
+type Promises struct {
+	Files     bool `json:"files"`
+	Network   bool `json:"network"`
+	Secrets   bool `json:"secrets"`
+	Limits    bool `json:"limits"`
+	OwnKernel bool `json:"own_kernel"`
+}
+
+// Grant is a path, a host or a secret, and why it is listed.
+type Grant struct {
+	What string `json:"what"`
+	Why  string `json:"why"`
+}
+
+// Explain works a policy out for a command, as Run would, and runs nothing in a sandbox.
+func (c *Client) Explain(ctx context.Context, p Policy, args ...string) (Explanation, error) {
+	plan, err := keeper.Prepare(ctx, c.host, policy.Policy(p), args, func(string) {})
+	if err != nil {
+		return Explanation{}, err
+	}
+	e := plan.Explain()
+	grants := func(list []keeper.Grant) []Grant {
+		return convert(list, func(g keeper.Grant) Grant { return Grant(g) })
+	}
+	return Explanation{
+		Version: Version(), Backend: e.Backend, Enforces: Promises(e.Enforces), Agent: e.Agent,
+		Workspace: e.Workspace, Dir: e.Dir, Home: e.Home, Net: e.Net,
+		Readable: grants(e.Readable), Writable: grants(e.Writable), Hidden: grants(e.Hidden),
+		Reachable: grants(e.Reachable), Denied: grants(e.Denied), Secrets: grants(e.Secrets),
+		Env: e.Env, NotEnforced: e.NotEnforced,
+	}, nil
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Check that sandboxes work on this machine",
+		Long:    "Start a sandbox, and say what is wrong if that fails. The exit status is 1 if a check failed.",
+		Example: "  hutch doctor",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			client, err := hutch.Open(a.options)
+			if err != nil {
+				return err
+			}
+			checks := client.Doctor(command.Context())
+			for _, check := range checks {
+				if check.Status == "failed" {
+					a.status = statusError
+				}
+			}
+			if asJSON {
+				return printJSON(checks)
+			}
+			colours := map[string]string{"ok": green, "warning": yellow, "failed": red}
+			for _, check := range checks {
+				fmt.Printf("%s  %-10s  %s\n", paint(os.Stdout, colours[check.Status], fmt.Sprintf("%-7s", check.Status)), check.Name, printable(check.Detail))
+				for _, next := range check.Hints {
+					fmt.Printf("%21s%s %s\n", "", paint(os.Stdout, yellow, "hint:"), printable(next))
+				}
+			}
+			return nil
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON document")
+	return command
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch"
+)
+
+func (a *app) eventsCommand() *cobra.Command {
+	var filter hutch.EventFilter
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "events [NAME]",
+		Short: "List what sandboxes tried to reach",
+		Long:  "List the gate's decisions for one sandbox, or for all. A run's events are kept for seven days.",
+		Example: `  hutch events --denied
+  hutch events -f --json`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(command *cobra.Command, args []string) error {
+			client, err := hutch.Open(a.options)
+			if err != nil {
+				return err
+			}
+			if len(args) > 0 {
+				filter.Sandbox = args[0]
+			}
+			encoder := json.NewEncoder(os.Stdout)
+			for event, err := range client.Events(command.Context(), filter) {
+				if err == nil && asJSON {
+					err = encoder.Encode(event)
+				} else if err == nil {
+					_, err = fmt.Println(describe(event))
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+	command.Flags().BoolVar(&filter.Denied, "denied", false, "list only refusals")
+	command.Flags().BoolVarP(&filter.Follow, "follow", "f", false, "wait for more")
+	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object on each line")
+	return command
+}
+
+func describe(event hutch.Event) string {
+	verdict, detail := paint(os.Stdout, green, "allowed"), event.Rule
+	switch {
+	case !event.Allowed:
+		verdict = paint(os.Stdout, red, "refused")
+	case event.Reason != "":
+		verdict = paint(os.Stdout, yellow, "failed ")
+	}
+	if event.Reason != "" {
+		detail += ": " + event.Reason
+	}
+	if event.Remedy != "" {
+		detail += "; to allow it: " + event.Remedy
+	}
+	return fmt.Sprintf("%s  %s  %s  %-7s  %s  %s", event.Time.Local().Format(time.DateTime), printable(event.Sandbox),
+		verdict, printable(event.Kind), printable(endpoint(event.Host, event.Port)), printable(detail))
+}

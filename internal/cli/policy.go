@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/agent"
+	"github.com/hutch/hutch/internal/keeper"
+)
+
+// addPolicyFlags also stops flag parsing at the command, whose own flags follow it.
+func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.SortFlags = false
+	flags.StringVarP(&p.Dir, "project", "C", "", "the project's `DIR` (default: the current folder)")
+	flags.StringVar(&p.Workspace, "workspace", "", "`MODE`: live (default), readonly, or private for no project")
+	flags.StringArrayVar(&p.ReadOnly, "ro", nil, "also share `PATH` or HOST:INSIDE, read-only")
+	flags.StringArrayVar(&p.ReadWrite, "rw", nil, "also share `PATH` or HOST:INSIDE, writable")
+	flags.StringArrayVar(&p.Hide, "hide", nil, "make `PATH` read as empty")
+	flags.StringArrayVarP(&p.Env, "env", "e", nil, "set `NAME[=VALUE]` inside; the real value is visible there")
+	flags.StringArrayVar(&p.EnvFiles, "env-file", nil, "set the variables in `FILE`")
+	flags.StringVar(&p.Net, "net", "", "`MODE`: off, list (default), or open for any public host")
+	flags.StringArrayVar(&p.Allow, "allow", nil, "allow a `RULE`: host, *.host, host:port or @preset")
+	flags.StringArrayVar(&p.Deny, "deny", nil, "deny a `RULE`; a deny wins over any allow")
+	flags.BoolVar(&p.NoPresets, "no-presets", false, "drop the default hosts: the agent's, @registries, @github-downloads")
+	flags.StringArrayVar(&p.Routes, "route", nil, "reach a local or private service: `NAME:PORT=ADDR:PORT`")
+	flags.StringArrayVar(&p.CAs, "ca", nil, "also trust the roots in a PEM `FILE`")
+	flags.StringArrayVar(&p.Secrets, "secret", nil, "give a stand-in that works only for these hosts: `NAME@HOST,...`")
+	flags.StringVar(&p.Agent, "agent", "", "use the profile of agent `NAME`, or none (default: by the command)")
+	flags.StringVar(&p.Backend, "backend", "", "`NAME`: auto (default), native, or host for no wall")
+	flags.DurationVar(&p.Timeout, "timeout", 0, "end the command after a `TIME` like 90s or 15m")
+
+	for flag, choices := range map[string]func() []string{
+		"workspace": func() []string { return []string{"live", "readonly", "private"} },
+		"net":       func() []string { return []string{"off", "list", "open"} },
+		"backend":   func() []string { return []string{"auto", "native", "host"} },
+		"agent":     func() []string { return append(agent.Names(), "none") },
+		"allow":     keeper.Presets,
+		"deny":      keeper.Presets,
+	} {
+		_ = command.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return choices(), cobra.ShellCompDirectiveNoFileComp
+		})
+	}
+	_ = command.MarkFlagDirname("project")
+	command.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return agent.Names(), cobra.ShellCompDirectiveDefault
+	}
+}

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/console"
+)
+
+// printable escapes whatever could move the cursor or pass for another line.
+// All text from a sandbox, or from a file name, goes through it.
+func printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if r != utf8.RuneError && unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			quoted := strconv.QuoteToASCII(text[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// The colours that hutch uses, as terminals number them.
+const (
+	bold   = "1"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+)
+
+func paint(to *os.File, colour, text string) string {
+	if os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" || !console.IsTerminal(to) {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+// say prints one line of hutch's own words.
+func say(text string) { fmt.Fprintln(os.Stderr, paint(os.Stderr, bold, "hutch:"), printable(text)) }
+
+func sayHint(text string) {
+	fmt.Fprintln(os.Stderr, paint(os.Stderr, yellow, "hint:"), printable(text))
+}
+
+func printError(err error) {
+	say(err.Error())
+	for _, next := range hutch.Hints(err) {
+		sayHint(next)
+	}
+}
+
+func printJSON(v any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
+
+// shellWord quotes text, if it needs it, for a command that the user may paste.
+func shellWord(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@", r)
+	}) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch"
+)
+
+const maxRefusalsShown = 8
+
+func (a *app) runCommand() *cobra.Command {
+	var policy hutch.Policy
+	var name string
+	command := &cobra.Command{
+		Use:                   "run [FLAGS] [--] [COMMAND...]",
+		DisableFlagsInUseLine: true,
+		Short:                 "Run a command in a new sandbox",
+		Long: "Run a command in a new sandbox, or a shell if none is given. Flags end at the command.\n\n" +
+			"The exit status is the command's own, or 128+n for signal n, 124 for a timeout,\n" +
+			"125 if hutch failed, 126 if the command is not executable, 127 if it is not found.",
+		Example: `  hutch run claude -p 'fix the failing test'
+  hutch run --net off npm test
+  hutch run --allow docs.example.com --ro ~/notes pi
+  hutch run --secret GH_TOKEN@api.github.com gh issue list
+  hutch run --route localhost:5432=127.0.0.1:5432 psql -h localhost`,
+		RunE: func(command *cobra.Command, args []string) error {
+			client, err := hutch.Open(a.options)
+			if err != nil {
+				return err
+			}
+			result, err := client.Run(command.Context(), policy, hutch.Command{
+				Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, Notify: say,
+			})
+			a.status = result.Status
+			if result.TimedOut {
+				say(fmt.Sprintf("the command was ended after %v (--timeout)", policy.Timeout))
+			}
+			summarise(result)
+			return err
+		},
+	}
+	addPolicyFlags(command, &policy)
+	command.Flags().StringVar(&name, "name", "", "the sandbox's `NAME` in events")
+	return command
+}
+
+func summarise(result hutch.Result) {
+	if len(result.Refusals) == 0 {
+		return
+	}
+	for _, refusal := range result.Refusals[:min(len(result.Refusals), maxRefusalsShown)] {
+		line := "refused " + endpoint(refusal.Host, refusal.Port)
+		if refusal.Count > 1 {
+			line += fmt.Sprintf(" (%d times)", refusal.Count)
+		}
+		if line += ": " + refusal.Reason; refusal.Remedy != "" {
+			line += "; to allow it: " + refusal.Remedy
+		}
+		say(line)
+	}
+	if len(result.Refusals) > maxRefusalsShown {
+		sayHint("there were more: `hutch events --denied " + shellWord(result.Name) + "` lists them all")
+	}
+}
+
+func endpoint(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }

@@ -1,0 +1,116 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/toolchain"
+)
+
+// maxVariable is what Linux accepts for one entry of an environment.
+const maxVariable = 128<<10 - 1
+
+// passedVariables describe the locale and the terminal.
+var passedVariables = []string{
+	"PATH", "TZ", "LANG", "LANGUAGE", "TERM", "COLORTERM", "COLORFGBG", "TERM_PROGRAM", "TERM_PROGRAM_VERSION",
+	"NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE",
+	"LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_MESSAGES",
+	"LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME",
+}
+
+func (p *Plan) passEnvironment() {
+	p.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
+	p.pass(passedVariables)
+	p.pass(toolchain.Variables)
+	p.set("HOME="+p.user.home, "USER="+p.user.name, "LOGNAME="+p.user.name, "SHELL="+p.user.shell, "PWD="+p.dir)
+	if p.agent != nil && p.walled {
+		p.set(p.agent.Env...)
+		p.pass(p.agent.Pass)
+	}
+}
+
+func (p *Plan) pass(names []string) {
+	for _, name := range names {
+		if value, set := os.LookupEnv(name); set {
+			p.env[name] = value
+		}
+	}
+}
+
+func (p *Plan) set(entries ...string) {
+	for _, entry := range entries {
+		name, value, _ := strings.Cut(entry, "=")
+		p.env[name] = value
+	}
+}
+
+// addUserEnvironment applies --env-file and then -e, which win over all else.
+func (p *Plan) addUserEnvironment() error {
+	var entries []string
+	for _, path := range p.policy.EnvFiles {
+		more, err := p.readEnvFile(path)
+		if err != nil {
+			return hint.Wrap(fmt.Errorf("--env-file %s: %w", path, err), "it takes a file with one NAME=VALUE on each line")
+		}
+		// A file that also holds a secret must not undo its stand-in.
+		entries = append(entries, slices.DeleteFunc(more, func(entry string) bool {
+			name, _, _ := strings.Cut(entry, "=")
+			return p.network.hasSecret(name)
+		})...)
+	}
+	for _, entry := range p.policy.Env {
+		name, _, hasValue := strings.Cut(entry, "=")
+		if name == "" || strings.ContainsAny(name, " \t\n") || strings.ContainsRune(entry, 0) {
+			return hint.Wrap(errors.New("-e needs a variable's name"), "write -e NAME=VALUE, or -e NAME to pass yours")
+		}
+		if p.network.hasSecret(name) {
+			return hint.Wrap(fmt.Errorf("-e and --secret both set %s", name), "drop -e to keep the real value outside")
+		}
+		if hasValue {
+			entries = append(entries, entry)
+		} else if value, set := os.LookupEnv(name); set {
+			entries = append(entries, name+"="+value)
+		}
+	}
+	p.set(entries...)
+	for name, value := range p.env {
+		if len(name)+len(value) >= maxVariable {
+			return hint.Wrap(fmt.Errorf("the variable %s is over 128 KiB", name), "put it in a file, and share that with --ro")
+		}
+	}
+	return nil
+}
+
+func (p *Plan) readEnvFile(path string) ([]string, error) {
+	file, err := p.resolve(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := hostpath.ReadFile(file.Path, policy.MaxEnvFile)
+	if err != nil {
+		return nil, err
+	}
+	return policy.ParseEnvFile(data)
+}
+
+// setByUser reports whether -e names a variable, and so asks for its real value.
+func (p *Plan) setByUser(name string) bool {
+	return slices.ContainsFunc(p.policy.Env, func(entry string) bool { return entry == name || strings.HasPrefix(entry, name+"=") })
+}
+
+func (p *Plan) environment(sandbox string) []string {
+	entries := []string{"HUTCH_SANDBOX=" + sandbox}
+	for _, name := range slices.Sorted(maps.Keys(p.env)) {
+		if name != "HUTCH_SANDBOX" {
+			entries = append(entries, name+"="+p.env[name])
+		}
+	}
+	return entries
+}

@@ -1,0 +1,139 @@
+package keeper
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/policy"
+)
+
+// Explanation says what a plan gives and withholds. Package hutch documents the fields.
+type Explanation struct {
+	Backend   string
+	Enforces  backend.Promises
+	Agent     string
+	Workspace string
+	Dir       string
+	Home      string
+	Net       string
+
+	Readable, Writable, Hidden []Grant
+	Reachable, Denied, Secrets []Grant
+	Env, NotEnforced           []string
+}
+
+// Grant is one line of an Explanation.
+type Grant struct {
+	What string `json:"what"`
+	Why  string `json:"why"`
+}
+
+// Explain describes the plan. It never holds a secret's value, or a variable's.
+func (p *Plan) Explain() Explanation {
+	e := Explanation{
+		Backend: p.backendName, Enforces: p.backend.Enforces(), Workspace: string(p.mode), Dir: p.dir,
+		Net: string(p.network.mode), Env: slices.Sorted(maps.Keys(p.env)),
+		NotEnforced: p.backend.Caveats(p.backendPlan()),
+	}
+	if !p.walled {
+		e.Net, e.Writable = string(policy.NetOpen), []Grant{{"/", "all that you can write"}}
+		e.Reachable = []Grant{{"any host", "there is no gate"}}
+		return e
+	}
+	if p.agent != nil {
+		e.Agent = p.agent.Name
+	}
+	p.explainFiles(&e)
+	p.explainNetwork(&e)
+	if !e.Enforces.Limits {
+		e.NotEnforced = append(e.NotEnforced, "CPU, memory, disk and the number of processes have no limit")
+	}
+	return e
+}
+
+func (p *Plan) explainFiles(e *Explanation) {
+	for _, m := range p.view.mounts {
+		grant := Grant{m.Target, m.why}
+		if showsHost(m.Mount) && m.Source != m.Target {
+			grant.Why += ", from " + m.Source
+		}
+		if m.Kind == backend.Private && m.Target == p.user.realHome && p.project != "" {
+			e.Home = m.Source
+		}
+		if m.Writable {
+			e.Writable = append(e.Writable, grant)
+		} else if m.FromHost() {
+			e.Readable = append(e.Readable, grant)
+		}
+	}
+	for _, c := range p.view.covers {
+		for _, m := range p.view.mountsFor(c) {
+			list := &e.Hidden
+			if m.Kind == backend.Seal {
+				list = &e.Readable
+			}
+			if grant := (Grant{m.Target, c.why}); !slices.Contains(*list, grant) {
+				*list = append(*list, grant)
+			}
+		}
+	}
+	if slices.ContainsFunc(p.view.mounts, func(m viewMount) bool { return m.Kind == backend.Shared }) {
+		e.NotEnforced = append(e.NotEnforced,
+			"a socket of the host's in a shared folder can be reached for up to a second after it appears, and always if it was bound by a relative path")
+	}
+	if p.mode == policy.Live {
+		e.NotEnforced = append(e.NotEnforced,
+			"the workspace is live: the command can change scripts that you run later, and a mask has a short gap when you replace its file")
+	}
+}
+
+func (p *Plan) explainNetwork(e *Explanation) {
+	n := &p.network
+	for _, s := range n.secrets {
+		var hosts []string
+		for _, host := range s.Hosts {
+			hosts = append(hosts, host.String())
+		}
+		e.Secrets = append(e.Secrets, Grant{s.Name, "a stand-in for " + strings.Join(hosts, ", ")})
+	}
+	for _, rule := range n.deny {
+		e.Denied = append(e.Denied, Grant{rule.String(), ruleSource(rule, "--deny")})
+	}
+	if n.mode == policy.NetOff {
+		return
+	}
+	judge := n.judge()
+	if n.mode == policy.NetOpen {
+		e.Reachable = append(e.Reachable, Grant{"any public host", "--net open"})
+	}
+	for _, route := range n.routes {
+		if judge.Judge(route.From).Allowed {
+			e.Reachable = append(e.Reachable, Grant{route.From.String(), "routed to " + route.To.String()})
+		}
+	}
+	for _, rule := range n.allow {
+		sample := policy.Endpoint{Host: rule.Host, Port: rule.Port}
+		if rule.Subdomains {
+			sample.Host = "any." + sample.Host
+		}
+		if sample.Port == 0 {
+			sample.Port = 443
+		}
+		listed := slices.ContainsFunc(e.Reachable, func(g Grant) bool { return g.What == rule.String() })
+		if !listed && rule.Host != policy.Localhost && judge.Judge(sample).Allowed {
+			e.Reachable = append(e.Reachable, Grant{rule.String(), ruleSource(rule, "--allow")})
+		}
+	}
+	if len(e.Reachable) > 0 {
+		e.NotEnforced = append(e.NotEnforced, "a reachable host can be uploaded to")
+	}
+}
+
+func ruleSource(rule policy.Rule, flag string) string {
+	if rule.Origin == rule.String() {
+		return flag
+	}
+	return rule.Origin
+}

@@ -1,0 +1,138 @@
+package keeper
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/toolchain"
+	"github.com/hutch/hutch/internal/workspace"
+)
+
+// systemFolders are shared read-only, where they exist. The rest of /var and
+// /nix holds services' data and sockets.
+var systemFolders = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store",
+	"/var/lib/dpkg", "/var/lib/alternatives", "/var/lib/ca-certificates", "/var/cache/fontconfig",
+}
+
+const whyMasked = "may hold secrets"
+
+func (p *Plan) planFiles(shares []share) error {
+	v := &p.view
+	for _, dir := range systemFolders {
+		found, err := (hostpath.Resolver{}).Resolve(dir)
+		if err != nil {
+			continue
+		}
+		if v.links = append(v.links, found.Links...); !hostpath.WithinAny(found.Path, v.inPlace()) {
+			v.add(backend.Mount{Kind: backend.System, Source: found.Path, Target: found.Path}, "system")
+		}
+	}
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+		v.add(backend.Mount{Kind: backend.Memory, Target: dir, Writable: true}, "private, in memory")
+	}
+	for _, name := range identityFiles {
+		v.add(backend.Mount{Kind: backend.GuestFile, Source: name, Target: "/etc/" + name}, "")
+	}
+	v.links = append(v.links, p.user.homeLinks...)
+	if p.mode == policy.Private {
+		p.addOwnFolder("home", p.user.realHome, "private home, for this run")
+		p.addOwnFolder("workspace", p.dir, "private workspace, for this run")
+	} else {
+		p.addOwnFolder("home", p.user.realHome, "private home, kept for this project")
+		v.add(backend.Mount{Kind: backend.Shared, Source: p.project, Target: p.project, Writable: p.mode == policy.Live}, "workspace")
+	}
+	if err := p.addShares(shares); err != nil {
+		return err
+	}
+	if p.project != "" {
+		if err := p.protectProject(); err != nil {
+			return err
+		}
+		p.addPnpmStore()
+	}
+	p.addToolchains()
+	p.addTrustStores()
+	v.covers = append(v.covers, cover{kind: backend.Hide, path: p.host.Store.Dir, why: "hutch's own state", role: stopIfMoved})
+	for _, socket := range workspace.HostSockets() {
+		v.cover(socketCover(socket))
+	}
+	return p.applyHides()
+}
+
+func socketCover(path string) cover {
+	return cover{kind: backend.Hide, path: path, why: "a socket of the host's"}
+}
+
+func (p *Plan) addOwnFolder(name, target, why string) {
+	p.view.add(backend.Mount{Kind: backend.Private, Source: filepath.Join(p.ownDir, name), Target: target, Writable: true}, why)
+}
+
+func (p *Plan) protectProject() error {
+	known, err := p.host.Store.Project(p.project)
+	if err != nil {
+		return err
+	}
+	repo := workspace.FindRepository(p.project)
+	for _, path := range workspace.Masks(p.project, repo, store.Strings(known.Masked), filepath.Join(p.ownDir, "index.json")) {
+		p.view.cover(cover{backend.Hide, path, whyMasked, coverAndFollow})
+	}
+	if repo == nil || repo.Top != p.project {
+		return nil
+	}
+	const why = "git would run what is written there"
+	p.view.cover(cover{backend.Seal, filepath.Join(p.project, ".git"), why, stopIfMoved})
+	for _, dir := range slices.Compact([]string{repo.CommonDir, repo.GitDir}) {
+		if dir != "" && dir != p.project && dir != filepath.Join(p.project, ".git") {
+			p.view.cover(cover{backend.Seal, dir, why, stopIfMoved})
+		}
+	}
+	if repo.Vouched && !hostpath.WithinAny(repo.CommonDir, p.view.inPlace()) && p.tooWideToShare(repo.CommonDir) == "" {
+		p.view.add(backend.Mount{Kind: backend.Shared, Source: repo.CommonDir, Target: repo.CommonDir}, "the worktree's repository")
+	}
+	return nil
+}
+
+func (p *Plan) addToolchains() {
+	v := &p.view
+	command := p.args[0]
+	if strings.Contains(command, "/") && !filepath.IsAbs(command) && p.project != "" {
+		command = p.project + "/" + command
+	}
+	found := toolchain.Find(toolchain.Search{
+		Home: p.user.realHome, Paths: p.paths, Command: command, Visible: v.inPlace(),
+		Private: []string{p.user.realHome, p.host.Store.Dir, p.dir},
+	})
+	for _, path := range found.Paths {
+		// What the user mounted there by hand wins.
+		if holder := v.holder(path); !showsHost(holder) && !hostpath.Within(path, p.host.Store.Dir) {
+			v.add(backend.Mount{Kind: backend.Tool, Source: path, Target: path}, "toolchain")
+		}
+	}
+	v.links = append(v.links, found.Links...)
+	for _, path := range found.Credentials {
+		if p.project == "" || !hostpath.Within(path, p.project) {
+			v.cover(cover{kind: backend.Hide, path: path, why: "may hold credentials"})
+		}
+	}
+	if p.set(found.Env...); len(found.Env) > 0 {
+		p.env["PATH"] = filepath.Join(p.user.home, toolchain.InstallRoot, "bin") + ":" + p.env["PATH"]
+	}
+}
+
+func (p *Plan) addPnpmStore() {
+	dir := toolchain.PnpmStore(p.user.home, p.project)
+	if dir == "" {
+		return
+	}
+	maps.Copy(p.homeFiles, toolchain.PnpmSettings(dir))
+	if !hostpath.Within(dir, p.user.home) && !showsHost(p.view.holder(dir)) && !p.view.hasMountUnder(dir) {
+		p.addOwnFolder("pnpm-store", dir, "private pnpm store")
+	}
+}

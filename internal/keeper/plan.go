@@ -1,0 +1,239 @@
+// Package keeper owns one sandbox from outside: it turns a policy into a plan,
+// has a backend build the wall, and runs the gate and the command.
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/hutch/hutch/internal/agent"
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/store"
+)
+
+const hostname = "hutch"
+
+// Host is what a keeper needs of its machine, beside this process's environment and folder.
+type Host struct {
+	Store    *store.Store
+	Program  string
+	Backends map[string]backend.Backend
+}
+
+// Plan is a checked policy, worked out for one command. Making it starts nothing.
+type Plan struct {
+	host        Host
+	policy      policy.Policy
+	backendName string
+	backend     backend.Backend
+	walled      bool
+	args        []string
+	user        account
+	agent       *agent.Profile
+	paths       hostpath.Resolver
+
+	mode policy.WorkspaceMode
+	// project is the workspace's real path on the host; "" if it is private.
+	project string
+	// ownDir holds the private home, and dir is where the command starts.
+	ownDir, dir string
+	// newlyWritten are the writable folders that the store does not list yet.
+	newlyWritten []string
+
+	view    view
+	network network
+	env     map[string]string
+	// homeFiles are written into the private home.
+	homeFiles map[string][]byte
+	// extraRoots are the certificates of --ca.
+	extraRoots []byte
+	javaStore  bool
+	notices    []string
+}
+
+// Prepare checks a policy and works it out. progress is told of slow steps.
+func Prepare(ctx context.Context, host Host, asked policy.Policy, args []string, progress func(string)) (*Plan, error) {
+	p := &Plan{host: host, policy: asked, args: args, env: map[string]string{}, homeFiles: map[string][]byte{}}
+	var err error
+	if p.user, err = currentAccount(); err != nil {
+		return nil, err
+	}
+	if len(args) == 0 {
+		p.args = []string{p.user.shell}
+	}
+	for _, step := range []func() error{p.chooseBackend, p.chooseModes, p.chooseWorkspace} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	p.passEnvironment()
+	if p.walled {
+		if err := p.planWall(ctx, progress); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.addUserEnvironment(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Plan) planWall(ctx context.Context, progress func(string)) error {
+	shares, err := p.parseShares()
+	if err != nil {
+		return err
+	}
+	if err := p.planTrust(); err != nil {
+		return err
+	}
+	if err := p.planFiles(shares); err != nil {
+		return err
+	}
+	return p.planNetwork(ctx, progress)
+}
+
+func (p *Plan) chooseBackend() error {
+	name := cmp.Or(p.policy.Backend, "auto")
+	if name == "auto" {
+		name = "native"
+	}
+	known := "this version has " + strings.Join(slices.Sorted(maps.Keys(p.host.Backends)), " and ")
+	if rest, isDocker := strings.CutPrefix(name, "docker"); isDocker && (rest == "" || rest[0] == ':') {
+		return hint.Wrap(fmt.Errorf("%q could mean a container or an image", name),
+			"container:NAME is for a container that is running, and image:IMAGE for a new one; "+known)
+	}
+	if p.backendName, p.backend = name, p.host.Backends[name]; p.backend == nil {
+		return hint.Wrap(fmt.Errorf("there is no backend %q", name), known)
+	}
+	promises, asked := p.backend.Enforces(), p.policy
+	p.walled = promises.Files
+	for _, ask := range []struct {
+		flag       string
+		made, kept bool
+	}{
+		{"--workspace " + asked.Workspace, asked.Workspace != "" && asked.Workspace != string(policy.Live), promises.Files},
+		{"--ro", len(asked.ReadOnly) > 0, promises.Files},
+		{"--rw", len(asked.ReadWrite) > 0, promises.Files},
+		{"--hide", len(asked.Hide) > 0, promises.Files},
+		{"--net " + asked.Net, asked.Net != "" && asked.Net != string(policy.NetOpen), promises.Network},
+		{"--allow", len(asked.Allow) > 0, promises.Network},
+		{"--deny", len(asked.Deny) > 0, promises.Network},
+		{"--no-presets", asked.NoPresets, promises.Network},
+		{"--route", len(asked.Routes) > 0, promises.Network},
+		{"--ca", len(asked.CAs) > 0, promises.Network},
+		{"--secret", len(asked.Secrets) > 0, promises.Secrets},
+	} {
+		if ask.made && !ask.kept {
+			return hint.Wrap(fmt.Errorf("the %s backend cannot enforce %s", name, ask.flag), "drop that flag, or use --backend native")
+		}
+	}
+	return nil
+}
+
+func (p *Plan) chooseModes() (err error) {
+	if p.mode, err = policy.ParseWorkspaceMode(p.policy.Workspace); err != nil {
+		return err
+	}
+	if p.policy.Timeout < 0 {
+		return hint.Wrap(errors.New("the timeout is negative"), "write it like 90s or 15m")
+	}
+	p.agent, err = agent.Choose(p.policy.Agent, p.args[0])
+	return err
+}
+
+func (p *Plan) chooseWorkspace() (err error) {
+	if p.paths.Tainted, err = p.host.Store.Written(); err != nil {
+		return err
+	}
+	if p.mode == policy.Private {
+		if p.policy.Dir != "" {
+			return hint.Wrap(errors.New("a private workspace has no project, but -C names one"), "drop -C, or share the folder with --ro")
+		}
+		p.ownDir, p.dir = p.host.Store.ScratchPath(), "/workspace"
+		return nil
+	}
+	found, err := p.resolve(cmp.Or(p.policy.Dir, "."))
+	if err == nil && !found.Mode.IsDir() {
+		err = fmt.Errorf("%s is not a folder", found.Path)
+	}
+	if err != nil {
+		return hint.Wrap(fmt.Errorf("open the project: %w", err), "go to the project's folder, or name it with -C DIR")
+	}
+	p.project, p.dir, p.ownDir = found.Path, found.Path, p.host.Store.ProjectDir(found.Path)
+	if !p.walled {
+		return nil
+	}
+	if what := p.tooWideToShare(p.project); what != "" {
+		return hint.Wrap(fmt.Errorf("%s cannot be a workspace: it is %s", p.project, what),
+			"go to a project's folder or name it with -C DIR, or start with no project: --workspace private")
+	}
+	p.taint(p.project, p.mode == policy.Live)
+	return nil
+}
+
+// tooWideToShare says what a folder is, if a sandbox must never have it.
+func (p *Plan) tooWideToShare(path string) string {
+	switch {
+	case path == "/":
+		return "the whole machine"
+	case path == p.user.realHome:
+		return "your home folder"
+	case hostpath.Within(p.user.realHome, path):
+		return "above your home folder"
+	case hostpath.Within(path, p.host.Store.Dir):
+		return "hutch's own state"
+	case slices.Contains(systemFolders, path), path == "/run", path == "/var", path == "/dev",
+		hostpath.WithinAny(path, []string{"/proc", "/sys"}):
+		return "a system folder"
+	}
+	return ""
+}
+
+// taint stops trusting a folder's links and programs, for good if this sandbox can write it.
+func (p *Plan) taint(dir string, written bool) {
+	if slices.Contains(p.paths.Tainted, dir) {
+		return
+	}
+	if p.paths.Tainted = append(p.paths.Tainted, dir); written {
+		p.newlyWritten = append(p.newlyWritten, dir)
+	}
+}
+
+// resolve finds a path that the user gave.
+func (p *Plan) resolve(path string) (hostpath.Resolved, error) {
+	absolute, err := p.absolute(path)
+	if err != nil {
+		return hostpath.Resolved{}, err
+	}
+	found, err := p.paths.Resolve(absolute)
+	if planted := (*hostpath.PlantedLinkError)(nil); errors.As(err, &planted) {
+		return found, hint.Wrap(err, "if you mean that place, name it: "+planted.Target)
+	}
+	if failure := (*os.PathError)(nil); errors.As(err, &failure) {
+		err = fmt.Errorf("%s: %w", filepath.Clean(absolute), failure.Err)
+	}
+	return found, err
+}
+
+func (p *Plan) absolute(path string) (string, error) {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return p.user.home + path[1:], nil
+	}
+	if filepath.IsAbs(path) {
+		return path, nil
+	}
+	// Not $PWD: the folder that the user is in is the one they mean, however they got there.
+	dir, err := syscall.Getwd()
+	return dir + "/" + path, err
+}

@@ -1,0 +1,174 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/gate"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/relay"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/trust"
+)
+
+const (
+	startTimeout = 30 * time.Second
+	stopTimeout  = 3 * time.Second
+	// deliveryGrace is how long what a command sent just before it ended has to arrive.
+	deliveryGrace = time.Second
+)
+
+// sandbox is a running plan. Each part is nil until it has started.
+type sandbox struct {
+	plan *Plan
+	name string
+
+	record   *store.Sandbox
+	recorder *recorder
+	gate     *gate.Gate
+	wall     backend.Wall
+	link     *link.Link
+	// handedOver is closed when the guest has no more connections for the gate.
+	handedOver chan struct{}
+	stopping   sync.Once
+}
+
+// start returns with the sandbox ready for a command, and what the user should be told.
+func (s *sandbox) start(ctx context.Context, atTerminal bool, fail func(error)) (notices []string, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the sandbox did not start within %v", startTimeout))
+	defer cancel()
+
+	// The outside half is got ready while the kernel builds the wall.
+	var files map[string][]byte
+	outside := make(chan error, 1)
+	go func() {
+		var err error
+		files, notices, err = s.prepareOutside(atTerminal, fail)
+		outside <- err
+	}()
+	wall, err := s.plan.backend.Start(ctx, s.plan.backendPlan())
+	s.wall = wall
+	if err := cmp.Or(<-outside, err); err != nil {
+		return nil, err
+	}
+	if s.link, err = link.Keeper(wall.Transport()); err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { s.link.Close() })()
+	s.handedOver = make(chan struct{})
+	go func() {
+		defer close(s.handedOver)
+		if s.gate != nil {
+			s.link.Connections(func(to link.Destination, conn relay.Conn) { s.gate.Take(to.Host, to.Port, conn) })
+		}
+	}()
+	if err := s.setUpGuest(files); err != nil {
+		return nil, cmp.Or(context.Cause(ctx), s.explainLoss(err))
+	}
+	return notices, nil
+}
+
+func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files map[string][]byte, notices []string, err error) {
+	p := s.plan
+	if s.record, err = p.host.Store.Claim(store.Record{Name: s.name, Backend: p.backendName, Project: p.project}); err != nil {
+		return nil, nil, err
+	}
+	p.host.Store.Sweep()
+	if !p.walled {
+		return nil, nil, nil
+	}
+	authority, err := trust.NewAuthority()
+	if err != nil {
+		return nil, nil, err
+	}
+	s.recorder = &recorder{sandbox: s.name, log: s.record.Events, fail: fail}
+	s.gate = gate.New(gate.Config{
+		Network: p.network.judge(), Secrets: p.network.secrets,
+		Authority: authority, ExtraRoots: p.extraRoots, Record: s.recorder.record,
+	})
+	files = p.trustFiles(authority)
+	maps.Copy(files, p.user.etcFiles())
+	notices, err = p.furnishHome(atTerminal)
+	return files, notices, err
+}
+
+func (n *network) judge() *policy.Network {
+	return policy.NewNetwork(n.mode, n.allow, n.deny, n.routes)
+}
+
+func (s *sandbox) setUpGuest(files map[string][]byte) error {
+	setup := link.Setup{Version: link.Version, Files: slices.Collect(maps.Keys(files))}
+	for _, route := range s.plan.network.routes {
+		if route.From.Host == policy.Localhost && !slices.Contains(setup.LocalPorts, route.From.Port) {
+			setup.LocalPorts = append(setup.LocalPorts, route.From.Port)
+		}
+	}
+	channel, err := s.link.Open(link.TypeSetup, setup)
+	if err != nil {
+		return err
+	}
+	defer channel.Close()
+	for _, name := range setup.Files {
+		if err := channel.SendBytes(link.TypeFile, files[name]); err != nil {
+			return err
+		}
+	}
+	return channel.AwaitReply()
+}
+
+// explainLoss words a failure of the link or of the guest.
+func (s *sandbox) explainLoss(err error) error {
+	if errors.As(err, new(link.RemoteError)) {
+		return err
+	}
+	return hint.Wrap(fmt.Errorf("the sandbox ended unexpectedly: %s", cmp.Or(s.wall.LastWords(), err.Error())),
+		"if nothing killed it, check that the machine has memory to spare")
+}
+
+// stop returns once nothing runs inside. It may be called again.
+func (s *sandbox) stop() {
+	s.stopping.Do(func() {
+		if s.link != nil {
+			// A guest that does not answer is killed, and all else with it.
+			impatient := time.AfterFunc(stopTimeout, func() { s.link.Close() })
+			if channel, err := s.link.Open(link.TypeShutdown, nil); err == nil {
+				_ = channel.AwaitReply()
+			}
+			if s.wall.Transport().Descriptors == nil {
+				s.link.Close()
+			}
+			<-s.handedOver
+			impatient.Stop()
+			s.link.Close()
+		}
+		if s.wall != nil {
+			s.wall.Close()
+		}
+		if s.gate != nil {
+			s.gate.Close(deliveryGrace)
+		}
+	})
+}
+
+func (s *sandbox) refusals() []Refusal {
+	if s.recorder == nil {
+		return nil
+	}
+	return s.recorder.summary()
+}
+
+func (s *sandbox) release(keep bool) error {
+	if s.record == nil {
+		return nil
+	}
+	return s.record.Release(keep)
+}

@@ -1,0 +1,88 @@
+package keeper
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/trust"
+)
+
+// The trust stores that the guest writes.
+const (
+	bundleFile = "ca-bundle.pem"
+	extraFile  = "ca-extra.pem"
+	javaFile   = "cacerts"
+)
+
+func (p *Plan) planTrust() error {
+	for _, path := range p.policy.CAs {
+		file, err := p.resolve(path)
+		var roots []byte
+		if err == nil {
+			roots, err = trust.ReadBundle(file.Path)
+		}
+		if err == nil {
+			err = trust.Check(roots)
+		}
+		if err != nil {
+			return hint.Wrap(fmt.Errorf("--ca %s: %w", path, err), "it takes a file with one or more -----BEGIN CERTIFICATE----- blocks")
+		}
+		p.extraRoots = append(p.extraRoots, roots...)
+	}
+	for _, name := range trust.BundleVariables {
+		p.env[name] = filepath.Join(link.GuestDir, bundleFile)
+	}
+	for _, name := range trust.ExtraVariables {
+		p.env[name] = filepath.Join(link.GuestDir, extraFile)
+	}
+	return nil
+}
+
+// addTrustStores covers the machine's own stores too, for programs that read no variable.
+func (p *Plan) addTrustStores() {
+	replace := func(path, name string) bool {
+		found, err := p.paths.Resolve(path)
+		if kind := p.view.holder(found.Path).Kind; err != nil || !found.Mode.IsRegular() || kind != backend.System && kind != backend.Tool {
+			return false
+		}
+		p.view.add(backend.Mount{Kind: backend.GuestFile, Source: name, Target: found.Path}, "")
+		return true
+	}
+	for _, path := range trust.SystemBundles {
+		replace(path, bundleFile)
+	}
+	homes := []string{os.Getenv("JAVA_HOME")}
+	if java := p.paths.Program(filepath.SplitList(os.Getenv("PATH")), "java"); java != "" {
+		java, _ = filepath.EvalSymlinks(java)
+		homes = append(homes, filepath.Dir(filepath.Dir(java)))
+	}
+	for _, home := range homes {
+		for _, store := range []string{"lib/security/cacerts", "jre/lib/security/cacerts"} {
+			if filepath.IsAbs(home) && replace(filepath.Join(home, store), javaFile) {
+				p.javaStore = true
+			}
+		}
+	}
+}
+
+// trustFiles returns the stores: the roots that the user trusts outside, and the sandbox's authority.
+func (p *Plan) trustFiles(authority *trust.Authority) map[string][]byte {
+	own := slices.Concat(trust.PEM(authority.Certificate()), p.extraRoots)
+	var machine []byte
+	for _, path := range append([]string{os.Getenv("SSL_CERT_FILE")}, trust.SystemBundles...) {
+		if machine, _ = trust.ReadBundle(path); len(machine) > 0 {
+			break
+		}
+	}
+	node, _ := trust.ReadBundle(os.Getenv("NODE_EXTRA_CA_CERTS"))
+	files := map[string][]byte{bundleFile: slices.Concat(own, machine), extraFile: slices.Concat(own, node)}
+	if p.javaStore {
+		files[javaFile] = trust.JavaStore(files[bundleFile])
+	}
+	return files
+}

@@ -1,0 +1,160 @@
+package registry
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+var goSettings = []string{"GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE"}
+
+func (l *learner) tools() []tool {
+	return []tool{
+		{"npm", []string{"npm"}, []string{"npm_config_", "NPM_CONFIG_"}, l.npmFiles(), askNpm},
+		{"go", []string{"go"}, append([]string{"GOENV"}, goSettings...), l.goFiles(), askGo},
+		{"pip", []string{"pip3", "pip"}, []string{"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CONFIG_FILE"},
+			l.pipFiles(), askPip},
+		{"conda", []string{"micromamba", "mamba", "conda"}, []string{"CONDA_CHANNEL", "CONDARC", "MAMBARC", "MAMBA_ROOT_PREFIX"},
+			l.condaFiles(), askConda},
+		{"apt", []string{"apt-get"}, nil, []string{"/etc/apt/sources.list", "/etc/apt/sources.list.d"}, askApt},
+	}
+}
+
+func (l *learner) goFiles() []string {
+	return []string{filepath.Join(l.place("XDG_CONFIG_HOME", ".config"), "go", "env"), os.Getenv("GOENV")}
+}
+
+func askGo(q question) (said answer, err error) {
+	out, err := q.run(append([]string{"env", "-json"}, goSettings...)...)
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal([]byte(out), &said)
+	return said, err
+}
+
+func (l *learner) golang(said answer) {
+	for _, name := range goSettings {
+		if said[name] != "" {
+			l.write(".config/go/env", "%s=%s\n", name, said[name])
+		}
+	}
+	for proxy := range strings.FieldsFuncSeq(said["GOPROXY"], func(r rune) bool { return r == ',' || r == '|' }) {
+		if !strings.Contains(proxy, "://") && strings.Contains(proxy, ".") {
+			proxy = "https://" + proxy
+		}
+		l.allow(proxy)
+		l.login("go", proxy, l.goFiles())
+	}
+	// GOSUMDB is NAME, NAME+KEY, or NAME+KEY URL.
+	if words := strings.Fields(said["GOSUMDB"]); len(words) == 2 {
+		l.allow(words[1])
+	} else if len(words) == 1 && words[0] != "off" {
+		name, _, _ := strings.Cut(words[0], "+")
+		l.allow("https://" + name)
+	}
+}
+
+func (l *learner) pipFiles() []string {
+	return []string{
+		filepath.Join(l.place("XDG_CONFIG_HOME", ".config"), "pip", "pip.conf"), filepath.Join(l.Home, ".pip", "pip.conf"),
+		"/etc/pip.conf", os.Getenv("PIP_CONFIG_FILE"),
+	}
+}
+
+// askPip reads lines like global.index-url='https://...', and lets the stronger section win.
+func askPip(q question) (answer, error) {
+	out, err := q.run("config", "list")
+	said := answer{}
+	for _, section := range []string{"global.", "install.", ":env:."} {
+		for _, name := range []string{"index-url", "extra-index-url", "trusted-host"} {
+			for line := range strings.Lines(out) {
+				if value, found := strings.CutPrefix(strings.TrimSpace(line), section+name+"="); found {
+					said[name] = strings.Join(strings.Fields(strings.ReplaceAll(strings.Trim(value, `'"`), `\n`, " ")), " ")
+				}
+			}
+		}
+	}
+	return said, err
+}
+
+func (l *learner) pip(said answer) {
+	public := func(address string) bool { return strings.HasPrefix(address, "https://pypi.org/") }
+	if said["index-url"] == "" || public(said["index-url"]) || public(said["extra-index-url"]) {
+		l.allowPublic("pypi.org", "files.pythonhosted.org")
+	}
+	for address := range strings.FieldsSeq(said["index-url"] + " " + said["extra-index-url"]) {
+		if !public(address) {
+			l.allow(address)
+			l.login("pip", address, l.pipFiles())
+		}
+	}
+	for i, name := range slices.Sorted(maps.Keys(said)) {
+		if i == 0 {
+			l.write(".config/pip/pip.conf", "[global]\n")
+		}
+		l.write(".config/pip/pip.conf", "%s = %s\n", name, said[name])
+	}
+	if index := said["index-url"]; index != "" {
+		l.write(".config/uv/uv.toml", "index-url = %q\n", index)
+	}
+}
+
+func (l *learner) condaFiles() []string {
+	return []string{
+		filepath.Join(l.Home, ".condarc"), filepath.Join(l.Home, ".mambarc"), filepath.Join(l.Home, ".conda", ".condarc"),
+		"/etc/conda/.condarc", os.Getenv("CONDARC"), os.Getenv("MAMBARC"),
+	}
+}
+
+func askConda(q question) (answer, error) {
+	out, err := q.run("info", "--json")
+	var info struct{ Channels []string }
+	if err == nil {
+		err = json.Unmarshal([]byte(out), &info)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var channels []string
+	for _, address := range info.Channels {
+		// Each is listed once for each platform.
+		if channel := address[:max(0, strings.LastIndex(address, "/"))]; !slices.Contains(channels, channel) {
+			channels = append(channels, channel)
+		}
+	}
+	// The alias is where a channel that is given by name alone is found.
+	query := []string{"config", "list", "--all", "channel_alias"}
+	if filepath.Base(q.program) == "conda" {
+		query = []string{"config", "--show", "channel_alias"}
+	}
+	out, _ = q.run(query...)
+	_, alias, _ := strings.Cut(out, "channel_alias:")
+	alias, _, _ = strings.Cut(alias, "\n")
+	return answer{"channels": strings.Join(channels, " "), "alias": strings.TrimSpace(alias)}, nil
+}
+
+func (l *learner) conda(said answer) {
+	for i, channel := range strings.Fields(said["channels"]) {
+		if i == 0 {
+			l.write(".condarc", "channels:\n")
+		}
+		l.write(".condarc", "  - %q\n", channel)
+		l.allow(channel)
+		l.login("conda", channel, l.condaFiles())
+	}
+	if alias := said["alias"]; alias != "" {
+		l.write(".condarc", "channel_alias: %q\n", alias)
+		l.allow(alias)
+		l.login("conda", alias, l.condaFiles())
+	}
+}
+
+// askApt needs to write nothing inside, where /etc/apt is the host's.
+func askApt(q question) (answer, error) {
+	out, err := q.run("indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+	return answer{"urls": strings.Join(slices.Compact(slices.Sorted(strings.FieldsSeq(out))), " ")}, err
+}

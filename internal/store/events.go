@@ -1,0 +1,199 @@
+package store
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hutch/hutch/internal/hint"
+)
+
+const (
+	eventsFile = "events.jsonl"
+	olderFile  = "events.1.jsonl"
+	// maxEventsFile bounds the disk that a sandbox can fill: one older file is kept.
+	maxEventsFile = 32 << 20
+)
+
+// Event is one line of a sandbox's log, whose format version is the record's.
+// Package hutch documents the fields.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Sandbox string    `json:"sandbox"`
+	Kind    string    `json:"kind"`
+	Allowed bool      `json:"allowed"`
+	Host    string    `json:"host"`
+	Port    int       `json:"port"`
+	Rule    string    `json:"rule"`
+	Reason  string    `json:"reason,omitempty"`
+	Remedy  string    `json:"remedy,omitempty"`
+}
+
+// EventLog appends events. Its file is made with the first.
+type EventLog struct {
+	dir string
+
+	mu     sync.Mutex
+	file   *os.File
+	size   int64
+	closed bool
+}
+
+// Append writes one event.
+func (l *EventLog) Append(event Event) error {
+	line, err := json.Marshal(event)
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return nil
+	}
+	path := filepath.Join(l.dir, eventsFile)
+	if l.size >= maxEventsFile {
+		if err := errors.Join(l.file.Close(), os.Rename(path, filepath.Join(l.dir, olderFile))); err != nil {
+			return err
+		}
+		l.file = nil
+	}
+	if l.file == nil {
+		if l.file, l.size, err = openForAppend(path); err != nil {
+			return err
+		}
+	}
+	n, err := l.file.Write(append(line, '\n'))
+	l.size += int64(n)
+	return err
+}
+
+// openForAppend ends a line that a full disk cut short, so that it spoils no other.
+func openForAppend(path string) (*os.File, int64, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		file.Close()
+		return nil, 0, err
+	}
+	var last [1]byte
+	if n, _ := file.ReadAt(last[:], info.Size()-1); n == 1 && last[0] != '\n' {
+		_, err = file.WriteString("\n")
+	}
+	return file, info.Size(), err
+}
+
+func (l *EventLog) close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed = true; l.file == nil {
+		return nil
+	}
+	return l.file.Close()
+}
+
+// EventReader reads the logs of one sandbox or of all, and can follow them.
+type EventReader struct {
+	store *Store
+	name  string
+	// done is, for each sandbox's folder, how far its newest file has been read.
+	done map[string]position
+}
+
+type position struct {
+	file   fs.FileInfo
+	offset int64
+}
+
+// ReadEvents starts reading the log of name, or every log if name is "".
+func (s *Store) ReadEvents(name string) (*EventReader, error) {
+	if name != "" {
+		err := read(filepath.Join(s.sandboxDir(name), recordFile), new(Record))
+		if errors.Is(err, fs.ErrNotExist) {
+			err = hint.Wrap(fmt.Errorf("there is no sandbox named %q", name), "`hutch events` shows the events of every recent run")
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return &EventReader{s, name, map[string]position{}}, nil
+}
+
+// Next returns the events that have come since the last call, oldest first.
+func (r *EventReader) Next() ([]Event, error) {
+	dirs := []string{r.store.sandboxDir(r.name)}
+	if r.name == "" {
+		dirs = nil
+		parent := filepath.Dir(r.store.sandboxDir(""))
+		entries, err := os.ReadDir(parent)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, entry := range entries {
+			dirs = append(dirs, filepath.Join(parent, entry.Name()))
+		}
+	}
+	var events []Event
+	for _, dir := range dirs {
+		at, known := r.done[dir]
+		if !known && read(filepath.Join(dir, recordFile), new(Record)) != nil {
+			continue // not begun yet, or of a format that this version cannot read
+		}
+		for _, name := range []string{olderFile, eventsFile} {
+			next, err := readEvents(filepath.Join(dir, name), at, name == olderFile, &events)
+			if err != nil {
+				return nil, err
+			}
+			if next.file != nil {
+				r.done[dir] = next
+			}
+		}
+	}
+	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	return events, nil
+}
+
+// readEvents reads the whole lines that lie past at.
+func readEvents(path string, at position, older bool, into *[]Event) (position, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return position{}, nil
+	}
+	if err != nil {
+		return position{}, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return position{}, err
+	}
+	if !os.SameFile(info, at.file) {
+		if older && at.file != nil {
+			return position{}, nil // read before the file that at is in
+		}
+		at = position{file: info}
+	}
+	if _, err := file.Seek(at.offset, 0); err != nil {
+		return position{}, err
+	}
+	for lines := bufio.NewReader(file); ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			return at, nil
+		}
+		at.offset += int64(len(line))
+		var event Event
+		if json.Unmarshal(line, &event) == nil {
+			*into = append(*into, event)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Project is what hutch remembers of one workspace between runs.
+type Project struct {
+	versioned
+	Path Path `json:"path"`
+	// Masked lists the files that were ever masked, so that no sandbox can
+	// unmask one for the next run. Announced are those that the user was told of.
+	Masked    []Path `json:"masked,omitempty"`
+	Announced []Path `json:"announced,omitempty"`
+	// Seeded says, by group and file, which version was last put in the home.
+	Seeded map[string]map[string]string `json:"seeded,omitempty"`
+}
+
+// ProjectDir holds a project's private home and its other folders.
+func (s *Store) ProjectDir(path string) string { return filepath.Join(s.Dir, "projects", key(path)) }
+
+// Project returns what is known of the workspace at path, which may be nothing.
+func (s *Store) Project(path string) (*Project, error) {
+	project := &Project{Path: Path(path)}
+	err := read(filepath.Join(s.ProjectDir(path), "project.json"), project)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return project, err
+}
+
+// UpdateProject calls change under a lock, and saves the project if it returns true.
+func (s *Store) UpdateProject(path string, change func(*Project) bool) error {
+	held, err := lock(s.ProjectDir(path), true)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	project, err := s.Project(path)
+	if err != nil || !change(project) {
+		return err
+	}
+	return write(filepath.Join(s.ProjectDir(path), "project.json"), project)
+}
+
+type writtenList struct {
+	versioned
+	Paths []Path `json:"paths"`
+}
+
+func (s *Store) writtenFile() string { return filepath.Join(s.Dir, "projects", "written.json") }
+
+// Written lists the host's folders that a sandbox has been able to write.
+func (s *Store) Written() ([]string, error) {
+	var list writtenList
+	err := read(s.writtenFile(), &list)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return Strings(list.Paths), err
+}
+
+// AddWritten adds to Written, and forgets the folders that are gone.
+func (s *Store) AddWritten(dirs []string) error {
+	held, err := lock(filepath.Dir(s.writtenFile()), true)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	known, err := s.Written()
+	if err != nil {
+		return err
+	}
+	known = slices.DeleteFunc(known, func(dir string) bool {
+		_, err := os.Lstat(dir)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+	return write(s.writtenFile(), &writtenList{Paths: Paths(append(known, dirs...))})
+}

@@ -1,0 +1,151 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hutch/hutch/internal/hint"
+)
+
+const (
+	maxName = 200
+	// keepEnded is how long an ended run's events can still be read.
+	keepEnded  = 7 * 24 * time.Hour
+	recordFile = "record.json"
+)
+
+// Record describes one sandbox.
+type Record struct {
+	versioned
+	Name    string    `json:"name"`
+	Backend string    `json:"backend"`
+	Project string    `json:"project,omitempty"`
+	PID     int       `json:"pid"`
+	Started time.Time `json:"started"`
+}
+
+// NewName names a sandbox that the user did not.
+func NewName() string { return "run-" + strings.ToLower(rand.Text()[:8]) }
+
+// CheckName accepts any short, printable text.
+func CheckName(name string) error {
+	if len(name) > maxName || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return hint.Wrap(fmt.Errorf("%.40q cannot name a sandbox", name), fmt.Sprintf("use up to %d bytes of printable text", maxName))
+	}
+	return nil
+}
+
+// Sandbox is the folder of a running sandbox, locked by its keeper.
+type Sandbox struct {
+	Events *EventLog
+	dir    string
+	lock   *os.File
+}
+
+func (s *Store) sandboxDir(name string) string { return filepath.Join(s.Dir, "sandboxes", key(name)) }
+
+// Claim takes a name for one run. The events of earlier runs under it are kept.
+func (s *Store) Claim(record Record) (*Sandbox, error) {
+	dir := s.sandboxDir(record.Name)
+	held, err := lock(dir, false)
+	if errors.Is(err, errLocked) {
+		return nil, hint.Wrap(fmt.Errorf("a sandbox named %q is running", record.Name), "choose another --name")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("record the sandbox: %w", err)
+	}
+	path := filepath.Join(dir, recordFile)
+	if err = read(path, new(Record)); err == nil || errors.Is(err, fs.ErrNotExist) {
+		record.PID, record.Started = os.Getpid(), time.Now().UTC()
+		err = write(path, &record)
+	}
+	if err != nil {
+		held.Close()
+		return nil, err
+	}
+	return &Sandbox{Events: &EventLog{dir: dir}, dir: dir, lock: held}, nil
+}
+
+// Release gives the name back. Unless keep is set, a sandbox without events leaves nothing.
+func (b *Sandbox) Release(keep bool) error {
+	defer b.lock.Close()
+	err := b.Events.close()
+	if _, statErr := os.Stat(filepath.Join(b.dir, eventsFile)); !keep && errors.Is(statErr, fs.ErrNotExist) {
+		return errors.Join(err, os.Remove(filepath.Join(b.dir, recordFile)), os.Remove(b.dir))
+	}
+	return err
+}
+
+// Scratch is a folder that lasts as long as its owner.
+type Scratch struct {
+	Dir  string
+	lock *os.File
+}
+
+// ScratchPath names a scratch folder that does not exist yet.
+func (s *Store) ScratchPath() string { return filepath.Join(s.Dir, "scratch", rand.Text()[:12]) }
+
+// NewScratch makes the folder that ScratchPath named.
+func NewScratch(dir string) (*Scratch, error) {
+	held, err := lock(dir, true)
+	if err != nil {
+		return nil, err
+	}
+	return &Scratch{dir, held}, nil
+}
+
+// Remove deletes the folder and all in it.
+func (s *Scratch) Remove() error {
+	defer s.lock.Close()
+	return removeAll(s.Dir)
+}
+
+// Sweep removes the scratch folders of keepers that were killed and, once a
+// day, old runs. Whatever it cannot remove waits for the next call.
+func (s *Store) Sweep() {
+	sweep(filepath.Join(s.Dir, "scratch"), func(string) bool { return true })
+
+	stamp := filepath.Join(s.Dir, "swept")
+	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()) < 24*time.Hour {
+		return
+	}
+	_ = os.WriteFile(stamp, []byte("\n"), 0o600)
+	sweep(filepath.Join(s.Dir, "sandboxes"), func(dir string) bool {
+		err := read(filepath.Join(dir, recordFile), new(Record))
+		return (err == nil || errors.Is(err, fs.ErrNotExist)) && time.Since(lastChange(dir)) > keepEnded
+	})
+}
+
+func sweep(parent string, expired func(dir string) bool) {
+	entries, _ := os.ReadDir(parent)
+	for _, entry := range entries {
+		dir := filepath.Join(parent, entry.Name())
+		if !expired(dir) {
+			continue
+		}
+		if held, err := lockExisting(dir, false); err == nil {
+			if expired(dir) {
+				_ = removeAll(dir)
+			}
+			held.Close()
+		}
+	}
+}
+
+func lastChange(dir string) time.Time {
+	var last time.Time
+	for _, path := range []string{dir, filepath.Join(dir, eventsFile)} {
+		if info, err := os.Stat(path); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
+}

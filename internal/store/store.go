@@ -1,0 +1,158 @@
+// Package store keeps hutch's state on disk. Files are written by rename, and
+// each format carries a version: a newer one is refused, never rewritten.
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+)
+
+const (
+	formatVersion = 1
+	maxDocument   = 16 << 20
+)
+
+// Store is the state folder.
+type Store struct {
+	// Dir is its real path.
+	Dir string
+}
+
+// DefaultDir is HUTCH_HOME, or else hutch's folder under XDG_STATE_HOME.
+func DefaultDir(home string) string {
+	if dir := os.Getenv("HUTCH_HOME"); dir != "" {
+		return dir
+	}
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "hutch")
+	}
+	return filepath.Join(home, ".local", "state", "hutch")
+}
+
+// Open makes dir if it is missing.
+func Open(dir string) (*Store, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return nil, hint.Wrap(fmt.Errorf("open the state folder: %w", err), "set HUTCH_HOME to a folder that you can write")
+	}
+	return &Store{dir}, nil
+}
+
+// CacheDir holds what can be learned again.
+func (s *Store) CacheDir() string { return filepath.Join(s.Dir, "cache") }
+
+// key turns any name into a folder name, so that case and punctuation keep two names apart.
+func key(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:12])
+}
+
+// versioned is the first field of every document.
+type versioned struct {
+	Version int `json:"version"`
+}
+
+func (v *versioned) format() *versioned { return v }
+
+type document interface{ format() *versioned }
+
+func read(path string, into document) error {
+	data, err := hostpath.ReadFile(path, maxDocument)
+	if err != nil {
+		return err
+	}
+	err = json.Unmarshal(data, into)
+	switch version := into.format().Version; {
+	case version > formatVersion:
+		return hint.Wrap(fmt.Errorf("%s was written by a newer hutch (format %d)", path, version), "upgrade hutch")
+	case err != nil || version < 1:
+		return hint.Wrap(fmt.Errorf("%s is damaged", path), "repair it, or move it away to start afresh")
+	}
+	return nil
+}
+
+func write(path string, doc document) error {
+	doc.format().Version = formatVersion
+	data, err := json.Marshal(doc)
+	if err != nil {
+		return err
+	}
+	return hostpath.WriteFile(path, append(data, '\n'))
+}
+
+var errLocked = errors.New("in use")
+
+// lock makes dir and holds it until the result is closed, or this process ends.
+func lock(dir string, wait bool) (*os.File, error) {
+	for {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+		held, err := lockExisting(dir, wait)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return held, err
+		}
+	}
+}
+
+func lockExisting(dir string, wait bool) (*os.File, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	how := syscall.LOCK_EX
+	if !wait {
+		how |= syscall.LOCK_NB
+	}
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+		err = syscall.Flock(int(file.Fd()), how)
+	}
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		err = errLocked
+	}
+	// Its last holder may have removed it.
+	held, _ := file.Stat()
+	if now, _ := os.Stat(dir); err == nil && !os.SameFile(held, now) {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+// removeAll also removes folders that were made read-only, as Go's module cache is.
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,40 @@
+package hutch
+
+import "time"
+
+// Policy says what a sandbox gets. Each field takes the text of the flag that
+// its comment names. The zero value is the default policy for the current folder.
+type Policy struct {
+	// Backend (--backend) is "auto", "native" or "host".
+	Backend string
+	// Dir (-C) is the project.
+	Dir string
+	// Workspace (--workspace) is "live", "readonly" or "private".
+	Workspace string
+	// ReadOnly (--ro) and ReadWrite (--rw) share more, as PATH or HOST:INSIDE.
+	ReadOnly  []string
+	ReadWrite []string
+	// Hide (--hide) makes paths read as empty, whatever shares them.
+	Hide []string
+	// Env (-e) holds NAME=VALUE, or NAME to pass this process's value.
+	Env []string
+	// EnvFiles (--env-file) are files of NAME=VALUE lines.
+	EnvFiles []string
+	// Agent (--agent) names a profile, or "none". The default goes by the command's name.
+	Agent string
+	// Net (--net) is "off", "list" or "open".
+	Net string
+	// Allow (--allow) and Deny (--deny) hold host, *.host, host:port or @preset. A deny wins.
+	Allow []string
+	Deny  []string
+	// NoPresets (--no-presets) drops the hosts that are allowed by default.
+	NoPresets bool
+	// Routes (--route) hold NAME:PORT=ADDR:PORT.
+	Routes []string
+	// CAs (--ca) are PEM files of roots that the gate and the sandbox also trust.
+	CAs []string
+	// Secrets (--secret) hold NAME@HOST,... The value is this process's $NAME.
+	Secrets []string
+	// Timeout (--timeout) ends the command and all that it started. Zero means never.
+	Timeout time.Duration
+}

@@ -1,0 +1,93 @@
+package hutch
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/policy"
+)
+
+// Exit statuses that are not the command's own. One that a signal ended has 128 plus its number.
+const (
+	StatusTimeout       = 124
+	StatusFailed        = 125 // hutch itself failed
+	StatusNotExecutable = 126
+	StatusNotFound      = 127
+)
+
+// Command is what to run, and how it is connected.
+type Command struct {
+	// Args holds the program and its arguments. With none, the user's shell runs.
+	Args []string
+	// Name names the sandbox in events. The default is a new one.
+	Name string
+	// Stdin may be read ahead of the command, and one read may outlast Run. Nil is empty.
+	Stdin io.Reader
+	// Stdout and Stderr are discarded if nil.
+	Stdout, Stderr io.Writer
+	// Foreground makes the command stand in for this process: it gets its
+	// signals, and a terminal for each stream above that is one.
+	Foreground bool
+	// Notify, if set, is given what a person should know. The text may quote a file name.
+	Notify func(notice string)
+}
+
+// Result is how a run ended.
+type Result struct {
+	Name string `json:"name"`
+	// Status is the command's exit status, or one of the Status constants.
+	Status   int  `json:"status"`
+	TimedOut bool `json:"timed_out"`
+	// Refusals holds the first 100 distinct things that the gate refused.
+	Refusals []Refusal `json:"refusals"`
+}
+
+// Refusal counts the refusals of one host and port by one rule.
+type Refusal struct {
+	Host   string `json:"host"`
+	Port   int    `json:"port"`
+	Rule   string `json:"rule"`
+	Reason string `json:"reason"`
+	// Remedy is the change of flags that would allow it, if one would.
+	Remedy string `json:"remedy,omitempty"`
+	Count  int    `json:"count"`
+}
+
+// Run runs one command in a new sandbox, and returns when nothing in it runs any more.
+//
+// A command that fails is no error: see Result.Status. An error means that the
+// command could not start, or that hutch had to stop it, as it does when ctx
+// ends. The Result is filled in either way.
+func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, error) {
+	notify := command.Notify
+	if notify == nil {
+		notify = func(string) {}
+	}
+	progress := func(step string) {
+		if console.IsTerminal(command.Stderr) {
+			notify(step)
+		}
+	}
+	plan, err := keeper.Prepare(ctx, c.host, policy.Policy(p), command.Args, progress)
+	if err != nil {
+		return Result{Status: StatusFailed}, err
+	}
+	ended, err := plan.Run(ctx, keeper.Command{
+		Name: command.Name, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+		Foreground: command.Foreground, Notify: notify,
+	})
+	result := Result{ended.Name, ended.Status, ended.TimedOut, convert(ended.Refusals, func(r keeper.Refusal) Refusal { return Refusal(r) })}
+	switch notStarted := errors.As(err, new(*keeper.StartError)); {
+	case notStarted && result.Status == StatusNotFound:
+		err = hint.Wrap(err, "check its name; a program that is neither on PATH nor in the project needs its full path, or --ro")
+	case notStarted:
+		err = hint.Wrap(err, "check that it is a program, and that chmod +x was run on it")
+	case err != nil:
+		result.Status = StatusFailed
+	}
+	return result, err
+}
