@@ -38,11 +38,8 @@ var socketFamilies = []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF
 // forRoot matters because what root's sandbox writes in a workspace is owned by
 // the host's root: it must not be able to make such a file setuid, or give it capabilities.
 var forRoot = slices.Concat(
-	[]rule{
-		noSetID(unix.SYS_FCHMOD, 1), noSetID(unix.SYS_FCHMODAT, 2), noSetID(unix.SYS_FCHMODAT2, 2),
-		noSetID(unix.SYS_OPENAT, 3), noSetID(unix.SYS_MKNODAT, 2),
-	},
-	always(unix.ENOSYS, unix.SYS_OPENAT2), // its mode is in memory, where a filter cannot look
+	// A file can still be created setuid, but the kernel clears the bit when it gets any content.
+	[]rule{noSetID(unix.SYS_FCHMOD, 1), noSetID(unix.SYS_FCHMODAT, 2), noSetID(unix.SYS_FCHMODAT2, 2)},
 	always(unix.EOPNOTSUPP, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT),
 	// Only one id is mapped, and tar and cp fail if root cannot restore an owner.
 	always(0, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT),

@@ -5,7 +5,4 @@ import "golang.org/x/sys/unix"
 const nativeArch = unix.AUDIT_ARCH_X86_64
 
 // legacyRootRules cover the older twins of the calls in forRoot.
-var legacyRootRules = append(
-	always(0, unix.SYS_CHOWN, unix.SYS_LCHOWN),
-	noSetID(unix.SYS_CHMOD, 1), noSetID(unix.SYS_OPEN, 2), noSetID(unix.SYS_CREAT, 1), noSetID(unix.SYS_MKNOD, 1),
-)
+var legacyRootRules = append(always(0, unix.SYS_CHOWN, unix.SYS_LCHOWN), noSetID(unix.SYS_CHMOD, 1))
