@@ -5,7 +5,9 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -58,7 +60,7 @@ func (g *guest) handle(channel *link.Channel) {
 	}
 	switch frame.Type {
 	case link.TypeSetup:
-		err = g.setUp(channel, frame)
+		err = g.setUp(frame)
 	case link.TypeExec:
 		if err = g.exec(channel, frame); err == nil {
 			return
@@ -75,7 +77,7 @@ func (g *guest) handle(channel *link.Channel) {
 	_ = channel.Reply(err) // a keeper that is gone needs no answer
 }
 
-func (g *guest) setUp(channel *link.Channel, frame link.Frame) error {
+func (g *guest) setUp(frame link.Frame) error {
 	var setup link.Setup
 	if err := frame.Decode(&setup); err != nil {
 		return err
@@ -83,13 +85,8 @@ func (g *guest) setUp(channel *link.Channel, frame link.Frame) error {
 	if setup.Version != link.Version {
 		return fmt.Errorf("the guest speaks version %d of the link, and the keeper version %d", link.Version, setup.Version)
 	}
-	for _, name := range setup.Files {
-		file, err := channel.Receive()
-		if err != nil {
-			return err
-		}
-		// Written in place, since the backend may have mounted it elsewhere already.
-		if err := os.WriteFile(filepath.Join(link.GuestDir, name), file.Payload, 0o644); err != nil {
+	for _, file := range setup.Files {
+		if err := writeFile(file); err != nil {
 			return err
 		}
 	}
@@ -99,4 +96,24 @@ func (g *guest) setUp(channel *link.Channel, frame link.Frame) error {
 		}
 	}
 	return nil
+}
+
+// writeFile writes in place, since the backend may have mounted the file elsewhere already.
+func writeFile(file link.File) error {
+	out, err := os.OpenFile(filepath.Join(link.GuestDir, file.Name), os.O_WRONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = out.Write(file.Head)
+	if err == nil && file.Body != "" {
+		var body *os.File
+		if body, err = os.Open(file.Body); err == nil {
+			_, err = io.Copy(out, body)
+			body.Close()
+		}
+	}
+	if err == nil && len(file.Tail) > 0 {
+		_, err = out.Write(file.Tail)
+	}
+	return errors.Join(err, out.Close())
 }

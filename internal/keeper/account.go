@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/link"
 )
 
 // account is the user, who is the same inside.
@@ -62,11 +63,9 @@ func lookUp(file string, id int) (fields [7]string) {
 	return fields
 }
 
-// identityFiles name the files of /etc that the sandbox gets its own version of.
-var identityFiles = []string{"passwd", "group", "hosts", "hostname", "resolv.conf", "nsswitch.conf"}
-
-// etcFiles returns the identityFiles. Every other account appears as nobody.
-func (a account) etcFiles() map[string][]byte {
+// etcFiles returns the files of /etc that the sandbox has its own version of.
+// Every other account appears as nobody.
+func (a account) etcFiles() []link.File {
 	passwd := fmt.Sprintf("%s:x:%d:%d:%s:%s:%s\n", a.name, a.uid, a.gid, a.fullName, a.home, a.shell)
 	group := fmt.Sprintf("%s:x:%d:\n", a.group, a.gid)
 	if a.uid != 0 {
@@ -75,12 +74,12 @@ func (a account) etcFiles() map[string][]byte {
 	if a.gid != 0 {
 		group += "root:x:0:\n"
 	}
-	return map[string][]byte{
-		"passwd":        []byte(passwd + "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"),
-		"group":         []byte(group + "nogroup:x:65534:\n"),
-		"hosts":         []byte("127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost\n"),
-		"hostname":      []byte(hostname + "\n"),
-		"resolv.conf":   []byte("nameserver " + capture.Self.String() + "\n"),
-		"nsswitch.conf": []byte("passwd: files\ngroup: files\nhosts: files dns\n"),
+	return []link.File{
+		{Name: "passwd", Head: []byte(passwd + "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n")},
+		{Name: "group", Head: []byte(group + "nogroup:x:65534:\n")},
+		{Name: "hosts", Head: []byte("127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost\n")},
+		{Name: "hostname", Head: []byte(hostname + "\n")},
+		{Name: "resolv.conf", Head: []byte("nameserver " + capture.Self.String() + "\n")},
+		{Name: "nsswitch.conf", Head: []byte("passwd: files\ngroup: files\nhosts: files dns\n")},
 	}
 }

@@ -37,8 +37,8 @@ func (p *Plan) planFiles(shares []share) error {
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
 		v.add(backend.Mount{Kind: backend.Memory, Target: dir, Writable: true}, "private, in memory")
 	}
-	for _, name := range identityFiles {
-		v.add(backend.Mount{Kind: backend.GuestFile, Source: name, Target: "/etc/" + name}, "")
+	for _, file := range p.user.etcFiles() {
+		v.add(backend.Mount{Kind: backend.GuestFile, Source: file.Name, Target: "/etc/" + file.Name}, "")
 	}
 	v.links = append(v.links, p.user.homeLinks...)
 	if p.mode == policy.Private {

@@ -20,6 +20,7 @@ import (
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/trust"
 )
 
 const hostname = "hutch"
@@ -58,6 +59,7 @@ type Plan struct {
 	homeFiles map[string][]byte
 	// extraRoots are the certificates of --ca.
 	extraRoots []byte
+	roots      trust.Roots
 	javaStore  bool
 	notices    []string
 }

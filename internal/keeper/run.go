@@ -3,7 +3,6 @@ package keeper
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -47,7 +46,7 @@ func (p *Plan) Run(ctx context.Context, command Command) (result Result, err err
 		if scratchErr != nil {
 			return result, scratchErr
 		}
-		defer func() { err = errors.Join(err, scratch.Remove()) }()
+		defer func() { err = cmp.Or(err, scratch.Remove()) }()
 	}
 	if err := p.makeFolders(); err != nil {
 		return result, hint.Wrap(fmt.Errorf("prepare the sandbox's folders: %w", err), "free some space, or set HUTCH_HOME to another folder")
@@ -58,7 +57,8 @@ func (p *Plan) Run(ctx context.Context, command Command) (result Result, err err
 	}
 	defer watcher.close()
 
-	s := &sandbox{plan: p, name: result.Name}
+	s := &sandbox{plan: p, name: result.Name, named: command.Name != ""}
+	s.log = p.host.Store.NewEventLog(store.Record{Name: s.name, Backend: p.backendName, Project: p.project})
 	defer func() {
 		s.stop()
 		// With the sandbox gone, nothing can change behind this last look.
@@ -66,7 +66,7 @@ func (p *Plan) Run(ctx context.Context, command Command) (result Result, err err
 			err = damage
 		}
 		result.Refusals = s.refusals()
-		err = errors.Join(err, s.release(command.Name != ""))
+		err = cmp.Or(err, s.log.Close())
 	}()
 	notices, err := s.start(ctx, console.IsTerminal(command.Stderr), fail)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -31,8 +30,10 @@ const (
 type sandbox struct {
 	plan *Plan
 	name string
+	// named means that the user chose the name, and so may ask for it later.
+	named bool
+	log   *store.EventLog
 
-	record   *store.Sandbox
 	recorder *recorder
 	gate     *gate.Gate
 	wall     backend.Wall
@@ -48,7 +49,7 @@ func (s *sandbox) start(ctx context.Context, atTerminal bool, fail func(error)) 
 	defer cancel()
 
 	// The outside half is got ready while the kernel builds the wall.
-	var files map[string][]byte
+	var files []link.File
 	outside := make(chan error, 1)
 	go func() {
 		var err error
@@ -77,10 +78,12 @@ func (s *sandbox) start(ctx context.Context, atTerminal bool, fail func(error)) 
 	return notices, nil
 }
 
-func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files map[string][]byte, notices []string, err error) {
+func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files []link.File, notices []string, err error) {
 	p := s.plan
-	if s.record, err = p.host.Store.Claim(store.Record{Name: s.name, Backend: p.backendName, Project: p.project}); err != nil {
-		return nil, nil, err
+	if s.named {
+		if err := s.log.Claim(); err != nil {
+			return nil, nil, err
+		}
 	}
 	p.host.Store.Sweep()
 	if !p.walled {
@@ -90,23 +93,24 @@ func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files map[s
 	if err != nil {
 		return nil, nil, err
 	}
-	s.recorder = &recorder{sandbox: s.name, log: s.record.Events, fail: fail}
+	s.recorder = &recorder{sandbox: s.name, log: s.log, fail: fail}
 	s.gate = gate.New(gate.Config{
 		Network: p.network.judge(), Secrets: p.network.secrets,
 		Authority: authority, ExtraRoots: p.extraRoots, Record: s.recorder.record,
 	})
-	files = p.trustFiles(authority)
-	maps.Copy(files, p.user.etcFiles())
+	if files, err = p.trustFiles(authority); err != nil {
+		return nil, nil, err
+	}
 	notices, err = p.furnishHome(atTerminal)
-	return files, notices, err
+	return append(files, p.user.etcFiles()...), notices, err
 }
 
 func (n *network) judge() *policy.Network {
 	return policy.NewNetwork(n.mode, n.allow, n.deny, n.routes)
 }
 
-func (s *sandbox) setUpGuest(files map[string][]byte) error {
-	setup := link.Setup{Version: link.Version, Files: slices.Collect(maps.Keys(files))}
+func (s *sandbox) setUpGuest(files []link.File) error {
+	setup := link.Setup{Version: link.Version, Files: files}
 	for _, route := range s.plan.network.routes {
 		if route.From.Host == policy.Localhost && !slices.Contains(setup.LocalPorts, route.From.Port) {
 			setup.LocalPorts = append(setup.LocalPorts, route.From.Port)
@@ -117,11 +121,6 @@ func (s *sandbox) setUpGuest(files map[string][]byte) error {
 		return err
 	}
 	defer channel.Close()
-	for _, name := range setup.Files {
-		if err := channel.SendBytes(link.TypeFile, files[name]); err != nil {
-			return err
-		}
-	}
 	return channel.AwaitReply()
 }
 
@@ -164,11 +163,4 @@ func (s *sandbox) refusals() []Refusal {
 		return nil
 	}
 	return s.recorder.summary()
-}
-
-func (s *sandbox) release(keep bool) error {
-	if s.record == nil {
-		return nil
-	}
-	return s.record.Release(keep)
 }

@@ -17,9 +17,14 @@ const (
 	bundleFile = "ca-bundle.pem"
 	extraFile  = "ca-extra.pem"
 	javaFile   = "cacerts"
+
+	rootsDir = link.GuestDir + "/roots"
 )
 
-func (p *Plan) planTrust() error {
+func (p *Plan) planTrust() (err error) {
+	if p.roots, err = trust.CachedRoots(p.host.Store.CacheDir()); err != nil {
+		return err
+	}
 	for _, path := range p.policy.CAs {
 		file, err := p.resolve(path)
 		var roots []byte
@@ -45,6 +50,7 @@ func (p *Plan) planTrust() error {
 
 // addTrustStores covers the machine's own stores too, for programs that read no variable.
 func (p *Plan) addTrustStores() {
+	p.view.add(backend.Mount{Kind: backend.Private, Source: p.roots.Dir, Target: rootsDir}, "root certificates")
 	replace := func(path, name string) bool {
 		found, err := p.paths.Resolve(path)
 		if kind := p.view.holder(found.Path).Kind; err != nil || !found.Mode.IsRegular() || kind != backend.System && kind != backend.Tool {
@@ -70,19 +76,16 @@ func (p *Plan) addTrustStores() {
 	}
 }
 
-// trustFiles returns the stores: the roots that the user trusts outside, and the sandbox's authority.
-func (p *Plan) trustFiles(authority *trust.Authority) map[string][]byte {
+// trustFiles returns the stores: the sandbox's authority, and the roots that the user trusts outside.
+func (p *Plan) trustFiles(authority *trust.Authority) ([]link.File, error) {
 	own := slices.Concat(trust.PEM(authority.Certificate()), p.extraRoots)
-	var machine []byte
-	for _, path := range append([]string{os.Getenv("SSL_CERT_FILE")}, trust.SystemBundles...) {
-		if machine, _ = trust.ReadBundle(path); len(machine) > 0 {
-			break
-		}
+	files := []link.File{
+		{Name: bundleFile, Head: own, Body: filepath.Join(rootsDir, trust.MachineRoots)},
+		{Name: extraFile, Head: own, Body: filepath.Join(rootsDir, trust.NodeRoots)},
 	}
-	node, _ := trust.ReadBundle(os.Getenv("NODE_EXTRA_CA_CERTS"))
-	files := map[string][]byte{bundleFile: slices.Concat(own, machine), extraFile: slices.Concat(own, node)}
-	if p.javaStore {
-		files[javaFile] = trust.JavaStore(files[bundleFile])
+	if !p.javaStore {
+		return files, nil
 	}
-	return files
+	head, tail, err := p.roots.JavaEnds(own)
+	return append(files, link.File{Name: javaFile, Head: head, Body: filepath.Join(rootsDir, trust.JavaRoots), Tail: tail}), err
 }

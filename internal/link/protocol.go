@@ -12,8 +12,7 @@ const (
 	TypeDone   Type = iota + 1 // a request succeeded
 	TypeFailed                 // it did not; the payload is the reason
 
-	TypeSetup    // keeper: a Setup, then one TypeFile for each of its Files
-	TypeFile     // keeper: a file's bytes
+	TypeSetup    // keeper: a Setup
 	TypeShutdown // keeper: end every process, and hand over the last connections
 	TypeConnect  // guest: a Destination, then the connection's own bytes
 
@@ -38,10 +37,18 @@ const GuestDir = "/run/hutch"
 // Setup gives a new guest its identity.
 type Setup struct {
 	Version int
-	// Files are names in GuestDir.
-	Files []string
+	Files   []File
 	// LocalPorts are the ports of localhost that lead to the gate.
 	LocalPorts []uint16
+}
+
+// File is written to GuestDir as Head, then the file inside at Body, then Tail.
+// Large parts that never change are thus copied by the kernel, not sent.
+type File struct {
+	Name string
+	Head []byte
+	Body string `json:",omitempty"`
+	Tail []byte `json:",omitempty"`
 }
 
 // Exec starts a process. Its text is []byte because JSON strings would mangle

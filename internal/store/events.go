@@ -36,14 +36,36 @@ type Event struct {
 	Remedy  string    `json:"remedy,omitempty"`
 }
 
-// EventLog appends events. Its file is made with the first.
+// EventLog appends one sandbox's events. A run that has none, and is never
+// claimed, leaves nothing on disk.
 type EventLog struct {
-	dir string
+	dir    string
+	record Record
 
-	mu     sync.Mutex
-	file   *os.File
-	size   int64
-	closed bool
+	mu         sync.Mutex
+	lock, file *os.File
+	size       int64
+	closed     bool
+}
+
+// NewEventLog returns the log of a sandbox that this process is starting.
+func (s *Store) NewEventLog(record Record) *EventLog {
+	record.PID, record.Started = os.Getpid(), time.Now().UTC()
+	return &EventLog{dir: s.sandboxDir(record.Name), record: record}
+}
+
+// Claim records the sandbox now, and fails if one of that name is running.
+func (l *EventLog) Claim() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.claim()
+}
+
+func (l *EventLog) claim() (err error) {
+	if l.lock == nil {
+		l.lock, err = claim(l.dir, l.record)
+	}
+	return err
 }
 
 // Append writes one event.
@@ -56,6 +78,9 @@ func (l *EventLog) Append(event Event) error {
 	defer l.mu.Unlock()
 	if l.closed {
 		return nil
+	}
+	if err := l.claim(); err != nil {
+		return err
 	}
 	path := filepath.Join(l.dir, eventsFile)
 	if l.size >= maxEventsFile {
@@ -92,9 +117,11 @@ func openForAppend(path string) (*os.File, int64, error) {
 	return file, info.Size(), err
 }
 
-func (l *EventLog) close() error {
+// Close gives the name back.
+func (l *EventLog) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	defer l.lock.Close()
 	if l.closed = true; l.file == nil {
 		return nil
 	}

@@ -43,18 +43,10 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Sandbox is the folder of a running sandbox, locked by its keeper.
-type Sandbox struct {
-	Events *EventLog
-	dir    string
-	lock   *os.File
-}
-
 func (s *Store) sandboxDir(name string) string { return filepath.Join(s.Dir, "sandboxes", key(name)) }
 
-// Claim takes a name for one run. The events of earlier runs under it are kept.
-func (s *Store) Claim(record Record) (*Sandbox, error) {
-	dir := s.sandboxDir(record.Name)
+// claim takes a name for one run, until the result is closed. The events of earlier runs under it are kept.
+func claim(dir string, record Record) (*os.File, error) {
 	held, err := lock(dir, false)
 	if errors.Is(err, errLocked) {
 		return nil, hint.Wrap(fmt.Errorf("a sandbox named %q is running", record.Name), "choose another --name")
@@ -64,24 +56,13 @@ func (s *Store) Claim(record Record) (*Sandbox, error) {
 	}
 	path := filepath.Join(dir, recordFile)
 	if err = read(path, new(Record)); err == nil || errors.Is(err, fs.ErrNotExist) {
-		record.PID, record.Started = os.Getpid(), time.Now().UTC()
 		err = write(path, &record)
 	}
 	if err != nil {
 		held.Close()
 		return nil, err
 	}
-	return &Sandbox{Events: &EventLog{dir: dir}, dir: dir, lock: held}, nil
-}
-
-// Release gives the name back. Unless keep is set, a sandbox without events leaves nothing.
-func (b *Sandbox) Release(keep bool) error {
-	defer b.lock.Close()
-	err := b.Events.close()
-	if _, statErr := os.Stat(filepath.Join(b.dir, eventsFile)); !keep && errors.Is(statErr, fs.ErrNotExist) {
-		return errors.Join(err, os.Remove(filepath.Join(b.dir, recordFile)), os.Remove(b.dir))
-	}
-	return err
+	return held, nil
 }
 
 // Scratch is a folder that lasts as long as its owner.

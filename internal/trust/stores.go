@@ -2,12 +2,9 @@ package trust
 
 import (
 	"bytes"
-	"crypto/sha1"
 	"crypto/x509"
-	"encoding/binary"
 	"encoding/pem"
 	"errors"
-	"strconv"
 
 	"github.com/hutch/hutch/internal/hostpath"
 )
@@ -76,29 +73,4 @@ func decode(bundle []byte) [][]byte {
 		certificates = append(certificates, block.Bytes)
 	}
 	return certificates
-}
-
-// JavaStore converts a bundle to a JKS key store. Java reads no PEM, and the
-// variable that would name another store makes it print a line at each start.
-func JavaStore(bundle []byte) []byte {
-	const magic, version, trustedCertificate = 0xfeedfeed, 2, 2
-	be := binary.BigEndian
-	text := func(out []byte, s string) []byte { return append(be.AppendUint16(out, uint16(len(s))), s...) }
-
-	certificates := decode(bundle)
-	out := make([]byte, 0, len(bundle))
-	out = be.AppendUint32(be.AppendUint32(be.AppendUint32(out, magic), version), uint32(len(certificates)))
-	for i, der := range certificates {
-		out = text(be.AppendUint32(out, trustedCertificate), "root"+strconv.Itoa(i))
-		out = text(be.AppendUint64(out, 0), "X.509") // 0 is when it was added
-		out = append(be.AppendUint32(out, uint32(len(der))), der...)
-	}
-	// The format's checksum: Java's standard password in UTF-16, a fixed phrase, the content.
-	sum := sha1.New()
-	for _, c := range []byte("changeit") {
-		sum.Write([]byte{0, c})
-	}
-	sum.Write([]byte("Mighty Aphrodite"))
-	sum.Write(out)
-	return sum.Sum(out)
 }
