@@ -52,11 +52,10 @@ type Grant struct {
 
 // Explain works a policy out for a command, as Run would, and runs nothing in a sandbox.
 func (c *Client) Explain(ctx context.Context, p Policy, args ...string) (Explanation, error) {
-	plan, err := keeper.Prepare(ctx, c.host, policy.Policy(p), args, func(string) {})
+	e, err := keeper.Explain(ctx, c.host, policy.Policy(p), args)
 	if err != nil {
 		return Explanation{}, err
 	}
-	e := plan.Explain()
 	grants := func(list []keeper.Grant) []Grant {
 		return convert(list, func(g keeper.Grant) Grant { return Grant(g) })
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 
-	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
@@ -63,23 +62,7 @@ type Refusal struct {
 // command could not start, or that hutch had to stop it, as it does when ctx
 // ends. The Result is filled in either way.
 func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, error) {
-	notify := command.Notify
-	if notify == nil {
-		notify = func(string) {}
-	}
-	progress := func(step string) {
-		if console.IsTerminal(command.Stderr) {
-			notify(step)
-		}
-	}
-	plan, err := keeper.Prepare(ctx, c.host, policy.Policy(p), command.Args, progress)
-	if err != nil {
-		return Result{Status: StatusFailed}, err
-	}
-	ended, err := plan.Run(ctx, keeper.Command{
-		Name: command.Name, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
-		Foreground: command.Foreground, Notify: notify,
-	})
+	ended, err := keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command(command))
 	result := Result{ended.Name, ended.Status, ended.TimedOut, convert(ended.Refusals, func(r keeper.Refusal) Refusal { return Refusal(r) })}
 	switch notStarted := errors.As(err, new(*keeper.StartError)); {
 	case notStarted && result.Status == StatusNotFound:

@@ -18,6 +18,13 @@ type Backend interface {
 	Start(ctx context.Context, plan Plan) (Wall, error)
 }
 
+// Warmer is a Backend that can begin before it has a plan.
+type Warmer interface {
+	// Warm returns a Backend that is good for one Start, and a function that
+	// undoes the beginning if that Start never comes.
+	Warm(program string) (warmed Backend, discard func())
+}
+
 // Diagnoser is a Backend that can say why it may have failed to start.
 type Diagnoser interface {
 	Obstacles() []string

@@ -25,7 +25,7 @@ var passedVariables = []string{
 	"LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME",
 }
 
-func (p *Plan) passEnvironment() {
+func (p *plan) passEnvironment() {
 	p.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
 	p.pass(passedVariables)
 	p.pass(toolchain.Variables)
@@ -36,7 +36,7 @@ func (p *Plan) passEnvironment() {
 	}
 }
 
-func (p *Plan) pass(names []string) {
+func (p *plan) pass(names []string) {
 	for _, name := range names {
 		if value, set := os.LookupEnv(name); set {
 			p.env[name] = value
@@ -44,7 +44,7 @@ func (p *Plan) pass(names []string) {
 	}
 }
 
-func (p *Plan) set(entries ...string) {
+func (p *plan) set(entries ...string) {
 	for _, entry := range entries {
 		name, value, _ := strings.Cut(entry, "=")
 		p.env[name] = value
@@ -52,7 +52,7 @@ func (p *Plan) set(entries ...string) {
 }
 
 // addUserEnvironment applies --env-file and then -e, which win over all else.
-func (p *Plan) addUserEnvironment() error {
+func (p *plan) addUserEnvironment() error {
 	var entries []string
 	for _, path := range p.policy.EnvFiles {
 		more, err := p.readEnvFile(path)
@@ -88,7 +88,7 @@ func (p *Plan) addUserEnvironment() error {
 	return nil
 }
 
-func (p *Plan) readEnvFile(path string) ([]string, error) {
+func (p *plan) readEnvFile(path string) ([]string, error) {
 	file, err := p.resolve(path)
 	if err != nil {
 		return nil, err
@@ -101,11 +101,11 @@ func (p *Plan) readEnvFile(path string) ([]string, error) {
 }
 
 // setByUser reports whether -e names a variable, and so asks for its real value.
-func (p *Plan) setByUser(name string) bool {
+func (p *plan) setByUser(name string) bool {
 	return slices.ContainsFunc(p.policy.Env, func(entry string) bool { return entry == name || strings.HasPrefix(entry, name+"=") })
 }
 
-func (p *Plan) environment(sandbox string) []string {
+func (p *plan) environment(sandbox string) []string {
 	entries := []string{"HUTCH_SANDBOX=" + sandbox}
 	for _, name := range slices.Sorted(maps.Keys(p.env)) {
 		if name != "HUTCH_SANDBOX" {

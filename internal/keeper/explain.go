@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -30,8 +31,19 @@ type Grant struct {
 	Why  string `json:"why"`
 }
 
-// Explain describes the plan. It never holds a secret's value, or a variable's.
-func (p *Plan) Explain() Explanation {
+// Explain describes what Run would do. It never holds a secret's value, or a variable's.
+func Explain(ctx context.Context, host Host, asked policy.Policy, args []string) (Explanation, error) {
+	p, err := newPlan(host, asked, args)
+	if err == nil {
+		err = p.complete(ctx, func(string) {})
+	}
+	if err != nil {
+		return Explanation{}, err
+	}
+	return p.explain(), nil
+}
+
+func (p *plan) explain() Explanation {
 	e := Explanation{
 		Backend: p.backendName, Enforces: p.backend.Enforces(), Workspace: string(p.mode), Dir: p.dir,
 		Net: string(p.network.mode), Env: slices.Sorted(maps.Keys(p.env)),
@@ -53,7 +65,7 @@ func (p *Plan) Explain() Explanation {
 	return e
 }
 
-func (p *Plan) explainFiles(e *Explanation) {
+func (p *plan) explainFiles(e *Explanation) {
 	for _, m := range p.view.mounts {
 		grant := Grant{m.Target, m.why}
 		if showsHost(m.Mount) && m.Source != m.Target {
@@ -89,7 +101,7 @@ func (p *Plan) explainFiles(e *Explanation) {
 	}
 }
 
-func (p *Plan) explainNetwork(e *Explanation) {
+func (p *plan) explainNetwork(e *Explanation) {
 	n := &p.network
 	for _, s := range n.secrets {
 		var hosts []string

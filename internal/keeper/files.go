@@ -23,7 +23,7 @@ var systemFolders = []string{
 
 const whyMasked = "may hold secrets"
 
-func (p *Plan) planFiles(shares []share) error {
+func (p *plan) planFiles(shares []share) error {
 	v := &p.view
 	for _, dir := range systemFolders {
 		found, err := (hostpath.Resolver{}).Resolve(dir)
@@ -70,11 +70,11 @@ func socketCover(path string) cover {
 	return cover{kind: backend.Hide, path: path, why: "a socket of the host's"}
 }
 
-func (p *Plan) addOwnFolder(name, target, why string) {
+func (p *plan) addOwnFolder(name, target, why string) {
 	p.view.add(backend.Mount{Kind: backend.Private, Source: filepath.Join(p.ownDir, name), Target: target, Writable: true}, why)
 }
 
-func (p *Plan) protectProject() error {
+func (p *plan) protectProject() error {
 	known, err := p.host.Store.Project(p.project)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (p *Plan) protectProject() error {
 	return nil
 }
 
-func (p *Plan) addToolchains() {
+func (p *plan) addToolchains() {
 	v := &p.view
 	command := p.args[0]
 	if strings.Contains(command, "/") && !filepath.IsAbs(command) && p.project != "" {
@@ -126,7 +126,7 @@ func (p *Plan) addToolchains() {
 	}
 }
 
-func (p *Plan) addPnpmStore() {
+func (p *plan) addPnpmStore() {
 	dir := toolchain.PnpmStore(p.user.home, p.project)
 	if dir == "" {
 		return

@@ -25,7 +25,7 @@ type seed struct {
 
 // furnishHome brings the private home up to date, and records this run's masks.
 // It returns what the user should be told.
-func (p *Plan) furnishHome(atTerminal bool) (notices []string, err error) {
+func (p *plan) furnishHome(atTerminal bool) (notices []string, err error) {
 	update := func(known *store.Project) bool {
 		changed, told := p.plantSeeds(known)
 		notices = told
@@ -48,7 +48,7 @@ func (p *Plan) furnishHome(atTerminal bool) (notices []string, err error) {
 	return notices, err
 }
 
-func (p *Plan) masks() []string {
+func (p *plan) masks() []string {
 	var paths []string
 	for _, c := range p.view.covers {
 		if c.why == whyMasked {
@@ -65,7 +65,7 @@ func stillThere(paths []store.Path) []string {
 	})
 }
 
-func (p *Plan) announce(masks []string) string {
+func (p *plan) announce(masks []string) string {
 	var names []string
 	for _, path := range masks[:min(len(masks), 5)] {
 		name, _ := filepath.Rel(p.project, path)
@@ -82,7 +82,7 @@ func (p *Plan) announce(masks []string) string {
 	return fmt.Sprintf("%s will read as empty in the sandbox; to grant one, add --ro %s", list, grant)
 }
 
-func (p *Plan) seedGroups() (map[string]map[string]seed, []string) {
+func (p *plan) seedGroups() (map[string]map[string]seed, []string) {
 	groups := map[string]map[string]seed{"settings": {}}
 	for path, data := range p.homeFiles {
 		groups["settings"][path] = seed{fmt.Sprintf("%x", sha256.Sum256(data)), 0o600, func() ([]byte, error) { return data, nil }}
@@ -110,7 +110,7 @@ func (p *Plan) seedGroups() (map[string]map[string]seed, []string) {
 	return groups, notices
 }
 
-func (p *Plan) plantSeeds(known *store.Project) (changed bool, notices []string) {
+func (p *plan) plantSeeds(known *store.Project) (changed bool, notices []string) {
 	groups, notices := p.seedGroups()
 	// The sandbox wrote this folder, so no path may leave it.
 	home, err := os.OpenRoot(filepath.Join(p.ownDir, "home"))

@@ -50,7 +50,7 @@ func (n *network) hasRoute(from policy.Endpoint) bool {
 	return slices.ContainsFunc(n.routes, func(r policy.Route) bool { return r.From == from })
 }
 
-func (p *Plan) planNetwork(ctx context.Context, progress func(string)) (err error) {
+func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err error) {
 	n := &p.network
 	if n.mode, err = policy.ParseNetMode(p.policy.Net); err != nil {
 		return err
@@ -89,7 +89,7 @@ func (p *Plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 	return nil
 }
 
-func (p *Plan) parseRoutes() error {
+func (p *plan) parseRoutes() error {
 	for _, text := range p.policy.Routes {
 		route, err := policy.ParseRoute(text)
 		if err == nil && p.network.hasRoute(route.From) && !slices.Contains(p.network.routes, route) {
@@ -158,7 +158,7 @@ func named(origin string, hosts []string) []policy.Rule {
 	return rules
 }
 
-func (p *Plan) addRegistries() {
+func (p *plan) addRegistries() {
 	n, preset := &p.network, p.network.registries()
 	n.allow, n.secrets = append(n.allow, preset.Rules...), append(n.secrets, preset.Secrets...)
 	for _, route := range preset.Routes {

@@ -32,8 +32,8 @@ type Host struct {
 	Backends map[string]backend.Backend
 }
 
-// Plan is a checked policy, worked out for one command. Making it starts nothing.
-type Plan struct {
+// plan is a checked policy, worked out for one command. Making it starts nothing.
+type plan struct {
 	host        Host
 	policy      policy.Policy
 	backendName string
@@ -64,34 +64,36 @@ type Plan struct {
 	notices    []string
 }
 
-// Prepare checks a policy and works it out. progress is told of slow steps.
-func Prepare(ctx context.Context, host Host, asked policy.Policy, args []string, progress func(string)) (*Plan, error) {
-	p := &Plan{host: host, policy: asked, args: args, env: map[string]string{}, homeFiles: map[string][]byte{}}
-	var err error
+// newPlan only chooses the backend, so that it can begin. complete must follow.
+func newPlan(host Host, asked policy.Policy, args []string) (*plan, error) {
+	p := &plan{host: host, policy: asked, args: args, env: map[string]string{}, homeFiles: map[string][]byte{}}
+	return p, p.chooseBackend()
+}
+
+// complete checks the policy and works it out. progress is told of slow steps.
+func (p *plan) complete(ctx context.Context, progress func(string)) (err error) {
 	if p.user, err = currentAccount(); err != nil {
-		return nil, err
+		return err
 	}
-	if len(args) == 0 {
+	if len(p.args) == 0 {
 		p.args = []string{p.user.shell}
 	}
-	for _, step := range []func() error{p.chooseBackend, p.chooseModes, p.chooseWorkspace} {
-		if err := step(); err != nil {
-			return nil, err
-		}
+	if err := p.chooseModes(); err != nil {
+		return err
+	}
+	if err := p.chooseWorkspace(); err != nil {
+		return err
 	}
 	p.passEnvironment()
 	if p.walled {
 		if err := p.planWall(ctx, progress); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if err := p.addUserEnvironment(); err != nil {
-		return nil, err
-	}
-	return p, nil
+	return p.addUserEnvironment()
 }
 
-func (p *Plan) planWall(ctx context.Context, progress func(string)) error {
+func (p *plan) planWall(ctx context.Context, progress func(string)) error {
 	shares, err := p.parseShares()
 	if err != nil {
 		return err
@@ -105,7 +107,7 @@ func (p *Plan) planWall(ctx context.Context, progress func(string)) error {
 	return p.planNetwork(ctx, progress)
 }
 
-func (p *Plan) chooseBackend() error {
+func (p *plan) chooseBackend() error {
 	name := cmp.Or(p.policy.Backend, "auto")
 	if name == "auto" {
 		name = "native"
@@ -143,7 +145,7 @@ func (p *Plan) chooseBackend() error {
 	return nil
 }
 
-func (p *Plan) chooseModes() (err error) {
+func (p *plan) chooseModes() (err error) {
 	if p.mode, err = policy.ParseWorkspaceMode(p.policy.Workspace); err != nil {
 		return err
 	}
@@ -154,7 +156,7 @@ func (p *Plan) chooseModes() (err error) {
 	return err
 }
 
-func (p *Plan) chooseWorkspace() (err error) {
+func (p *plan) chooseWorkspace() (err error) {
 	if p.paths.Tainted, err = p.host.Store.Written(); err != nil {
 		return err
 	}
@@ -185,7 +187,7 @@ func (p *Plan) chooseWorkspace() (err error) {
 }
 
 // tooWideToShare says what a folder is, if a sandbox must never have it.
-func (p *Plan) tooWideToShare(path string) string {
+func (p *plan) tooWideToShare(path string) string {
 	switch {
 	case path == "/":
 		return "the whole machine"
@@ -203,7 +205,7 @@ func (p *Plan) tooWideToShare(path string) string {
 }
 
 // taint stops trusting a folder's links and programs, for good if this sandbox can write it.
-func (p *Plan) taint(dir string, written bool) {
+func (p *plan) taint(dir string, written bool) {
 	if slices.Contains(p.paths.Tainted, dir) {
 		return
 	}
@@ -213,7 +215,7 @@ func (p *Plan) taint(dir string, written bool) {
 }
 
 // resolve finds a path that the user gave.
-func (p *Plan) resolve(path string) (hostpath.Resolved, error) {
+func (p *plan) resolve(path string) (hostpath.Resolved, error) {
 	absolute, err := p.absolute(path)
 	if err != nil {
 		return hostpath.Resolved{}, err
@@ -228,7 +230,7 @@ func (p *Plan) resolve(path string) (hostpath.Resolved, error) {
 	return found, err
 }
 
-func (p *Plan) absolute(path string) (string, error) {
+func (p *plan) absolute(path string) (string, error) {
 	if path == "~" || strings.HasPrefix(path, "~/") {
 		return p.user.home + path[1:], nil
 	}

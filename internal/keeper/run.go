@@ -17,6 +17,7 @@ import (
 
 // Command is how one run is connected to its caller. Package hutch documents the fields.
 type Command struct {
+	Args           []string
 	Name           string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -32,8 +33,32 @@ type Result struct {
 	Refusals []Refusal
 }
 
-// Run runs the plan's command in a new sandbox, and removes the sandbox.
-func (p *Plan) Run(ctx context.Context, command Command) (result Result, err error) {
+// Run runs one command in a new sandbox, and removes the sandbox.
+func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (Result, error) {
+	p, err := newPlan(host, asked, command.Args)
+	if err != nil {
+		return Result{}, err
+	}
+	if cold, warms := p.backend.(backend.Warmer); warms {
+		var discard func()
+		p.backend, discard = cold.Warm(host.Program)
+		defer discard()
+	}
+	if command.Notify == nil {
+		command.Notify = func(string) {}
+	}
+	err = p.complete(ctx, func(step string) {
+		if console.IsTerminal(command.Stderr) {
+			command.Notify(step)
+		}
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	return p.run(ctx, command)
+}
+
+func (p *plan) run(ctx context.Context, command Command) (result Result, err error) {
 	result.Name = cmp.Or(command.Name, store.NewName())
 	if err := store.CheckName(result.Name); err != nil {
 		return result, err
@@ -111,7 +136,7 @@ type StartError struct{ Reason string }
 
 func (e *StartError) Error() string { return e.Reason }
 
-func (p *Plan) makeFolders() error {
+func (p *plan) makeFolders() error {
 	for _, m := range p.view.mounts {
 		if m.Kind != backend.Private {
 			continue
@@ -126,6 +151,6 @@ func (p *Plan) makeFolders() error {
 	return p.host.Store.AddWritten(p.newlyWritten)
 }
 
-func (p *Plan) backendPlan() backend.Plan {
+func (p *plan) backendPlan() backend.Plan {
 	return backend.Plan{Program: p.host.Program, Hostname: hostname, Mounts: p.view.planned()}
 }

@@ -28,7 +28,7 @@ const (
 
 // sandbox is a running plan. Each part is nil until it has started.
 type sandbox struct {
-	plan *Plan
+	plan *plan
 	name string
 	// named means that the user chose the name, and so may ask for it later.
 	named bool

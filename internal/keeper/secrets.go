@@ -14,7 +14,7 @@ import (
 )
 
 // addSecret applies one --secret, which also allows its hosts.
-func (p *Plan) addSecret(text string) error {
+func (p *plan) addSecret(text string) error {
 	name, hosts, err := policy.ParseSecret(text)
 	if err != nil {
 		return err
@@ -42,7 +42,7 @@ func (p *Plan) addSecret(text string) error {
 	return p.bind(name, hosts)
 }
 
-func (p *Plan) bind(name string, hosts []policy.Pattern) error {
+func (p *plan) bind(name string, hosts []policy.Pattern) error {
 	n := &p.network
 	if i := slices.IndexFunc(n.secrets, func(s secret.Secret) bool { return s.Name == name }); i >= 0 {
 		n.secrets[i].Hosts = slices.Concat(n.secrets[i].Hosts, hosts)
@@ -56,7 +56,7 @@ func (p *Plan) bind(name string, hosts []policy.Pattern) error {
 }
 
 // addAgent turns the keys of the agent's providers into stand-ins, and allows its hosts.
-func (p *Plan) addAgent() error {
+func (p *plan) addAgent() error {
 	origin := "agent " + p.agent.Name
 	rules := named(origin, p.agent.Hosts)
 	for _, provider := range p.agent.Providers(os.Getenv) {
@@ -84,7 +84,7 @@ func (p *Plan) addAgent() error {
 
 // providerHosts returns where a provider's key may go. If the user's environment
 // names another base URL, that variable goes inside, and the key goes only there.
-func (p *Plan) providerHosts(provider agent.Provider) ([]policy.Pattern, error) {
+func (p *plan) providerHosts(provider agent.Provider) ([]policy.Pattern, error) {
 	var hosts []policy.Pattern
 	for _, variable := range provider.BaseURLs {
 		text := os.Getenv(variable)

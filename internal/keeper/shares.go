@@ -23,7 +23,7 @@ type share struct {
 }
 
 // parseShares puts --rw first, so that --ro wins for a path that has both.
-func (p *Plan) parseShares() ([]share, error) {
+func (p *plan) parseShares() ([]share, error) {
 	var shares []share
 	for i, text := range slices.Concat(p.policy.ReadWrite, p.policy.ReadOnly) {
 		s := share{flag: "--ro", writable: i < len(p.policy.ReadWrite)}
@@ -41,7 +41,7 @@ func (p *Plan) parseShares() ([]share, error) {
 	return shares, nil
 }
 
-func (p *Plan) parseShare(text string, s *share) (err error) {
+func (p *plan) parseShare(text string, s *share) (err error) {
 	const form = "it takes an existing PATH, or HOST:INSIDE with INSIDE absolute"
 	source, inside := text, ""
 	if i := strings.LastIndex(text, ":"); i >= 0 && (strings.HasPrefix(text[i:], ":/") || strings.HasPrefix(text[i:], ":~/")) {
@@ -78,7 +78,7 @@ func (p *Plan) parseShare(text string, s *share) (err error) {
 	return nil
 }
 
-func (p *Plan) addShares(shares []share) error {
+func (p *plan) addShares(shares []share) error {
 	v := &p.view
 	slices.SortStableFunc(shares, func(a, b share) int { return len(a.target) - len(b.target) })
 	for _, s := range shares {
@@ -106,7 +106,7 @@ func (p *Plan) addShares(shares []share) error {
 }
 
 // applyHides comes last, since --hide wins over whatever shares a path.
-func (p *Plan) applyHides() error {
+func (p *plan) applyHides() error {
 	v := &p.view
 	for _, text := range p.policy.Hide {
 		absolute, err := p.absolute(text)

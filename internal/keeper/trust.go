@@ -21,7 +21,7 @@ const (
 	rootsDir = link.GuestDir + "/roots"
 )
 
-func (p *Plan) planTrust() (err error) {
+func (p *plan) planTrust() (err error) {
 	if p.roots, err = trust.CachedRoots(p.host.Store.CacheDir()); err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (p *Plan) planTrust() (err error) {
 }
 
 // addTrustStores covers the machine's own stores too, for programs that read no variable.
-func (p *Plan) addTrustStores() {
+func (p *plan) addTrustStores() {
 	p.view.add(backend.Mount{Kind: backend.Private, Source: p.roots.Dir, Target: rootsDir}, "root certificates")
 	replace := func(path, name string) bool {
 		found, err := p.paths.Resolve(path)
@@ -77,7 +77,7 @@ func (p *Plan) addTrustStores() {
 }
 
 // trustFiles returns the stores: the sandbox's authority, and the roots that the user trusts outside.
-func (p *Plan) trustFiles(authority *trust.Authority) ([]link.File, error) {
+func (p *plan) trustFiles(authority *trust.Authority) ([]link.File, error) {
 	own := slices.Concat(trust.PEM(authority.Certificate()), p.extraRoots)
 	files := []link.File{
 		{Name: bundleFile, Head: own, Body: filepath.Join(rootsDir, trust.MachineRoots)},

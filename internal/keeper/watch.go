@@ -15,15 +15,13 @@ import (
 )
 
 const (
-	// watchDelay spares short commands the milliseconds that closing an inotify instance takes.
-	watchDelay   = 25 * time.Millisecond
 	pollInterval = 50 * time.Millisecond // only if inotify is used up
 	socketsEvery = time.Second
 )
 
 // watcher keeps covers in force while the host, or the sandbox, changes what lies under them.
 type watcher struct {
-	plan    *Plan
+	plan    *plan
 	covers  []cover
 	anchors []*workspace.Anchor
 }
@@ -31,7 +29,7 @@ type watcher struct {
 var errMoved = errors.New("a protected path was moved")
 
 // newWatcher must come before the wall, so that it holds what the wall will cover.
-func (p *Plan) newWatcher() (*watcher, error) {
+func (p *plan) newWatcher() (*watcher, error) {
 	w := &watcher{plan: p}
 	for _, c := range p.view.covers {
 		if len(p.view.mountsFor(c)) == 0 {
@@ -52,18 +50,13 @@ func (p *Plan) newWatcher() (*watcher, error) {
 
 // run returns when ctx ends, or with an error if the sandbox must.
 func (w *watcher) run(ctx context.Context, wall backend.Coverer) error {
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-time.After(watchDelay):
-	}
 	var changes <-chan struct{}
 	var poll <-chan time.Time
 	if len(w.anchors) > 0 {
 		var stop func()
 		var err error
 		if changes, stop, err = workspace.Watch(w.anchors); err == nil {
-			defer func() { go stop() }()
+			defer stop()
 		} else {
 			poll = time.Tick(pollInterval)
 		}

@@ -118,5 +118,17 @@ func Watch(anchors []*Anchor) (changes <-chan struct{}, stop func(), err error) 
 			}
 		}
 	}()
-	return signal, func() { events.Close() }, nil
+	return signal, func() { closeLater(events, fd) }, nil
+}
+
+// closeLater closes an inotify instance without waiting the 10 ms or more that
+// its last close takes. It posts the descriptor to a socket that holds itself,
+// which the kernel's own collector then frees.
+func closeLater(events *os.File, fd int) {
+	if pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
+		_ = unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(fd, pair[1]), nil, 0)
+		defer unix.Close(pair[0])
+		defer unix.Close(pair[1])
+	}
+	events.Close()
 }

@@ -30,12 +30,10 @@ func Enter(args []string) (link.Transport, *capture.Sockets, error) {
 }
 
 func build(transport link.Transport) (*capture.Sockets, error) {
-	o, entries, err := receiveOrders(transport)
-	if err != nil {
-		return nil, err
-	}
 	if os.Getpid() != 1 {
-		return nil, errors.New("not in namespaces of its own")
+		// It is only here to hold a user namespace open.
+		_, _, err := receiveOrders(transport)
+		return nil, errors.Join(errors.New("not in namespaces of its own"), err)
 	}
 	var sockets *capture.Sockets
 	network := make(chan error, 1)
@@ -45,6 +43,10 @@ func build(transport link.Transport) (*capture.Sockets, error) {
 		network <- err
 	}()
 
+	o, entries, err := receiveOrders(transport)
+	if err != nil {
+		return nil, err
+	}
 	if err := unix.Sethostname([]byte(o.Hostname)); err != nil {
 		return nil, fmt.Errorf("use the new namespaces: %w", err)
 	}

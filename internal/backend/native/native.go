@@ -48,7 +48,7 @@ func (Backend) Caveats(plan backend.Plan) []string {
 		return caveats
 	}
 	caveats = append(caveats, "started by root: chown succeeds but changes nothing; setuid bits and extended attributes cannot be set")
-	if wall, err := start(context.Background(), plan, who, true); err == nil {
+	if wall, err := spawn(plan.Program, who).finish(context.Background(), plan, who, true); err == nil {
 		wall.Close()
 	} else if errors.Is(err, errCannotRemap) {
 		caveats = append(caveats, fmt.Sprintf(
@@ -59,10 +59,35 @@ func (Backend) Caveats(plan backend.Plan) []string {
 }
 
 // Start builds the wall.
-func (Backend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
-	w, err := start(ctx, plan, callerIdentity(), false)
+func (b Backend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
+	warmed, _ := b.Warm(plan.Program)
+	return warmed.Start(ctx, plan)
+}
+
+// Warm makes the namespaces and loads the program, which is half of a start.
+func (Backend) Warm(program string) (backend.Backend, func()) {
+	w := warmBackend{who: callerIdentity(), spawned: make(chan spawned, 1)}
+	go func() {
+		w.spawned <- spawn(program, w.who)
+		close(w.spawned)
+	}()
+	return w, func() {
+		if unused := <-w.spawned; unused.guest != nil {
+			unused.guest.Close()
+		}
+	}
+}
+
+type warmBackend struct {
+	Backend
+	who     identity
+	spawned chan spawned
+}
+
+func (b warmBackend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
+	w, err := (<-b.spawned).finish(ctx, plan, b.who, false)
 	if errors.Is(err, errCannotRemap) {
-		w, err = start(ctx, plan, asMaskedRoot, false)
+		w, err = spawn(plan.Program, asMaskedRoot).finish(ctx, plan, asMaskedRoot, false)
 	}
 	if err != nil {
 		return nil, err
@@ -72,14 +97,28 @@ func (Backend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, erro
 
 type wall struct{ *child.Process }
 
-// start with probe set stops once it is known whether root can be remapped.
-func start(ctx context.Context, plan backend.Plan, who identity, probe bool) (_ *wall, err error) {
+// spawned is a child in new namespaces that waits for its orders.
+type spawned struct {
+	guest *child.Process
+	err   error
+}
+
+func spawn(program string, who identity) spawned {
 	attr := who.processAttributes()
 	attr.Cloneflags, attr.AmbientCaps = namespaces, setUpCapabilities
-	guest, err := child.Start(plan.Program, Entry, attr)
+	guest, err := child.Start(program, Entry, attr)
 	if err != nil {
-		return nil, explainCloneFailure(plan.Program, who, err)
+		return spawned{err: explainCloneFailure(program, who, err)}
 	}
+	return spawned{guest: guest}
+}
+
+// finish with probe set stops once it is known whether root can be remapped.
+func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, probe bool) (_ *wall, err error) {
+	if s.err != nil {
+		return nil, s.err
+	}
+	guest := s.guest
 	defer func() {
 		if err != nil {
 			guest.Close()
