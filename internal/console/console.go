@@ -31,6 +31,7 @@ type Console struct {
 	// not, since a pager may want the terminal too.
 	interactive bool
 	streams     [3]bool
+	jobs        chan Job
 	signals     chan os.Signal
 	suspends    chan struct{}
 	done        chan struct{}
@@ -46,9 +47,14 @@ func IsTerminal(stream any) bool {
 	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
-// Open starts to catch signals. Close must follow.
-func Open(stdin io.Reader, stdout, stderr io.Writer) *Console {
-	c := &Console{signals: make(chan os.Signal, 16), suspends: make(chan struct{}, 1), done: make(chan struct{})}
+// Interrupted is a signal that would have ended this process, and came before there was a job to take it.
+type Interrupted struct{ Signal syscall.Signal }
+
+func (i Interrupted) Error() string { return i.Signal.String() }
+
+// Open starts to catch signals; until Attach, they go to abort. Close must follow.
+func Open(stdin io.Reader, stdout, stderr io.Writer, abort func(error)) *Console {
+	c := &Console{jobs: make(chan Job), signals: make(chan os.Signal, 16), suspends: make(chan struct{}, 1), done: make(chan struct{})}
 	for _, i := range []int{0, 2, 1} { // in rising order of preference as out
 		if stream := []any{stdin, stdout, stderr}[i]; IsTerminal(stream) {
 			c.streams[i], c.out = true, stream.(*os.File)
@@ -59,6 +65,13 @@ func Open(stdin io.Reader, stdout, stderr io.Writer) *Console {
 	}
 	c.interactive = c.streams[0] && c.streams[1]
 
+	go c.serve(abort)
+	return c
+}
+
+// serve does the catching, which takes long enough to be worth doing beside the start.
+func (c *Console) serve(abort func(error)) {
+	defer signal.Stop(c.signals)
 	// Catching SIGPIPE turns it into an error, which is then passed inside.
 	caught := []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGCONT, unix.SIGPIPE}
 	if c.out != nil {
@@ -72,7 +85,22 @@ func Open(stdin io.Reader, stdout, stderr io.Writer) *Console {
 			signal.Notify(c.signals, s)
 		}
 	}
-	return c
+	var job Job
+	for {
+		select {
+		case job = <-c.jobs:
+		case s := <-c.signals:
+			if job != nil {
+				c.pass(s.(syscall.Signal), job)
+			} else if s == unix.SIGINT || s == unix.SIGQUIT || s == unix.SIGTERM || s == unix.SIGHUP {
+				abort(Interrupted{s.(syscall.Signal)})
+			}
+		case <-c.suspends:
+			c.suspend(job)
+		case <-c.done:
+			return
+		}
+	}
 }
 
 // Terminal describes the pty that the command needs, or is nil.
@@ -97,18 +125,7 @@ func (c *Console) size() link.WindowSize {
 // Attach passes signals and sizes to job until Close.
 func (c *Console) Attach(job Job) {
 	c.takeTerminal()
-	go func() {
-		for {
-			select {
-			case s := <-c.signals:
-				c.pass(s.(syscall.Signal), job)
-			case <-c.suspends:
-				c.suspend(job)
-			case <-c.done:
-				return
-			}
-		}
-	}()
+	c.jobs <- job
 }
 
 func (c *Console) pass(s syscall.Signal, job Job) {
@@ -217,5 +234,4 @@ func (c *Console) Close() {
 	c.closed.Store(true)
 	close(c.done)
 	c.releaseTerminal()
-	signal.Stop(c.signals)
 }

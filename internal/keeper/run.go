@@ -3,6 +3,7 @@ package keeper
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -55,7 +56,11 @@ func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (
 	if err != nil {
 		return Result{}, err
 	}
-	return p.run(ctx, command)
+	result, err := p.run(ctx, command)
+	if early := new(console.Interrupted); errors.As(err, early) {
+		result.Status, err = 128+int(early.Signal), nil
+	}
+	return result, err
 }
 
 func (p *plan) run(ctx context.Context, command Command) (result Result, err error) {
@@ -93,6 +98,11 @@ func (p *plan) run(ctx context.Context, command Command) (result Result, err err
 		result.Refusals = s.refusals()
 		err = cmp.Or(err, s.log.Close())
 	}()
+	var foreground *console.Console
+	if command.Foreground {
+		foreground = console.Open(command.Stdin, command.Stdout, command.Stderr, fail)
+		defer foreground.Close()
+	}
 	notices, err := s.start(ctx, console.IsTerminal(command.Stderr), fail)
 	if err != nil {
 		return result, err
@@ -117,11 +127,6 @@ func (p *plan) run(ctx context.Context, command Command) (result Result, err err
 			stopWatching()
 			<-watched
 		}()
-	}
-	var foreground *console.Console
-	if command.Foreground {
-		foreground = console.Open(command.Stdin, command.Stdout, command.Stderr)
-		defer foreground.Close()
 	}
 	exit, timedOut, err := s.exec(ctx, command, foreground)
 	result.Status, result.TimedOut = exit.Status, timedOut
