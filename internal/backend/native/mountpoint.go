@@ -124,14 +124,27 @@ func (r *rootFS) reopen(missing string) error {
 	}
 	r.placed = append(r.placed, backend.Mount{Kind: backend.Memory, Target: dir})
 	for _, file := range files {
-		tree, err := cloneTree(int(old.Fd()), file.Name())
-		if err != nil {
-			return err
-		}
-		path := filepath.Join(dir, file.Name())
-		if err := r.add(entry{backend.Mount{Kind: backend.System, Target: path}, tree}); err != nil {
+		if err := r.carryOver(old, filepath.Join(dir, file.Name())); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// carryOver keeps an entry of a reopened folder as it was, with any mounts in it.
+func (r *rootFS) carryOver(old *os.File, path string) error {
+	tree, err := cloneTree(int(old.Fd()), filepath.Base(path))
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	place, err := r.create(path, isDir(tree))
+	if err != nil {
+		return err
+	}
+	defer place.Close()
+	if r.holder(path).Target != path {
+		r.placed = append(r.placed, backend.Mount{Kind: backend.System, Target: path})
+	}
+	return attach(tree, place)
 }

@@ -1,0 +1,14 @@
+package backendtest
+
+import (
+	"os"
+	"testing"
+
+	"github.com/hutch/hutch/internal/testkit"
+)
+
+func TestMain(m *testing.M) { os.Exit(testkit.Main(m)) }
+
+func TestNative(t *testing.T) { Run(t, "native") }
+
+func TestHost(t *testing.T) { Run(t, "host") }

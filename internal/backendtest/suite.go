@@ -1,0 +1,137 @@
+// Package backendtest is the conformance suite. Every backend passes it, for
+// each promise that it makes. Each refusal has a control that succeeds.
+package backendtest
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/testkit"
+)
+
+type check struct {
+	name string
+	run  func(*testing.T, *fixture)
+}
+
+// Run checks the backend that --backend would name. The package's TestMain must call testkit.Main.
+func Run(t *testing.T, backend string) {
+	f := newFixture(t, backend)
+	explained, err := f.client.Explain(t.Context(), hutch.Policy{Backend: backend, Dir: f.project})
+	testkit.Check(t, err)
+	for _, group := range []struct {
+		name     string
+		promised bool
+		checks   []check
+		asks     hutch.Policy
+	}{
+		{"commands", true, commandChecks, hutch.Policy{}},
+		{"files", explained.Enforces.Files, fileChecks, hutch.Policy{Workspace: "readonly"}},
+		{"network", explained.Enforces.Network, networkChecks, hutch.Policy{Net: "off"}},
+		{"secrets", explained.Enforces.Secrets, secretChecks, hutch.Policy{Secrets: []string{"HOME@api.test"}}},
+	} {
+		if !group.promised {
+			t.Run(group.name+"/NotPromisedSoRefused", func(t *testing.T) {
+				f := newFixture(t, backend)
+				if _, err := f.try(group.asks, nil, "whoami"); err == nil || !strings.Contains(err.Error(), "cannot enforce") {
+					t.Errorf("asking for what is not enforced gave %v", err)
+				}
+			})
+			continue
+		}
+		for _, c := range group.checks {
+			t.Run(group.name+"/"+c.name, func(t *testing.T) { c.run(t, newFixture(t, backend)) })
+		}
+	}
+}
+
+// fixture is a made-up user with one project, which holds the probe.
+type fixture struct {
+	t                          *testing.T
+	client                     *hutch.Client
+	backend                    string
+	root, home, project, probe string
+}
+
+func newFixture(t *testing.T, backend string) *fixture {
+	program, probe := testkit.Hutch(t), testkit.Build(t, "internal/backendtest/probe", false)
+	f := &fixture{t: t, backend: backend, root: testkit.TempDir(t)}
+	f.home = filepath.Join(f.root, "home")
+	f.project = filepath.Join(f.home, "project")
+	f.probe = filepath.Join(f.project, "probe")
+	testkit.Check(t, os.Chmod(testkit.Write(t, f.probe, testkit.Read(t, probe)), 0o755))
+	t.Setenv("HOME", f.home)
+	t.Setenv("PATH", "/nonexistent") // no package manager to ask, and no toolchain to share
+	var err error
+	f.client, err = hutch.Open(hutch.Options{Program: program, StateDir: filepath.Join(f.home, "state")})
+	testkit.Check(t, err)
+	return f
+}
+
+func (f *fixture) write(path, content string) string {
+	f.t.Helper()
+	return testkit.Write(f.t, filepath.Join(f.project, path), content)
+}
+
+type outcome struct {
+	hutch.Result
+	stdout, stderr string
+}
+
+func (f *fixture) policy(p hutch.Policy) hutch.Policy {
+	if p.Backend = f.backend; p.Dir == "" && p.Workspace != "private" {
+		p.Dir = f.project
+	}
+	return p
+}
+
+func (f *fixture) try(p hutch.Policy, stdin io.Reader, args ...string) (outcome, error) {
+	var stdout, stderr bytes.Buffer
+	result, err := f.client.Run(f.t.Context(), f.policy(p),
+		hutch.Command{Args: append([]string{f.probe}, args...), Stdin: stdin, Stdout: &stdout, Stderr: &stderr})
+	return outcome{result, stdout.String(), stderr.String()}, err
+}
+
+// can runs the probe, requires it to succeed, and returns what it printed.
+func (f *fixture) can(p hutch.Policy, args ...string) string {
+	f.t.Helper()
+	out, err := f.try(p, nil, args...)
+	if err != nil || out.Status != 0 {
+		f.t.Fatalf("probe %q should work: %v, status %d: %s%s", args, err, out.Status, out.stdout, out.stderr)
+	}
+	return out.stdout
+}
+
+// cannot requires the sandbox to start, and the probe to fail in it.
+func (f *fixture) cannot(p hutch.Policy, args ...string) outcome {
+	f.t.Helper()
+	out, err := f.try(p, nil, args...)
+	if err != nil || out.Status != 1 {
+		f.t.Fatalf("probe %q should be refused: %v, status %d: %s%s", args, err, out.Status, out.stdout, out.stderr)
+	}
+	return out
+}
+
+func equal[T comparable](t *testing.T, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("got %#v, want %#v", got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q lacks %q", text, part)
+		}
+	}
+}
+
+// defaults is the policy with no flags.
+var defaults hutch.Policy
