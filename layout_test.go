@@ -1,0 +1,73 @@
+package hutch_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hutch/hutch/internal/testkit"
+)
+
+// floors lists every package from the ground up. One may import only from the floors below its own.
+var floors = [][]string{
+	{"hint", "hostpath", "relay", "capture"},
+	{"policy", "link"},
+	{"secret", "trust", "backend", "child"},
+	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "backend/native", "backend/host"},
+	{"keeper"},
+	{"."},
+	{"cli", "testkit"},
+	{"backendtest"},
+	{"cmd/hutch", "backendtest/probe", "bench", "e2e"},
+}
+
+func floorOf(path string) (name string, floor int) {
+	name = strings.TrimPrefix(strings.TrimPrefix(strings.TrimPrefix(path, testkit.Module), "/"), "internal/")
+	if name == "" {
+		name = "."
+	}
+	return name, slices.IndexFunc(floors, func(names []string) bool { return slices.Contains(names, name) })
+}
+
+func goList(t *testing.T, args ...string) []string {
+	out, err := exec.Command("go", append([]string{"list"}, args...)...).Output()
+	testkit.Check(t, err)
+	return strings.Split(strings.TrimSpace(string(out)), "\n")
+}
+
+func TestImportsRunDownward(t *testing.T) {
+	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
+		paths := strings.Fields(line)
+		name, floor := floorOf(paths[0])
+		if floor < 0 {
+			t.Errorf("%s is on no floor", name)
+		}
+		for _, path := range paths[1:] {
+			if other, below := floorOf(path); strings.HasPrefix(path, testkit.Module) && below >= floor {
+				t.Errorf("%s imports %s, which is not below it", name, other)
+			}
+		}
+	}
+}
+
+func TestWallAndGuestKnowNoRuleOrSecret(t *testing.T) {
+	for _, path := range goList(t, "-deps", "./internal/guest", "./internal/backend/...") {
+		if name, _ := floorOf(path); slices.Contains([]string{"policy", "secret", "trust", "gate", "store"}, name) {
+			t.Errorf("they depend on %s", name)
+		}
+	}
+}
+
+// The program starts twice for each sandbox, so each module costs every run.
+func TestProgramLinksOnlyKnownModules(t *testing.T) {
+	known := []string{
+		testkit.Module, "golang.org/x/", "github.com/spf13/", "github.com/hashicorp/yamux", "github.com/pelletier/go-toml/v2",
+		"github.com/google/nftables", "github.com/mdlayher/",
+	}
+	for _, path := range goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./cmd/hutch") {
+		if !slices.ContainsFunc(known, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {
+			t.Errorf("cmd/hutch links %s", path)
+		}
+	}
+}
