@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -31,7 +32,7 @@ func ParseHost(text string) (Host, error) {
 	name := text
 	if !isASCII(name) {
 		var err error
-		if name, err = idna.Lookup.ToASCII(name); err != nil {
+		if name, err = idna.Lookup.ToASCII(name); err != nil || !utf8.ValidString(text) {
 			return "", fmt.Errorf("%q is not a host name", text)
 		}
 	}

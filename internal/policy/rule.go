@@ -69,8 +69,7 @@ func (p Pattern) Matches(to Endpoint) bool {
 // CheckAllowable refuses a pattern that is too wide to mean anything, or that
 // could never let a connection through.
 func (p Pattern) CheckAllowable() error {
-	if suffix, icann := publicsuffix.PublicSuffix(string(p.Host)); p.Subdomains && suffix == string(p.Host) &&
-		(icann || !strings.Contains(suffix, ".")) {
+	if shared, icann := p.spansOwners(); shared && (icann || !strings.Contains(string(p.Host), ".")) {
 		return hint.Wrap(fmt.Errorf("anyone can register a name under .%s", p.Host),
 			"name a domain, like *.example.com, or use --net open")
 	}
@@ -89,10 +88,20 @@ func (p Pattern) CheckAllowable() error {
 // CheckOneOwner refuses a wildcard whose names belong to strangers, as those
 // under github.io do.
 func (p Pattern) CheckOneOwner() error {
-	if suffix, _ := publicsuffix.PublicSuffix(string(p.Host)); p.Subdomains && suffix == string(p.Host) {
+	if shared, _ := p.spansOwners(); shared {
 		return hint.Wrap(fmt.Errorf("the names under %s have many owners", p.Host), "name the one host that should get the secret")
 	}
 	return nil
+}
+
+// spansOwners reports whether p is a wildcard over a public suffix. It asks about
+// a name beneath p, since the list has wildcards of its own, such as *.sch.uk.
+func (p Pattern) spansOwners() (shared, icann bool) {
+	if !p.Subdomains {
+		return false, false
+	}
+	suffix, icann := publicsuffix.PublicSuffix("_." + string(p.Host))
+	return len(suffix) >= len(p.Host), icann
 }
 
 // Route sends connections for one name and port to an address of the user's choice.
