@@ -45,6 +45,9 @@ var credentialFiles = []string{
 	"credentials", "credentials.toml", "conf/settings.xml", "auth.json", ".env", ".git/config",
 }
 
+// nestedInstalls hold further installations, each with credentialFiles of its own: conda's and pyenv's.
+var nestedInstalls = []string{"envs", "versions"}
+
 // installTargets send `go install` and `cargo install` elsewhere when their
 // usual folder is the host's, and so read-only.
 var installTargets = []struct{ hostBin, variable, value string }{

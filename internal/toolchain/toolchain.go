@@ -155,12 +155,7 @@ func (f *finder) addPrefix(prefix string) (whole bool) {
 	if f.tooWide(prefix) || prefix == "/usr" || prefix == "/usr/local" {
 		return false
 	}
-	entries, _ := os.ReadDir(prefix)
-	has := func(path string) bool {
-		first, _, nested := strings.Cut(path, "/")
-		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == first }) &&
-			(!nested || syscall.Access(filepath.Join(prefix, path), 0) == nil)
-	}
+	has := contents(prefix)
 	folders := programFolders
 	switch {
 	case prefix == filepath.Join(f.Home, ".local"):
@@ -179,16 +174,39 @@ func (f *finder) addPrefix(prefix string) (whole bool) {
 			f.share(filepath.Join(prefix, folder))
 		}
 	}
-	for _, name := range credentialFiles {
-		if has(name) {
-			f.noteCredential(filepath.Join(prefix, name))
+	f.noteCredentials(prefix, has)
+	for _, folder := range nestedInstalls {
+		if whole && has(folder) {
+			entries, _ := os.ReadDir(filepath.Join(prefix, folder))
+			for _, entry := range entries {
+				dir := filepath.Join(prefix, folder, entry.Name())
+				f.noteCredentials(dir, contents(dir))
+			}
 		}
 	}
 	return whole
 }
 
+// contents lists dir once, and returns a test for whether it holds a path.
+func contents(dir string) func(path string) bool {
+	entries, _ := os.ReadDir(dir)
+	return func(path string) bool {
+		first, _, nested := strings.Cut(path, "/")
+		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == first }) &&
+			(!nested || syscall.Access(filepath.Join(dir, path), 0) == nil)
+	}
+}
+
+func (f *finder) noteCredentials(prefix string, has func(string) bool) {
+	for _, name := range credentialFiles {
+		if has(name) {
+			f.noteCredential(filepath.Join(prefix, name))
+		}
+	}
+}
+
 func (f *finder) noteCredential(path string) {
-	if file, err := f.Search.Paths.Resolve(path); err == nil && file.Mode.IsRegular() {
+	if file, err := f.Search.Paths.Resolve(path); err == nil && file.Mode.IsRegular() && !slices.Contains(f.Credentials, file.Path) {
 		f.Credentials = append(f.Credentials, file.Path)
 	}
 }
