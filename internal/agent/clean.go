@@ -2,33 +2,23 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/pelletier/go-toml/v2"
-
-	"github.com/hutch/hutch/internal/secret"
 )
 
 // Parsers quote the text that they stumble on, so their errors are not passed on.
 var errUnreadable = errors.New("it cannot be parsed, so its credentials cannot be removed")
 
 var (
-	// variableName matches a value that only says where a credential is: $KEY, ${KEY}, {env:KEY}, MY_KEY.
-	variableName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(Bearer )?(\$\w+|\$\{\w+\}|\{env:\w+\}|[A-Z]+(_[A-Z]+)+)$`)
-	})
 	// jsonNoise matches a string, to be kept, or a comment.
-	jsonNoise = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|//[^\n]*|/\*(?s:.*?)\*/`)
-	})
-	jsonLastComma = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|,\s*[}\]]`) })
+	jsonNoise     = lazyRegexp(`"(?:[^"\\]|\\.)*"|//[^\n]*|/\*(?s:.*?)\*/`)
+	jsonLastComma = lazyRegexp(`"(?:[^"\\]|\\.)*"|,\s*[}\]]`)
 )
 
 func cleanJSON(data []byte, onlyStateKeys bool, isSecret func(string) bool) ([]byte, error) {
@@ -52,8 +42,45 @@ func cleanJSON(data []byte, onlyStateKeys bool, isSecret func(string) bool) ([]b
 		maps.DeleteFunc(settings, func(key string, _ any) bool { return !slices.Contains(claudeStateKeys, key) })
 	}
 	cleaner{isSecret}.table(settings)
-	out, err := json.MarshalIndent(settings, "", "  ")
+	out, err := json.MarshalIndent(inOrder{settings, data}, "", "  ")
 	return append(out, '\n'), err
+}
+
+// inOrder encodes value with its keys in the order that they have in source,
+// which decides between opencode's permission rules.
+type inOrder struct {
+	value  any
+	source json.RawMessage
+}
+
+func (o inOrder) MarshalJSON() ([]byte, error) {
+	table, _ := o.value.(map[string]any)
+	if len(table) == 0 {
+		return json.Marshal(o.value)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(o.source))
+	if _, err := decoder.Token(); err != nil {
+		return nil, errUnreadable
+	}
+	sources, offsets := map[string]json.RawMessage{}, map[string]int64{}
+	for decoder.More() {
+		var source json.RawMessage
+		token, err := decoder.Token()
+		if err != nil || decoder.Decode(&source) != nil {
+			return nil, errUnreadable
+		}
+		name, _ := token.(string)
+		sources[name], offsets[name] = source, decoder.InputOffset()
+	}
+	var members [][]byte
+	for _, name := range slices.SortedFunc(maps.Keys(table), func(a, b string) int { return cmp.Compare(offsets[a], offsets[b]) }) {
+		member, err := json.Marshal(map[string]inOrder{name: {table[name], sources[name]}})
+		if err != nil {
+			return nil, err
+		}
+		members = append(members, member[1:len(member)-1])
+	}
+	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}")), nil
 }
 
 func cleanTOML(data []byte, isSecret func(string) bool) ([]byte, error) {
@@ -70,7 +97,11 @@ type cleaner struct{ isSecret func(string) bool }
 
 func (c cleaner) table(table map[string]any) {
 	for name, value := range table {
-		if c.isSecret(name) || !c.keep(name, value) {
+		label := name
+		if variable, isPair := table["name"].(string); isPair && name == "value" {
+			label = variable
+		}
+		if c.isSecret(name) || !c.keep(label, value) {
 			delete(table, name)
 		} else if list, isList := value.([]any); isList {
 			table[name] = c.list(name, list)
@@ -79,16 +110,23 @@ func (c cleaner) table(table map[string]any) {
 }
 
 // list also judges an argument by the flag before it, as in ["--token", "..."].
+// The flag goes with its argument, or it would take the next one instead.
 func (c cleaner) list(name string, items []any) []any {
 	kept, flag := []any{}, ""
 	for _, item := range items {
-		if c.keep(name+" "+flag, item) {
+		text, _ := item.(string)
+		if strings.HasPrefix(text, "-") {
+			flag = ""
+		}
+		if c.keep(name, item) && !isCredentialFlag(flag, text) {
 			if inner, isList := item.([]any); isList {
 				item = c.list(name, inner)
 			}
 			kept = append(kept, item)
+		} else if flag != "" && len(kept) > 0 && kept[len(kept)-1] == flag && (namesCredential(flag) || assignment().MatchString(text)) {
+			kept = kept[:len(kept)-1]
 		}
-		if flag, _ = item.(string); !strings.HasPrefix(flag, "-") || strings.Contains(flag, "=") {
+		if flag = text; !strings.HasPrefix(flag, "-") || strings.Contains(flag, "=") {
 			flag = ""
 		}
 	}
@@ -100,30 +138,7 @@ func (c cleaner) keep(name string, value any) bool {
 	case map[string]any:
 		c.table(value)
 	case string:
-		if c.isSecret(value) {
-			return false
-		}
-		return variableName().MatchString(value) || !secret.NameSuggestsCredential(name) && !embedsCredential(value)
+		return !c.isSecret(value) && !isCredential(name, value) && !embedsCredential(value)
 	}
 	return true
-}
-
-// embedsCredential finds a password in a URL, TOKEN=value, and "Authorization: value".
-func embedsCredential(text string) bool {
-	words := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n\"'?&", r) })
-	for i, word := range words {
-		if address, err := url.Parse(word[strings.LastIndex(word, "=")+1:]); err == nil && address.User != nil {
-			if _, hasPassword := address.User.Password(); hasPassword {
-				return true
-			}
-		}
-		name, value, assigns := strings.Cut(word, "=")
-		if strings.EqualFold(word, "Bearer") && i+1 < len(words) {
-			name, value, assigns = word, words[i+1], true
-		}
-		if assigns && value != "" && secret.NameSuggestsCredential(name) && !variableName().MatchString(value) {
-			return true
-		}
-	}
-	return false
 }

@@ -72,11 +72,11 @@ func (w *walker) add(source, path string, depth int) error {
 		return fmt.Errorf("there are over %d files or %d MiB of them, and those from %s on are left out", maxFiles, maxTotalSize>>20, source)
 	}
 	name := filepath.Base(path)
-	if depth > maxDepth || slices.Contains(neverCopied, name) || strings.HasPrefix(name, ".env") {
+	if depth > maxDepth || isNeverCopied(name) {
 		return nil
 	}
 	resolved, err := w.paths.Resolve(source)
-	if err != nil || w.skip(resolved.Path) {
+	if err != nil || w.skip(resolved.Path) || isNeverCopied(filepath.Base(resolved.Path)) {
 		return nil
 	}
 	if resolved.Mode.IsDir() {
@@ -95,6 +95,10 @@ func (w *walker) add(source, path string, depth int) error {
 	file := File{Path: path, Executable: info.Mode()&0o100 != 0, source: resolved.Path, isSetting: depth == 0, Stamp: stamp(name, info)}
 	w.files, w.size = append(w.files, file), w.size+info.Size()
 	return nil
+}
+
+func isNeverCopied(name string) bool {
+	return slices.Contains(neverCopied, name) || strings.HasPrefix(name, ".env")
 }
 
 func stamp(name string, info fs.FileInfo) string {
