@@ -30,7 +30,12 @@ func (l *learner) login(tool, address string, files []string) {
 	if password == "" {
 		user, password = loginInNetrc(l.read(l.place("NETRC", ".netrc")), u)
 	}
-	if password = l.standIn(tool, u.Scheme+"://"+u.Host, password); password == "" {
+	// This fixed password means that the user name is the token.
+	token := &password
+	if password == "x-oauth-basic" {
+		token = &user
+	}
+	if *token = l.standIn(tool, u.Scheme+"://"+u.Host, *token); *token == "" {
 		return
 	}
 	// Tools differ on whether the port is part of the name.

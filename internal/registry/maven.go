@@ -35,14 +35,18 @@ type mavenRepository struct {
 	MirrorOf string `xml:"mirrorOf,omitempty"`
 }
 
+func (m mavenRepository) mirrorsCentral() bool {
+	ids := strings.Fields(strings.ReplaceAll(m.MirrorOf, ",", " "))
+	return !slices.Contains(ids, "!central") &&
+		slices.ContainsFunc(ids, func(id string) bool { return id == "central" || id == "*" || id == "external:*" })
+}
+
 func (l *learner) maven() {
 	var settings mavenSettings
 	if text := l.read(filepath.Join(l.Home, ".m2", "settings.xml")); text != "" && xml.Unmarshal([]byte(text), &settings) != nil {
 		settings = mavenSettings{}
 	}
-	if !slices.ContainsFunc(settings.Mirrors, func(m mavenRepository) bool {
-		return strings.Contains(m.MirrorOf, "central") || m.MirrorOf == "*" || m.MirrorOf == "external:*"
-	}) {
+	if !slices.ContainsFunc(settings.Mirrors, mavenRepository.mirrorsCentral) {
 		l.allowPublic("repo.maven.apache.org", "repo1.maven.org")
 	}
 	lists := [][]mavenRepository{settings.Mirrors}

@@ -10,8 +10,30 @@ import (
 	"strings"
 )
 
+var npmVariables = []string{"npm_config_", "NPM_CONFIG_"}
+
+// npmFiles lists npm's settings, strongest first. npm ignores the case of a variable's name, and expands ~.
 func (l *learner) npmFiles() []string {
-	return []string{l.place("NPM_CONFIG_USERCONFIG", ".npmrc"), os.Getenv("NPM_CONFIG_GLOBALCONFIG"), "/etc/npmrc"}
+	var user, global []string
+	for _, entry := range l.variables(npmVariables) {
+		name, path, _ := strings.Cut(entry, "=")
+		if rest, found := strings.CutPrefix(path, "~/"); found {
+			path = filepath.Join(l.Home, rest)
+		}
+		switch name = strings.ToLower(name); {
+		case path == "":
+		case name == "npm_config_userconfig":
+			user = append(user, path)
+		case name == "npm_config_globalconfig":
+			global = append(global, path)
+		case name == "npm_config_prefix":
+			global = append(global, filepath.Join(path, "etc", "npmrc"))
+		}
+	}
+	if user == nil {
+		user = []string{filepath.Join(l.Home, ".npmrc")}
+	}
+	return slices.Concat(user, global, []string{"/etc/npmrc"})
 }
 
 // askNpm also learns which registry is npm's own, by asking again with no settings.
@@ -49,7 +71,7 @@ func (l *learner) npm(said answer) {
 			l.write(".npmrc", "%s=%s\n", name, said[name])
 		}
 		// A token for the public registry is for publishing, so it stays out.
-		if at != public {
+		if at.Host != public.Host {
 			l.npmLogin(said[name])
 		}
 	}

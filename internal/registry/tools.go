@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -13,7 +14,7 @@ var goSettings = []string{"GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRI
 
 func (l *learner) tools() []tool {
 	return []tool{
-		{"npm", []string{"npm"}, []string{"npm_config_", "NPM_CONFIG_"}, l.npmFiles(), askNpm},
+		{"npm", []string{"npm"}, npmVariables, l.npmFiles(), askNpm},
 		{"go", []string{"go"}, append([]string{"GOENV"}, goSettings...), l.goFiles(), askGo},
 		{"pip", []string{"pip3", "pip"}, []string{"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CONFIG_FILE"},
 			l.pipFiles(), askPip},
@@ -32,8 +33,17 @@ func askGo(q question) (said answer, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = json.Unmarshal([]byte(out), &said)
-	return said, err
+	if err := json.Unmarshal([]byte(out), &said); err != nil {
+		return nil, err
+	}
+	// Go lets a proxy leave out its scheme, without which a login in it would go unnoticed.
+	said["GOPROXY"] = regexp.MustCompile(`[^,|\s]+`).ReplaceAllStringFunc(said["GOPROXY"], func(proxy string) string {
+		if strings.ContainsAny(proxy, ".:") && !strings.Contains(proxy, ":/") {
+			return "https://" + proxy
+		}
+		return proxy
+	})
+	return said, nil
 }
 
 func (l *learner) golang(said answer) {
@@ -43,9 +53,6 @@ func (l *learner) golang(said answer) {
 		}
 	}
 	for proxy := range strings.FieldsFuncSeq(said["GOPROXY"], func(r rune) bool { return r == ',' || r == '|' }) {
-		if !strings.Contains(proxy, "://") && strings.Contains(proxy, ".") {
-			proxy = "https://" + proxy
-		}
 		l.allow(proxy)
 		l.login("go", proxy, l.goFiles())
 	}
@@ -83,10 +90,11 @@ func askPip(q question) (answer, error) {
 
 func (l *learner) pip(said answer) {
 	public := func(address string) bool { return strings.HasPrefix(address, "https://pypi.org/") }
-	if said["index-url"] == "" || public(said["index-url"]) || public(said["extra-index-url"]) {
+	indexes := strings.Fields(said["index-url"] + " " + said["extra-index-url"])
+	if said["index-url"] == "" || slices.ContainsFunc(indexes, public) {
 		l.allowPublic("pypi.org", "files.pythonhosted.org")
 	}
-	for address := range strings.FieldsSeq(said["index-url"] + " " + said["extra-index-url"]) {
+	for _, address := range indexes {
 		if !public(address) {
 			l.allow(address)
 			l.login("pip", address, l.pipFiles())
