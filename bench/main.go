@@ -1,0 +1,114 @@
+// Command bench measures hutch beside its peers and checks it against its targets.
+//
+//	go run ./bench          # every benchmark
+//	go run ./bench start    # the named ones
+//
+// It builds hutch from this checkout, then measures without privileges in a
+// network namespace that has only loopback. The status is 1 if a target is
+// missed or a measurement fails. docs/performance.md describes the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// A benchmark prints its results, and returns an error if hutch misses its target.
+type benchmark struct {
+	name, about string
+	run         func(context.Context, lab) error
+}
+
+var benchmarks = []benchmark{
+	{"start", "time to run `true` in a new sandbox", benchStart},
+}
+
+// labVariable holds the lab's folder, and marks the process that measures.
+const labVariable = "HUTCH_BENCH_LAB"
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err == nil {
+		return
+	}
+	if !errors.Is(err, errReported) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+	}
+	os.Exit(1)
+}
+
+// errReported is a failure that the measuring process has printed itself.
+var errReported = errors.New("the measurement failed")
+
+func run(ctx context.Context, names []string) error {
+	chosen, err := choose(names)
+	if err != nil {
+		return err
+	}
+	dir := os.Getenv(labVariable)
+	if dir == "" {
+		return launch(ctx, names)
+	}
+	if err := finishIsolation(); err != nil {
+		return err
+	}
+	var failures error
+	for _, b := range chosen {
+		fmt.Printf("%s: %s\n\n", b.name, b.about)
+		if err := b.run(ctx, lab{dir}); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", b.name, err))
+		}
+	}
+	return failures
+}
+
+func choose(names []string) ([]benchmark, error) {
+	if len(names) == 0 {
+		return benchmarks, nil
+	}
+	var chosen []benchmark
+	for _, name := range names {
+		i := slices.IndexFunc(benchmarks, func(b benchmark) bool { return b.name == name })
+		if i < 0 {
+			var known []string
+			for _, b := range benchmarks {
+				known = append(known, b.name)
+			}
+			return nil, fmt.Errorf("no benchmark is named %q\nhint: choose from: %s", name, strings.Join(known, ", "))
+		}
+		chosen = append(chosen, benchmarks[i])
+	}
+	return chosen, nil
+}
+
+// launch builds a lab and runs this program again in it, isolated.
+func launch(ctx context.Context, names []string) error {
+	// Not /tmp, where codex refuses to keep its state.
+	dir, err := os.MkdirTemp("/var/tmp", "hutch-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	l := lab{dir}
+	// bench too: `go run` leaves its own copy where only the caller can reach it.
+	if err := l.build(ctx, "cmd/hutch", "bench"); err != nil {
+		return err
+	}
+	measure := exec.CommandContext(ctx, l.program("bench"), names...)
+	measure.Dir, measure.Stdout, measure.Stderr = dir, os.Stdout, os.Stderr
+	measure.Env = []string{"PATH=" + os.Getenv("PATH"), labVariable + "=" + dir}
+	err = runIsolated(measure)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+		return errReported
+	}
+	return err
+}
