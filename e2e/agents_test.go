@@ -27,7 +27,7 @@ func TestRealAgentFinishesATask(t *testing.T) {
 	}{
 		"pi": {
 			"@earendil-works/pi-coding-agent", "~/.pi/agent/AGENTS.md", "~/.pi/agent/auth.json",
-			[]string{"--provider", "anthropic", "-p", "fix the test"},
+			[]string{"--provider", "anthropic", "--model", "sonnet", "-p", "fix the test"},
 			func(path string) []toolCall {
 				return []toolCall{{"edit", map[string]any{"path": path, "edits": []any{map[string]any{"oldText": "a - b", "newText": "a + b"}}}}}
 			}, "bash",
