@@ -41,13 +41,15 @@ type tool struct {
 type question struct {
 	ctx     context.Context
 	program string
+	// first come before the arguments of each run.
+	first []string
 	// base is the environment that any program gets, and settings the tool's own variables.
 	base, settings []string
 	scratch        string
 }
 
 func (q question) run(args ...string) (string, error) {
-	command := exec.CommandContext(q.ctx, q.program, args...)
+	command := exec.CommandContext(q.ctx, q.program, slices.Concat(q.first, args)...)
 	command.Dir, command.Env, command.WaitDelay = "/", slices.Concat(q.base, q.settings), time.Second
 	out, err := command.Output()
 	return string(out), err

@@ -58,7 +58,7 @@ func Learn(ctx context.Context, user User) Preset {
 	answers := l.ask(ctx, l.tools())
 	l.npm(answers["npm"])
 	l.golang(answers["go"])
-	l.pip(answers["pip"])
+	l.pip()
 	l.conda(answers["conda"])
 	l.allowAll(answers["apt"]["urls"])
 	l.cargo()

@@ -2,12 +2,13 @@ package registry
 
 import (
 	"encoding/json"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 var goSettings = []string{"GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE"}
@@ -16,8 +17,6 @@ func (l *learner) tools() []tool {
 	return []tool{
 		{"npm", []string{"npm"}, npmVariables, l.npmFiles(), askNpm},
 		{"go", []string{"go"}, append([]string{"GOENV"}, goSettings...), l.goFiles(), askGo},
-		{"pip", []string{"pip3", "pip"}, []string{"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CONFIG_FILE"},
-			l.pipFiles(), askPip},
 		{"conda", []string{"micromamba", "mamba", "conda"}, []string{"CONDA_CHANNEL", "CONDARC", "MAMBARC", "MAMBA_ROOT_PREFIX"},
 			l.condaFiles(), askConda},
 		{"apt", []string{"apt-get"}, nil, []string{"/etc/apt/sources.list", "/etc/apt/sources.list.d"}, askApt},
@@ -65,52 +64,6 @@ func (l *learner) golang(said answer) {
 	}
 }
 
-func (l *learner) pipFiles() []string {
-	return []string{
-		filepath.Join(l.place("XDG_CONFIG_HOME", ".config"), "pip", "pip.conf"), filepath.Join(l.Home, ".pip", "pip.conf"),
-		"/etc/pip.conf", os.Getenv("PIP_CONFIG_FILE"),
-	}
-}
-
-// askPip reads lines like global.index-url='https://...', and lets the stronger section win.
-func askPip(q question) (answer, error) {
-	out, err := q.run("config", "list")
-	said := answer{}
-	for _, section := range []string{"global.", "install.", ":env:."} {
-		for _, name := range []string{"index-url", "extra-index-url", "trusted-host"} {
-			for line := range strings.Lines(out) {
-				if value, found := strings.CutPrefix(strings.TrimSpace(line), section+name+"="); found {
-					said[name] = strings.Join(strings.Fields(strings.ReplaceAll(strings.Trim(value, `'"`), `\n`, " ")), " ")
-				}
-			}
-		}
-	}
-	return said, err
-}
-
-func (l *learner) pip(said answer) {
-	public := func(address string) bool { return strings.HasPrefix(address, "https://pypi.org/") }
-	indexes := strings.Fields(said["index-url"] + " " + said["extra-index-url"])
-	if said["index-url"] == "" || slices.ContainsFunc(indexes, public) {
-		l.allowPublic("pypi.org", "files.pythonhosted.org")
-	}
-	for _, address := range indexes {
-		if !public(address) {
-			l.allow(address)
-			l.login("pip", address, l.pipFiles())
-		}
-	}
-	for i, name := range slices.Sorted(maps.Keys(said)) {
-		if i == 0 {
-			l.write(".config/pip/pip.conf", "[global]\n")
-		}
-		l.write(".config/pip/pip.conf", "%s = %s\n", name, said[name])
-	}
-	if index := said["index-url"]; index != "" {
-		l.write(".config/uv/uv.toml", "index-url = %q\n", index)
-	}
-}
-
 func (l *learner) condaFiles() []string {
 	return []string{
 		filepath.Join(l.Home, ".condarc"), filepath.Join(l.Home, ".mambarc"), filepath.Join(l.Home, ".conda", ".condarc"),
@@ -118,7 +71,23 @@ func (l *learner) condaFiles() []string {
 	}
 }
 
+// isolatedConda starts conda without Python's site hooks, through which a
+// project that was installed with `pip install -e .` would run.
+const isolatedConda = `import glob, os, sys
+sys.path += glob.glob(os.path.dirname(os.path.dirname(sys.executable)) + "/lib/python%d.%d/site-packages" % sys.version_info[:2])
+from conda.cli import main
+sys.exit(main())`
+
 func askConda(q question) (answer, error) {
+	script, _ := hostpath.ReadFile(q.program, 64<<10)
+	first, _, _ := strings.Cut(string(script), "\n")
+	isConda := filepath.Base(q.program) == "conda"
+	if strings.HasPrefix(first, "#!") && strings.Contains(first, "python") {
+		program, _ := filepath.EvalSymlinks(q.program)
+		q.program = filepath.Join(filepath.Dir(filepath.Dir(program)), "bin", "python")
+		q.first, isConda = []string{"-I", "-S", "-c", isolatedConda}, true
+		q.base = append(slices.Clip(q.base), "CONDA_NO_PLUGINS=true")
+	}
 	out, err := q.run("info", "--json")
 	var info struct{ Channels []string }
 	if err == nil {
@@ -136,7 +105,7 @@ func askConda(q question) (answer, error) {
 	}
 	// The alias is where a channel that is given by name alone is found.
 	query := []string{"config", "list", "--all", "channel_alias"}
-	if filepath.Base(q.program) == "conda" {
+	if isConda {
 		query = []string{"config", "--show", "channel_alias"}
 	}
 	out, _ = q.run(query...)
