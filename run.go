@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
@@ -41,6 +42,8 @@ type Result struct {
 	// Status is the command's exit status, or one of the Status constants.
 	Status   int  `json:"status"`
 	TimedOut bool `json:"timed_out"`
+	// Interrupted means that the user ended a Foreground command with Ctrl-C.
+	Interrupted bool `json:"interrupted"`
 	// Refusals holds the first 100 distinct things that the gate refused.
 	Refusals []Refusal `json:"refusals"`
 }
@@ -63,8 +66,13 @@ type Refusal struct {
 // ends. The Result is filled in either way.
 func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, error) {
 	ended, err := keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command(command))
-	result := Result{ended.Name, ended.Status, ended.TimedOut, convert(ended.Refusals, func(r keeper.Refusal) Refusal { return Refusal(r) })}
+	result := Result{
+		Name: ended.Name, Status: ended.Status, TimedOut: ended.TimedOut, Interrupted: ended.Interrupted,
+		Refusals: convert(ended.Refusals, func(r keeper.Refusal) Refusal { return Refusal(r) }),
+	}
 	switch notStarted := errors.As(err, new(*keeper.StartError)); {
+	case notStarted && len(command.Args) > 0 && strings.ContainsAny(command.Args[0], " ="):
+		err = hint.Wrap(err, "no shell reads the command: leave its words unquoted, and set variables with -e NAME=VALUE")
 	case notStarted && result.Status == StatusNotFound:
 		err = hint.Wrap(err, "check its name; a program that is neither on PATH nor in the project needs its full path, or --ro")
 	case notStarted:

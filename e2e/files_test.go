@@ -94,8 +94,9 @@ func TestPlantedLinksAreNotFollowedNextTime(t *testing.T) {
 	u.inside("mkdir node_modules; ln -s ~/.ssh node_modules/.bin; ln -s ~/.ssh data; ln -s ~/.ssh/id run; mv ~/tools ~/old; ln -s $PWD ~/tools")
 	u.refused("cat ~/.ssh/id")
 	equal(t, u.inside("tool; ls"), "works\ndata\nnode_modules\nrun")
-	for _, flag := range []string{"--ro", "--rw", "-C"} {
-		r := u.try("true", flag, "data")
+	u.inside("ln -s node_modules inner")
+	for _, flags := range []string{"--ro data", "--rw data", "-C data", "--ro inner", "--hide inner"} {
+		r := u.try("true", strings.Fields(flags)...)
 		equal(t, r.status, 125)
 		contains(t, r.stderr, "a link that a sandbox could have written")
 	}
@@ -147,6 +148,20 @@ func TestMaskFollowsTheFile(t *testing.T) {
 	equal(t, u.read("sub/innocent"), "KEY=private")
 	equal(t, u.inside("cat sub/innocent"), "")
 	equal(t, u.inside("cat sub/innocent", "--ro", "sub/innocent"), "KEY=private")
+
+	// With its folder, and through a flurry of names.
+	u.inside(fromNestedNamespace(`mv sub next; cd next; /usr/bin/python3 -c "import os; os.rename(\"innocent\", \"0\"); ` +
+		`[os.rename(str(i), str(i + 1)) for i in range(3000)]"`))
+	equal(t, u.read("next/3000"), "KEY=private")
+	equal(t, u.inside("cat next/3000"), "")
+}
+
+func TestCoverComesBackWhenTheHostReplacesAFolder(t *testing.T) {
+	u := newUser(t)
+	u.write("conf/key", "old")
+	s := u.start("--hide", "conf/key")
+	u.outside("mkdir next; echo new > next/key; echo open > next/other; mv conf old; mv next conf")
+	testkit.Eventually(t, "it is covered again", func() bool { return s.ask("cat conf/key conf/other") == "open" })
 }
 
 func TestCoversComeBackWhenTheHostReplacesAFile(t *testing.T) {
@@ -168,7 +183,7 @@ func TestSocketThatAppearsLaterIsCovered(t *testing.T) {
 	s := u.start()
 	testkit.Serve(t, "unix", u.abs("s"), testkit.Greet)
 	u.outside("test -S s")
-	testkit.Eventually(t, "the socket is covered", func() bool { return s.ask("test -S s || echo covered") == "covered" })
+	testkit.Eventually(t, "the socket is covered", func() bool { return s.ask("test -f s && echo covered") == "covered" })
 }
 
 func TestToolchainsComeWithoutTheirCredentials(t *testing.T) {

@@ -129,6 +129,17 @@ func TestTerminalInAPipelineOrTheBackground(t *testing.T) {
 	term.see("typed\nTYPED\nhost>")
 }
 
+func TestCtrlCEndsAShellLoop(t *testing.T) {
+	u := newUser(t)
+	term := u.openTerminal()
+	term.enter(`for i in 1 2; do hutch run sh -c "echo round$i; exec sleep 600"; done`)
+	term.see("round1")
+	term.press("C-c")
+	term.see("\nhost>")
+	term.enter("echo status $?")
+	lacks(t, term.see("status 130"), "round2")
+}
+
 func TestMaskIsAnnouncedOnceAtATerminal(t *testing.T) {
 	u := newUser(t)
 	u.write(".env", "KEY=private")

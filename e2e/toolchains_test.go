@@ -86,6 +86,7 @@ func TestNpmInstallsFromTheUsersMirror(t *testing.T) {
 	serveRegistry(u)
 	r := u.try("npm install --no-audit >/dev/null; node_modules/.bin/greet")
 	equal(t, r, result{stdout: "hello from greeter\n"})
+	contains(t, u.inside("npm install --global greeter; greet"), "hello from greeter")
 	contains(t, u.inside("cat ~/.npmrc"), "_authToken=npm_hutch")
 	u.refused("grep -r made0up ~ /run /proc/self/environ")
 	equal(t, u.outside("node_modules/.bin/greet; npm ls --parseable | wc -l"), "hello from greeter\n2")
@@ -98,6 +99,10 @@ func TestPnpmInstallsWorkOnBothSides(t *testing.T) {
 			u := newUser(t)
 			u.needs("pnpm", "pnpm")
 			serveRegistry(u)
+			if order == "host first" { // as `pnpm setup` lays it out
+				home := filepath.Dir(u.write("~/.local/share/pnpm/global-tool", "#!/bin/sh"))
+				u.path, u.env = append(u.path, home), append(u.env, "PNPM_HOME="+home)
+			}
 			first, second := u.outside, func(script string) string { return u.inside(script) }
 			if order == "sandbox first" {
 				first, second = second, first
@@ -106,7 +111,7 @@ func TestPnpmInstallsWorkOnBothSides(t *testing.T) {
 			marker := u.write("node_modules/.pnpm/greeter@1.0.0/not-rebuilt", "")
 			const store = "grep -i storeDir node_modules/.modules.yaml"
 			before := first(store)
-			contains(t, second("pnpm install; pnpm add greeter@1.0.0; pnpm exec greet"), "hello from greeter")
+			contains(t, second("pnpm install; pnpm add greeter@1.0.0; pnpm exec greet; mkdir -p $(pnpm store path)/writable"), "hello from greeter")
 			equal(t, second(store), before)
 			_, err := os.Stat(marker)
 			testkit.Check(t, err)

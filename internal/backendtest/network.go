@@ -28,7 +28,7 @@ var networkChecks = []check{
 			contains(t, out.stdout, "403 ", "other.test", "--allow other.test")
 			contains(t, fmt.Sprint(out.Refusals), "--allow other.test")
 		}
-		contains(t, f.cannot(p, "get", "https://api.test:8443/").stdout, "--allow api.test:8443")
+		contains(t, f.cannot(p, "get", "https://api.test:8443/").stdout, "--route api.test:8443=")
 	}},
 	{"DenyAndOffWin", func(t *testing.T, f *fixture) {
 		routes := []string{"api.test:80=" + testkit.ServeHTTP(t, sayHost)}
@@ -43,6 +43,7 @@ var networkChecks = []check{
 		routed := hutch.Policy{Routes: []string{"localhost:" + port + "=" + address}}
 		equal(t, f.can(routed, "dial", "tcp", address), "hello\n")
 		f.cannot(routed, "dial", "tcp", testkit.Serve(t, "tcp", "127.0.0.1:0", testkit.Greet))
+		equal(t, f.can(hutch.Policy{Routes: []string{"localhost:25=" + address}}, "dial", "tcp", "localhost:25"), "hello\n")
 		equal(t, f.can(defaults, "echo", "tcp", address), "hello\n")
 	}},
 	{"HostHeaderMustAgree", func(t *testing.T, f *fixture) {

@@ -71,6 +71,11 @@ func usageError(command *cobra.Command, err error) error {
 	next := fmt.Sprintf("`%s --help` lists what it takes", command.CommandPath())
 	if _, suggestions, found := strings.Cut(rest, "?"); found {
 		next = "did you mean `hutch " + strings.Fields(suggestions)[0] + "`?"
+	} else if strings.HasPrefix(cause, "unknown command") && !command.HasParent() {
+		next = "to run a program in a sandbox, put `hutch run` before it; " + next
+	} else if strings.Contains(cause, `"--timeout" flag`) {
+		cause, _, _ = strings.Cut(cause, ": time: ")
+		next = "write it with a unit, like 90s or 15m"
 	}
 	return hint.Wrap(errors.New(cause), next)
 }

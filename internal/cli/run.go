@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
+
+	"github.com/hutch/hutch/internal/console"
 )
 
 const maxRefusalsShown = 8
@@ -41,6 +43,9 @@ func (a *app) runCommand() *cobra.Command {
 				say(fmt.Sprintf("the command was ended after %v (--timeout)", policy.Timeout))
 			}
 			summarise(result)
+			if result.Interrupted {
+				console.PassOnInterrupt()
+			}
 			return err
 		},
 	}

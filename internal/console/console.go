@@ -3,6 +3,7 @@
 package console
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"os/signal"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/hutch/hutch/internal/link"
 )
+
+const ctrlC = 3
 
 // Job is the command at the other end.
 type Job interface {
@@ -36,6 +39,7 @@ type Console struct {
 	suspends    chan struct{}
 	done        chan struct{}
 	closed      atomic.Bool
+	interrupted atomic.Bool
 
 	mu    sync.Mutex
 	saved *term.State
@@ -139,6 +143,9 @@ func (c *Console) pass(s syscall.Signal, job Job) {
 		job.Signal(link.Signal{Number: int(s), Group: true})
 		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 	default:
+		if s == unix.SIGINT && c.out != nil {
+			c.interrupted.Store(true)
+		}
 		// A terminal sends its signals to the whole job, and kill to one process.
 		job.Signal(link.Signal{Number: int(s), Group: s == unix.SIGINT || s == unix.SIGQUIT || s == unix.SIGHUP})
 	}
@@ -223,15 +230,33 @@ func (k keyboard) Read(into []byte) (int, error) {
 		}
 		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(k.in.Fd()), Events: unix.POLLIN}}, -1)
 		if ready > 0 && k.inForeground() && !k.closed.Load() {
-			return k.in.Read(into)
+			n, err := k.in.Read(into)
+			if bytes.IndexByte(into[:n], ctrlC) >= 0 {
+				k.interrupted.Store(true)
+			}
+			return n, err
 		}
 	}
 	return 0, io.EOF
 }
+
+// SawCtrlC reports whether the user has pressed it.
+func (c *Console) SawCtrlC() bool { return c.interrupted.Load() }
 
 // Close restores the terminal and the signals.
 func (c *Console) Close() {
 	c.closed.Store(true)
 	close(c.done)
 	c.releaseTerminal()
+}
+
+// PassOnInterrupt does what Ctrl-C would have, had it not gone to the sandbox:
+// a shell leaves a loop only if its job dies of SIGINT. It returns if no shell is above.
+func PassOnInterrupt() {
+	if session, err := unix.Getsid(0); err != nil || session == os.Getpid() {
+		return
+	}
+	signal.Reset(unix.SIGINT)
+	_ = unix.Kill(0, unix.SIGINT)
+	time.Sleep(time.Second)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hutch/hutch/internal/link"
 )
@@ -51,13 +52,14 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 	for {
 		select {
 		case <-p.stopped:
+			time.Sleep(50 * time.Millisecond) // an editor's last output restores the screen, and must go first
 			_ = channel.SendBytes(link.TypeStopped, nil)
 		case status := <-p.exited:
 			// Background processes may hold the pipes for ever: take what is there and go.
 			streams.stopWaiting()
 			pumps.Wait()
 			if status.Signaled() {
-				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal())})
+				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal()), Signaled: true})
 			}
 			return channel.Send(link.TypeExit, link.Exit{Status: status.ExitStatus()})
 		}

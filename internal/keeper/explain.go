@@ -3,6 +3,7 @@ package keeper
 import (
 	"context"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -94,6 +95,9 @@ func (p *plan) explainFiles(e *Explanation) {
 	if slices.ContainsFunc(p.view.mounts, func(m viewMount) bool { return m.Kind == backend.Shared }) {
 		e.NotEnforced = append(e.NotEnforced,
 			"a socket of the host's in a shared folder can be reached for up to a second after it appears, and always if it was bound by a relative path")
+	}
+	if slices.Contains(p.view.granted, filepath.Join(p.project, ".git")) {
+		e.NotEnforced = append(e.NotEnforced, "you shared .git itself: if it is writable, your git will run what the command plants there")
 	}
 	if p.mode == policy.Live {
 		e.NotEnforced = append(e.NotEnforced,

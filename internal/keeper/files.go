@@ -55,9 +55,9 @@ func (p *plan) planFiles(shares []share) error {
 		if err := p.protectProject(); err != nil {
 			return err
 		}
-		p.addPnpmStore()
 	}
 	p.addToolchains()
+	p.addPnpmStore()
 	p.addTrustStores()
 	v.covers = append(v.covers, cover{kind: backend.Hide, path: p.host.Store.Dir, why: "hutch's own state", role: stopIfMoved})
 	for _, socket := range workspace.HostSockets() {
@@ -67,7 +67,7 @@ func (p *plan) planFiles(shares []share) error {
 }
 
 func socketCover(path string) cover {
-	return cover{kind: backend.Hide, path: path, why: "a socket of the host's"}
+	return cover{backend.Hide, path, "a socket of the host's", coverAgain}
 }
 
 func (p *plan) addOwnFolder(name, target, why string) {
@@ -80,7 +80,10 @@ func (p *plan) protectProject() error {
 		return err
 	}
 	repo := workspace.FindRepository(p.project)
-	for _, path := range workspace.Masks(p.project, repo, store.Strings(known.Masked), filepath.Join(p.ownDir, "index.json")) {
+	history := workspace.History{Masked: store.Strings(known.Masked), Tracked: store.Strings(known.Tracked), Untouched: p.untouched}
+	var masks []string
+	masks, p.trackedEnv = workspace.Masks(p.project, repo, history, filepath.Join(p.ownDir, "index.json"))
+	for _, path := range masks {
 		p.view.cover(cover{backend.Hide, path, whyMasked, coverAndFollow})
 	}
 	if repo == nil || repo.Top != p.project {
@@ -128,11 +131,11 @@ func (p *plan) addToolchains() {
 
 func (p *plan) addPnpmStore() {
 	dir := toolchain.PnpmStore(p.user.home, p.project)
-	if dir == "" {
+	if p.project == "" || dir == "" {
 		return
 	}
 	maps.Copy(p.homeFiles, toolchain.PnpmSettings(dir))
-	if !hostpath.Within(dir, p.user.home) && !showsHost(p.view.holder(dir)) && !p.view.hasMountUnder(dir) {
+	if kind := p.view.holder(dir).Kind; kind != backend.Private && kind != backend.Shared && !p.view.hasMountUnder(dir) {
 		p.addOwnFolder("pnpm-store", dir, "private pnpm store")
 	}
 }

@@ -33,6 +33,9 @@ func (p *plan) furnishHome(atTerminal bool) (notices []string, err error) {
 		if all := store.Paths(append(masks, stillThere(known.Masked)...)); !slices.Equal(all, known.Masked) {
 			known.Masked, changed = all, true
 		}
+		if tracked := store.Paths(p.trackedEnv); !slices.Equal(tracked, known.Tracked) {
+			known.Tracked, changed = tracked, true
+		}
 		news := slices.DeleteFunc(slices.Clone(masks), func(path string) bool { return slices.Contains(known.Announced, store.Path(path)) })
 		if atTerminal && len(news) > 0 {
 			notices = append(notices, p.announce(news))

@@ -51,6 +51,9 @@ type plan struct {
 	ownDir, dir string
 	// newlyWritten are the writable folders that the store does not list yet.
 	newlyWritten []string
+	// untouched means that no sandbox has been able to write the project yet.
+	untouched  bool
+	trackedEnv []string
 
 	view    view
 	network network
@@ -182,6 +185,7 @@ func (p *plan) chooseWorkspace() (err error) {
 		return hint.Wrap(fmt.Errorf("%s cannot be a workspace: it is %s", p.project, what),
 			"go to a project's folder or name it with -C DIR, or start with no project: --workspace private")
 	}
+	p.untouched = !hostpath.WithinAny(p.project, p.paths.Tainted)
 	p.taint(p.project, p.mode == policy.Live)
 	return nil
 }
@@ -221,6 +225,10 @@ func (p *plan) resolve(path string) (hostpath.Resolved, error) {
 		return hostpath.Resolved{}, err
 	}
 	found, err := p.paths.Resolve(absolute)
+	// Even within the project, a planted link could turn a grant for data into one for .env.
+	if i := slices.IndexFunc(found.Links, func(l hostpath.Link) bool { return hostpath.WithinAny(l.Path, p.paths.Tainted) }); i >= 0 {
+		err = &hostpath.PlantedLinkError{Link: found.Links[i].Path, Target: found.Path}
+	}
 	if planted := (*hostpath.PlantedLinkError)(nil); errors.As(err, &planted) {
 		return found, hint.Wrap(err, "if you mean that place, name it: "+planted.Target)
 	}

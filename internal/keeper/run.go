@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"syscall"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/console"
@@ -28,10 +29,11 @@ type Command struct {
 
 // Result is how a run ended.
 type Result struct {
-	Name     string
-	Status   int
-	TimedOut bool
-	Refusals []Refusal
+	Name        string
+	Status      int
+	TimedOut    bool
+	Interrupted bool
+	Refusals    []Refusal
 }
 
 // Run runs one command in a new sandbox, and removes the sandbox.
@@ -130,6 +132,7 @@ func (p *plan) run(ctx context.Context, command Command) (result Result, err err
 	}
 	exit, timedOut, err := s.exec(ctx, command, foreground)
 	result.Status, result.TimedOut = exit.Status, timedOut
+	result.Interrupted = foreground != nil && foreground.SawCtrlC() && exit.Signaled && exit.Status == 128+int(syscall.SIGINT)
 	if exit.Failure != "" {
 		err = &StartError{exit.Failure[:min(len(exit.Failure), 1024)]}
 	}

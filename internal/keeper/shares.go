@@ -109,15 +109,14 @@ func (p *plan) addShares(shares []share) error {
 func (p *plan) applyHides() error {
 	v := &p.view
 	for _, text := range p.policy.Hide {
-		absolute, err := p.absolute(text)
+		found, err := p.resolve(text)
+		if text == "" {
+			err = errors.New("no path is named")
+		}
 		if err != nil {
-			return err
+			return hint.Wrap(fmt.Errorf("--hide %s: %w", text, err), "only a file or a folder that exists can be hidden")
 		}
-		// Following a planted link can only hide more.
-		path, err := filepath.EvalSymlinks(absolute)
-		if err != nil || text == "" {
-			return hint.Wrap(fmt.Errorf("--hide %s: there is no such file or folder", text), "check its spelling: only what exists can be hidden")
-		}
+		path := found.Path
 		if hostpath.Within(p.project, path) {
 			return hint.Wrap(fmt.Errorf("--hide %s would hide the workspace", text), "for a sandbox with no project, use --workspace private")
 		}

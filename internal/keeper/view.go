@@ -99,6 +99,17 @@ func (v *view) mountsFor(c cover) []backend.Mount {
 	return mounts
 }
 
+// baseOf returns the widest shared folder that holds a path of the host.
+func (v *view) baseOf(path string) string {
+	base := filepath.Dir(path)
+	for _, m := range v.mounts {
+		if showsHost(m.Mount) && hostpath.Within(base, m.Source) {
+			base = m.Source
+		}
+	}
+	return base
+}
+
 // buried reports whether another cover already hides the folder that c's path is in.
 func (v *view) buried(c cover, in backend.Mount) bool {
 	return slices.ContainsFunc(v.covers, func(other cover) bool {

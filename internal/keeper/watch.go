@@ -24,6 +24,7 @@ type watcher struct {
 	plan    *plan
 	covers  []cover
 	anchors []*workspace.Anchor
+	strays  []string // as last remembered
 }
 
 var errMoved = errors.New("a protected path was moved")
@@ -35,7 +36,7 @@ func (p *plan) newWatcher() (*watcher, error) {
 		if len(p.view.mountsFor(c)) == 0 {
 			continue
 		}
-		anchor, err := workspace.Hold(c.path)
+		anchor, err := workspace.Hold(p.view.baseOf(c.path), c.path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -51,17 +52,16 @@ func (p *plan) newWatcher() (*watcher, error) {
 // run returns when ctx ends, or with an error if the sandbox must.
 func (w *watcher) run(ctx context.Context, wall backend.Coverer) error {
 	var changes <-chan struct{}
-	var poll <-chan time.Time
-	if len(w.anchors) > 0 {
-		var stop func()
-		var err error
-		if changes, stop, err = workspace.Watch(w.anchors); err == nil {
-			defer stop()
-		} else {
-			poll = time.Tick(pollInterval)
-		}
+	watch, err := workspace.NewWatch()
+	if err == nil {
+		changes = watch.Changes
+		defer watch.Close()
 	}
 	for sockets := time.Tick(socketsEvery); ; {
+		var poll <-chan time.Time
+		if slices.ContainsFunc(w.anchors, func(a *workspace.Anchor) bool { return watch == nil || watch.Add(a) != nil }) {
+			poll = time.After(pollInterval)
+		}
 		if err := w.check(wall); err != nil {
 			return err
 		}
@@ -86,41 +86,36 @@ func (w *watcher) run(ctx context.Context, wall backend.Coverer) error {
 // check looks at each anchor once. wall is nil when the sandbox has ended.
 func (w *watcher) check(wall backend.Coverer) error {
 	var failure error
+	var strays []string
 	for i, anchor := range w.anchors {
-		if !anchor.Changed() {
-			continue
-		}
-		c := w.covers[i]
-		if c.role == stopIfMoved {
-			if wall != nil {
-				return errMoved
-			}
+		switch c := w.covers[i]; {
+		case !anchor.Changed():
+		case c.role == stopIfMoved && wall != nil:
+			return errMoved
+		case c.role == stopIfMoved:
 			failure = errors.Join(failure, hint.Wrap(
 				fmt.Errorf("%s was moved or replaced while the sandbox ran, so the sandbox was stopped: %s", c.path, anchor.Restore()),
 				"if you did not do that, the sandbox did: look over the project before you run anything in it"))
-			continue
+		default:
+			if anchor.Renew(); wall != nil {
+				failure = errors.Join(failure, w.cover(wall, c))
+			}
 		}
-		moved := anchor.Whereabouts()
-		anchor.Renew()
-		if wall != nil {
-			failure = errors.Join(failure, w.cover(wall, c))
-		}
-		if moved != "" && moved != c.path && c.role == coverAndFollow && w.plan.project != "" {
-			failure = errors.Join(failure, w.follow(i, moved))
+		if w.covers[i].role == coverAndFollow {
+			strays = append(strays, anchor.Strays()...)
 		}
 	}
-	return failure
+	return errors.Join(failure, w.remember(strays))
 }
 
-// follow keeps a masked file masked under its new name, in this run and in later ones.
-func (w *watcher) follow(i int, moved string) error {
-	if anchor, err := workspace.Hold(moved); err == nil {
-		c := w.covers[i]
-		c.path = moved
-		w.covers, w.anchors = append(w.covers, c), append(w.anchors, anchor)
+// remember keeps moved files masked in later runs. In this one, a mask moves with its file.
+func (w *watcher) remember(strays []string) error {
+	if w.plan.project == "" || len(strays) == 0 || slices.Equal(strays, w.strays) {
+		return nil
 	}
+	w.strays = strays
 	return w.plan.host.Store.UpdateProject(w.plan.project, func(known *store.Project) bool {
-		known.Masked = store.Paths(append(store.Strings(known.Masked), moved))
+		known.Masked = store.Paths(append(stillThere(known.Masked), strays...))
 		return true
 	})
 }

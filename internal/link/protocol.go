@@ -81,7 +81,8 @@ type Signal struct {
 
 // Exit is how a process ended, as a shell would report it.
 type Exit struct {
-	Status int
+	Status   int
+	Signaled bool `json:",omitempty"`
 	// Failure says why the process could not start.
 	Failure string `json:",omitempty"`
 }

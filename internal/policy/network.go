@@ -45,12 +45,13 @@ type Network struct {
 	mode        NetMode
 	allow, deny ruleIndex
 	routes      map[Endpoint]Endpoint
+	routedTo    map[Host]Host
 }
 
 // NewNetwork indexes the rules. An allow without a port covers 80 and 443; a
 // deny without one covers every port.
 func NewNetwork(mode NetMode, allow, deny []Rule, routes []Route) *Network {
-	n := &Network{mode: mode, allow: ruleIndex{}, deny: ruleIndex{}, routes: map[Endpoint]Endpoint{}}
+	n := &Network{mode: mode, allow: ruleIndex{}, deny: ruleIndex{}, routes: map[Endpoint]Endpoint{}, routedTo: map[Host]Host{}}
 	for _, rule := range allow {
 		if rule.Port != 0 {
 			n.allow.add(rule, rule.Port)
@@ -63,7 +64,7 @@ func NewNetwork(mode NetMode, allow, deny []Rule, routes []Route) *Network {
 		n.deny.add(rule, rule.Port)
 	}
 	for _, route := range routes {
-		n.routes[route.From] = route.To
+		n.routes[route.From], n.routedTo[route.From.Host] = route.To, route.To.Host
 	}
 	return n
 }
@@ -83,8 +84,12 @@ type Verdict struct {
 // Judge decides by name alone, so that a refused name is never looked up.
 func (n *Network) Judge(to Endpoint) Verdict {
 	if n.mode == NetOff {
-		return Verdict{Rule: "net off", Reason: "the network is off", Remedy: "--net list " + allowFlag(to)}
+		return Verdict{Rule: "net off", Reason: "the network is off", Remedy: strings.TrimSpace("--net list " + n.judgeByRules(to).Remedy)}
 	}
+	return n.judgeByRules(to)
+}
+
+func (n *Network) judgeByRules(to Endpoint) Verdict {
 	if rule, found := n.deny.find(to); found {
 		return denied(rule)
 	}
@@ -97,7 +102,11 @@ func (n *Network) Judge(to Endpoint) Verdict {
 	if n.mode == NetOpen {
 		return Verdict{Allowed: true, Rule: "net open", Dial: to}
 	}
-	return Verdict{Rule: "default", Reason: "it is not on the list of allowed hosts", Remedy: allowFlag(to)}
+	remedy := allowFlag(to)
+	if target, routed := n.routedTo[to.Host]; routed {
+		remedy = RouteFlag(to, target)
+	}
+	return Verdict{Rule: "default", Reason: "it is not on the list of allowed hosts", Remedy: remedy}
 }
 
 // Vet judges one address that an allowed name resolved to. own lists the

@@ -39,13 +39,13 @@ func TestJudge(t *testing.T) {
 		{NetList, "half.b.test:80", "deny half.b.test:80", "", "drop --deny half.b.test:80"},
 		{NetList, "half.b.test:443", "*.b.test", "half.b.test:443", ""},
 		{NetList, "db.test:5432", "route db.test:5432=10.0.0.5:6543", "10.0.0.5:6543", ""},
-		{NetList, "db.test:5433", "default", "", "--allow db.test:5433"},
+		{NetList, "db.test:5433", "default", "", "--route db.test:5433=10.0.0.5:5433"},
 		{NetList, "old.test:80", "deny old.test", "", "drop --deny old.test"},
 		{NetList, "10.0.0.5:6543", "default", "", "--route 10.0.0.5:6543=10.0.0.5:6543"},
 		{NetOpen, "any.test:9", "net open", "any.test:9", ""},
 		{NetOpen, "bad.b.test:9", "deny bad.b.test", "", "drop --deny bad.b.test"},
-		{NetOff, "a.test:443", "net off", "", "--net list --allow a.test"},
-		{NetOff, "db.test:5432", "net off", "", "--net list --allow db.test:5432"},
+		{NetOff, "unlisted.test:443", "net off", "", "--net list --allow unlisted.test"},
+		{NetOff, "db.test:5432", "net off", "", "--net list"},
 	} {
 		got := NewNetwork(c.mode, allow, deny, routes).Judge(must(ParseEndpoint(c.to)))
 		if got.Allowed != (c.dial != "") || got.Rule != c.rule || got.Remedy != c.remedy || got.Allowed && got.Dial.String() != c.dial {

@@ -16,6 +16,8 @@ type Project struct {
 	// unmask one for the next run. Announced are those that the user was told of.
 	Masked    []Path `json:"masked,omitempty"`
 	Announced []Path `json:"announced,omitempty"`
+	// Tracked lists the .env* files that git tracked before the first run.
+	Tracked []Path `json:"tracked,omitempty"`
 	// Seeded says, by group and file, which version was last put in the home.
 	Seeded map[string]map[string]string `json:"seeded,omitempty"`
 }

@@ -43,6 +43,7 @@ var homeFolders = []struct{ program, variable, path string }{
 var credentialFiles = []string{
 	".condarc", "condarc", ".mambarc", "conda-meta/state", "etc/npmrc", ".npmrc", "pip.conf", ".pypirc", ".netrc",
 	"credentials", "credentials.toml", "conf/settings.xml", "auth.json", ".env", ".git/config",
+	"condarc.d", "etc/conda/activate.d/env_vars.sh",
 }
 
 // nestedInstalls hold further installations, each with credentialFiles of its own: conda's and pyenv's.

@@ -78,6 +78,9 @@ func Find(search Search) Found {
 			f.Env = append(f.Env, target.variable+"="+filepath.Join(f.Home, target.value))
 		}
 	}
+	if f.Search.Paths.Program(dirs, "npm") != "" {
+		f.Env = append(f.Env, "NPM_CONFIG_PREFIX="+filepath.Join(f.Home, InstallRoot))
+	}
 	for _, prefix := range []string{"/usr", "/usr/local"} {
 		f.noteCredential(filepath.Join(prefix, "etc", "npmrc"))
 	}
@@ -206,7 +209,7 @@ func (f *finder) noteCredentials(prefix string, has func(string) bool) {
 }
 
 func (f *finder) noteCredential(path string) {
-	if file, err := f.Search.Paths.Resolve(path); err == nil && file.Mode.IsRegular() && !slices.Contains(f.Credentials, file.Path) {
+	if file, err := f.Search.Paths.Resolve(path); err == nil && (file.Mode.IsRegular() || strings.HasSuffix(path, ".d")) && !slices.Contains(f.Credentials, file.Path) {
 		f.Credentials = append(f.Credentials, file.Path)
 	}
 }

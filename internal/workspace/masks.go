@@ -34,12 +34,28 @@ func isManifest(name []byte) bool {
 	return bytes.HasSuffix(name, []byte(".csproj"))
 }
 
+// History is what earlier runs in a project have settled.
+type History struct {
+	// Masked files stay masked.
+	Masked []string
+	// Tracked lists the .env* files that git tracked before any sandbox could
+	// have had a say in it. Untouched means that this is still so.
+	Tracked   []string
+	Untouched bool
+}
+
 // Masks returns the real paths of the files under root that must read as empty:
-// each untracked .env* in root or beside a tracked manifest, and what is left of
-// earlier. cacheFile speeds up the next call. repo may be nil.
-func Masks(root string, repo *Repository, earlier []string, cacheFile string) []string {
+// each untracked .env* in root or beside a tracked manifest, and those masked
+// before. It also returns the next History.Tracked. cacheFile speeds up the next call, and repo may be nil.
+func Masks(root string, repo *Repository, history History, cacheFile string) (masks, tracked []string) {
 	index := summarise(repo, cacheFile)
-	var masks []string
+	if tracked = history.Tracked; history.Untouched {
+		tracked = slices.Collect(maps.Keys(index.EnvFiles))
+	}
+	// A sandbox can put a name in the index, but cannot know the id of a content that it has not seen.
+	isTracked := func(path string) bool {
+		return index.EnvFiles[path] != "" && slices.Contains(tracked, path) || hasID(path, index.EnvFiles[path])
+	}
 	for _, dir := range append(index.Packages, root) {
 		// A tracked folder may have become a link.
 		if resolved, _ := filepath.EvalSymlinks(dir); resolved != dir || !hostpath.Within(dir, root) {
@@ -50,25 +66,24 @@ func Masks(root string, repo *Repository, earlier []string, cacheFile string) []
 				continue
 			}
 			path := filepath.Join(dir, name)
-			if _, tracked := index.EnvFiles[path]; tracked {
+			if isTracked(path) {
 				continue
 			}
 			// A virtualenv is often called .env, so only files count.
 			if file, err := (hostpath.Resolver{}).Resolve(path); err == nil && file.Mode.IsRegular() && hostpath.Within(file.Path, root) {
-				if _, tracked := index.EnvFiles[file.Path]; !tracked {
+				if !isTracked(file.Path) {
 					masks = append(masks, file.Path)
 				}
 			}
 		}
 	}
-	// A sandbox can make a masked file look tracked, but cannot know the id of its content.
-	for _, path := range earlier {
+	for _, path := range history.Masked {
 		if resolved, _ := filepath.EvalSymlinks(path); resolved == path && !hasID(path, index.EnvFiles[path]) {
 			masks = append(masks, path)
 		}
 	}
 	slices.Sort(masks)
-	return slices.Compact(masks)
+	return slices.Compact(masks), tracked
 }
 
 func namesIn(dir string) []string {
@@ -112,7 +127,7 @@ func summarise(repo *Repository, cacheFile string) summary {
 	if syscall.Stat(files[0], &info) != nil {
 		return summary{}
 	}
-	stamp := fmt.Sprint("1 ", files[0], info.Ino, info.Size, info.Ctim)
+	stamp := fmt.Sprint("1 ", files[0], info.Ino, info.Size, info.Mtim)
 	var s summary
 	if data, err := hostpath.ReadFile(cacheFile, 16<<20); err == nil && json.Unmarshal(data, &s) == nil && s.Stamp == stamp {
 		return s

@@ -22,7 +22,8 @@ func shell(t *testing.T, dir, script string) {
 }
 
 func masksOf(root, cache string, earlier ...string) string {
-	return strings.ReplaceAll(strings.Join(Masks(root, FindRepository(root), earlier, cache), " "), root+"/", "")
+	masks, _ := Masks(root, FindRepository(root), History{Masked: earlier}, cache)
+	return strings.ReplaceAll(strings.Join(masks, " "), root+"/", "")
 }
 
 func TestMasksInEveryIndexFormat(t *testing.T) {
@@ -49,6 +50,12 @@ func TestMaskCannotBeLiftedByTheIndex(t *testing.T) {
 	shell(t, root, `git init -q; touch .env; git add .env; echo KEY=1 >.env`)
 	if got := masksOf(root, cache, filepath.Join(root, ".env")); got != ".env" {
 		t.Errorf("got %q", got)
+	}
+	if got := masksOf(root, cache); got != ".env" {
+		t.Errorf("with a name that was put in the index before the file came: got %q", got)
+	}
+	if masks, _ := Masks(root, FindRepository(root), History{Untouched: true}, cache); len(masks) > 0 {
+		t.Errorf("where only the user can have tracked it: got %q", masks)
 	}
 	shell(t, root, `git add .env`)
 	if got := masksOf(root, cache, filepath.Join(root, ".env")); got != "" {

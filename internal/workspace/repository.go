@@ -55,7 +55,7 @@ func openRepository(top string, info fs.FileInfo) *Repository {
 	}
 	// A linked worktree's git directory points back at it.
 	repo.Vouched = readPointer(filepath.Join(repo.GitDir, "gitdir"), "") == dotGit &&
-		filepath.Dir(filepath.Dir(repo.GitDir)) == repo.CommonDir
+		filepath.Dir(repo.GitDir) == filepath.Join(repo.CommonDir, "worktrees") && exists(filepath.Join(repo.CommonDir, "objects"))
 	return repo
 }
 
@@ -71,4 +71,9 @@ func readPointer(file, prefix string) string {
 	}
 	resolved, _ := filepath.EvalSymlinks(target)
 	return resolved
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -56,10 +56,8 @@ func (r *rootFS) addProc(who identity) error {
 	if err := r.mount(proc, "/proc", writableAttrs|noExec); err != nil {
 		return err
 	}
-	if os.Geteuid() == 0 {
-		// Root could bind low ports outside. This only concerns the sandbox's own network.
-		_ = r.setSysctl("net/ipv4/ip_unprivileged_port_start", "0")
-	}
+	// For root's servers, and for routes to localhost:443. This concerns only the sandbox's own network.
+	_ = r.setSysctl("net/ipv4/ip_unprivileged_port_start", "0")
 	if who != asMaskedRoot {
 		return nil
 	}

@@ -25,7 +25,7 @@ func (r *rootFS) mountPoint(target string, dir bool) (*os.File, error) {
 	}
 	switch holder := r.holder(target); holder.Kind {
 	case 0, backend.Memory, backend.Private:
-	case backend.System:
+	case backend.System, backend.Tool:
 		if !errors.Is(err, fs.ErrNotExist) {
 			return nil, errors.New("a link or another kind of file is in the way")
 		}
@@ -98,7 +98,7 @@ func (r *rootFS) symlink(text, path string) error {
 	return errors.Join(moveAside(fd, name), unix.Symlinkat(text, fd, name))
 }
 
-// reopen makes room for missing in a read-only system folder, by putting a
+// reopen makes room for missing in a read-only folder of programs, by putting a
 // tmpfs with the same entries in the place of its nearest existing parent.
 func (r *rootFS) reopen(missing string) error {
 	dir := filepath.Dir(missing)
