@@ -11,10 +11,12 @@ import (
 
 // floors lists every package from the ground up. One may import only from the floors below its own.
 var floors = [][]string{
-	{"hint", "hostpath", "relay", "capture"},
-	{"policy", "link"},
+	{"hint", "hostpath", "relay", "capture", "crash"},
+	{"policy", "link", "git"},
 	{"secret", "trust", "backend", "child"},
 	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "backend/native", "backend/host"},
+	{"gitpair", "snapshot", "review"},
+	{"work"},
 	{"keeper"},
 	{"."},
 	{"cli", "testkit"},

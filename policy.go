@@ -9,8 +9,13 @@ type Policy struct {
 	Backend string
 	// Dir (-C) is the project.
 	Dir string
-	// Workspace (--workspace) is "live", "readonly" or "private".
+	// Workspace (--workspace) is "live", "copy", "readonly" or "private".
 	Workspace string
+	// CopyLimit (--copy-limit) bounds a copy without reflinks, and each pack or file
+	// that comes out. The default is "1GiB".
+	CopyLimit string
+	// Checkpoint (--checkpoint) records a live project first, so that the run can be undone.
+	Checkpoint bool
 	// ReadOnly (--ro) and ReadWrite (--rw) share more, as PATH or HOST:INSIDE.
 	ReadOnly  []string
 	ReadWrite []string

@@ -23,7 +23,7 @@ const (
 type Command struct {
 	// Args holds the program and its arguments. With none, the user's shell runs.
 	Args []string
-	// Name names the sandbox in events. The default is a new one.
+	// Name names the sandbox, and the work that it leaves. The default is a new one.
 	Name string
 	// Stdin may be read ahead of the command, and one read may outlast Run. Nil is empty.
 	Stdin io.Reader
@@ -46,6 +46,10 @@ type Result struct {
 	Interrupted bool `json:"interrupted"`
 	// Refusals holds the first 100 distinct things that the gate refused.
 	Refusals []Refusal `json:"refusals"`
+	// Flags single out what a live run changed that the host may run or leak.
+	Flags []Flag `json:"flags"`
+	// Waiting means that work is kept under Name, for Diff, Merge or Discard.
+	Waiting bool `json:"waiting"`
 }
 
 // Refusal counts the refusals of one host and port by one rule.
@@ -68,6 +72,7 @@ func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, er
 	ended, err := keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command(command))
 	result := Result{
 		Name: ended.Name, Status: ended.Status, TimedOut: ended.TimedOut, Interrupted: ended.Interrupted,
+		Flags: flags(ended.Flags), Waiting: ended.Waiting,
 		Refusals: convert(ended.Refusals, func(r keeper.Refusal) Refusal { return Refusal(r) }),
 	}
 	switch notStarted := errors.As(err, new(*keeper.StartError)); {

@@ -56,13 +56,14 @@ func TestRealAgentFinishesATask(t *testing.T) {
 			u.write(agent.credentials, `{"anthropic": {"type": "api_key", "key": "`+realKey+`"}}`)
 
 			m := newModel(t, append(agent.edit(source),
-				toolCall{agent.bash, map[string]any{"command": test}},
+				toolCall{agent.bash, map[string]any{"command": test + " && git commit -qam 'Fix add'"}},
 				toolCall{agent.bash, map[string]any{"command": searchFor(realKey)}})...)
 			args := slices.Concat([]string{"run"}, m.Flags("api.anthropic.com"), []string{name}, agent.args)
 			r := u.finish(u.command(u.hutch, args...))
 			equal(t, u.succeeded(name, r)+r.stderr, "all done")
 
 			equal(t, u.read("add.js"), "exports.add = (a, b) => a + b\n")
+			equal(t, u.outside("git log -1 --format='%an: %s'"), "Ada: Fix add")
 			equal(t, fmt.Sprint(m.keys), "map["+realKey+":true]")
 			for _, part := range []string{"# pass 1", "# fail 0", "found-0", "limericks"} {
 				if !strings.Contains(m.transcript, part) {

@@ -11,11 +11,6 @@ import (
 	"github.com/hutch/hutch/internal/testkit"
 )
 
-func (u *user) gitInit() {
-	u.needs("git", "git")
-	u.outside("git init -q; git add -A; git commit -q --allow-empty -m first")
-}
-
 func TestProjectIsUntouchedEvenByAKill(t *testing.T) {
 	u := newUser(t)
 	u.write("app/package.json", "{}")
@@ -65,9 +60,9 @@ func TestStartDoesNotWalkTheProject(t *testing.T) {
 		n, _ := unix.Read(watch, make([]byte, 4096))
 		return n > 0
 	}
-	u.inside("true")
+	s := u.start()
 	equal(t, opened(), false)
-	u.inside("ls src")
+	s.ask("ls src")
 	equal(t, opened(), true)
 }
 
@@ -83,6 +78,7 @@ func TestSymlinkedFolderHomeAndGit(t *testing.T) {
 	u.refused("cat ~/diary")
 	u.refused("cat .git/../diary")
 	u.refused("rm .git")
+	equal(t, u.inside("git log --format=%s"), "first")
 	equal(t, u.outside("ls made; git log --format=%s"), "made\nfirst")
 }
 
@@ -102,24 +98,6 @@ func TestPlantedLinksAreNotFollowedNextTime(t *testing.T) {
 	}
 	equal(t, u.finish(u.command(u.hutch, "run", "./run")).status, 127)
 	equal(t, u.inside("cat ~/.ssh/id", "--ro", "~/.ssh"), "private")
-}
-
-func TestGitDirectoryIsReadOnly(t *testing.T) {
-	u := newUser(t)
-	u.gitInit()
-	u.outside("git worktree add -q ~/linked")
-	for _, u.project = range []string{u.project, u.abs("~/linked")} {
-		equal(t, u.inside("git log --format=%s; git status --short"), "first")
-		u.refused("git config core.fsmonitor evil")
-		u.refused("touch $(git rev-parse --git-common-dir)/hooks/pre-commit")
-		u.refused("mv .git moved")
-	}
-	u.refused("echo 'gitdir: .' > .git")
-
-	// A pointer that a sandbox wrote does not open another repository.
-	u.project = filepath.Dir(u.write("~/other/file", ""))
-	u.inside("echo gitdir: ~/project/.git/worktrees/linked > .git")
-	u.refused("cat ~/project/.git/config")
 }
 
 // fromNestedNamespace runs a command where the workspace, as /proc/self/fd/3, has none of its covers.

@@ -42,7 +42,7 @@ if __name__ == "__main__":
 `)
 	u.gitInit()
 	u.write("new", "")
-	for _, script := range []string{"python3 main.py", "git log --stat; git status --short; git diff HEAD"} {
+	for _, script := range []string{"python3 main.py", "git log --stat --decorate; git status --short; git diff HEAD"} {
 		equal(t, u.inside(script), u.outside(script))
 	}
 }

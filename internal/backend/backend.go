@@ -70,6 +70,8 @@ type Mount struct {
 	Source   string
 	Target   string
 	Writable bool
+	// Layer is where an Overlay keeps its changes: in the folders upper and work.
+	Layer string
 }
 
 // MountKind says what appears at a Mount's Target.
@@ -85,6 +87,8 @@ const (
 	Shared
 	// Private is a folder that hutch keeps for the sandbox, and may put mount points in.
 	Private
+	// Overlay is a path of the user's that is copy-on-write. Its changes may be lost.
+	Overlay
 	// Memory is an empty folder that lasts as long as the sandbox.
 	Memory
 	// Symlink is a link whose text is Source.
@@ -98,7 +102,7 @@ const (
 )
 
 // FromHost reports whether m shows a path of the host.
-func (m Mount) FromHost() bool { return m.Kind >= System && m.Kind <= Private }
+func (m Mount) FromHost() bool { return m.Kind >= System && m.Kind <= Overlay }
 
 // IsCover reports whether m takes away from what an earlier mount shows.
 func (m Mount) IsCover() bool { return m.Kind == Hide || m.Kind == Seal }

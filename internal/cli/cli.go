@@ -35,6 +35,7 @@ func Main(args []string, options hutch.Options) int {
 		Long: "hutch gives a command your project, a private home, a list of hosts and stand-ins\n" +
 			"for its secrets, and nothing else of yours.",
 		Example: `  hutch run claude         # an agent, in this project
+  hutch run --copy claude  # the same in a copy, to review and merge
   hutch run                # a shell, to look around
   hutch explain claude     # what it would get
   hutch events --denied    # what was refused`,
@@ -43,7 +44,8 @@ func Main(args []string, options hutch.Options) int {
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
 	}
-	root.AddCommand(a.runCommand(), a.explainCommand(), a.eventsCommand(), a.doctorCommand(), versionCommand())
+	root.AddCommand(a.runCommand(), a.lsCommand(), a.diffCommand(), a.mergeCommand(), a.discardCommand(), a.undoCommand(),
+		a.explainCommand(), a.eventsCommand(), a.doctorCommand(), versionCommand())
 	root.SetArgs(args)
 
 	command, err := root.ExecuteC()
@@ -54,6 +56,9 @@ func Main(args []string, options hutch.Options) int {
 		err = usageError(command, err)
 	}
 	printError(err)
+	if asJSON, _ := command.Flags().GetBool("json"); asJSON {
+		printErrorJSON(err)
+	}
 	switch {
 	case a.status != 0:
 		return a.status
@@ -63,6 +68,15 @@ func Main(args []string, options hutch.Options) int {
 		return statusUsage
 	}
 	return statusError
+}
+
+// open also finishes what a killed hutch began.
+func (a *app) open(command *cobra.Command) (*hutch.Client, error) {
+	client, err := hutch.Open(a.options)
+	if err == nil {
+		sayAll(client.Recover(command.Context()))
+	}
+	return client, err
 }
 
 // usageError puts cobra's complaint on one line, and adds a hint.

@@ -5,8 +5,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-
-	"github.com/hutch/hutch"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -18,7 +16,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Example: "  hutch doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			client, err := hutch.Open(a.options)
+			client, err := a.open(command)
 			if err != nil {
 				return err
 			}

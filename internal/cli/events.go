@@ -23,7 +23,7 @@ func (a *app) eventsCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, args []string) error {
-			client, err := hutch.Open(a.options)
+			client, err := a.open(command)
 			if err != nil {
 				return err
 			}

@@ -23,7 +23,7 @@ func (a *app) explainCommand() *cobra.Command {
 		Example: `  hutch explain claude
   hutch explain --json --allow example.com --hide secrets`,
 		RunE: func(command *cobra.Command, args []string) error {
-			client, err := hutch.Open(a.options)
+			client, err := a.open(command)
 			if err != nil {
 				return err
 			}

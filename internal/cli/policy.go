@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
@@ -14,7 +16,16 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.SetInterspersed(false)
 	flags.SortFlags = false
 	flags.StringVarP(&p.Dir, "project", "C", "", "the project's `DIR` (default: the current folder)")
-	flags.StringVar(&p.Workspace, "workspace", "", "`MODE`: live (default), readonly, or private for no project")
+	flags.StringVar(&p.Workspace, "workspace", "", "`MODE`: live (default), copy, readonly, or private for no project")
+	flags.BoolFunc("copy", "work in a private copy until you merge it: --workspace copy", func(value string) error {
+		if value != "true" {
+			return errors.New("it takes no value")
+		}
+		p.Workspace = "copy"
+		return nil
+	})
+	flags.StringVar(&p.CopyLimit, "copy-limit", "", "the most to copy in, or to bring out at once, as a `SIZE` (default 1GiB)")
+	flags.BoolVar(&p.Checkpoint, "checkpoint", false, "record a live project first, so that the run can be undone")
 	flags.StringArrayVar(&p.ReadOnly, "ro", nil, "also share `PATH` or HOST:INSIDE, read-only")
 	flags.StringArrayVar(&p.ReadWrite, "rw", nil, "also share `PATH` or HOST:INSIDE, writable")
 	flags.StringArrayVar(&p.Hide, "hide", nil, "make `PATH` read as empty")
@@ -32,7 +43,7 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.DurationVar(&p.Timeout, "timeout", 0, "end the command after a `TIME` like 90s or 15m")
 
 	for flag, choices := range map[string]func() []string{
-		"workspace": func() []string { return []string{"live", "readonly", "private"} },
+		"workspace": func() []string { return []string{"live", "copy", "readonly", "private"} },
 		"net":       func() []string { return []string{"off", "list", "open"} },
 		"backend":   func() []string { return []string{"auto", "native", "host"} },
 		"agent":     func() []string { return append(agent.Names(), "none") },

@@ -36,6 +36,7 @@ const (
 	red    = "31"
 	green  = "32"
 	yellow = "33"
+	cyan   = "36"
 )
 
 func paint(to *os.File, colour, text string) string {
@@ -53,7 +54,11 @@ func sayHint(text string) {
 }
 
 func printError(err error) {
-	say(err.Error())
+	if reason, _ := hutch.Reason(err); reason != "" && !strings.HasPrefix(err.Error(), reason) {
+		say(reason + ": " + err.Error())
+	} else {
+		say(err.Error())
+	}
 	for _, next := range hutch.Hints(err) {
 		sayHint(next)
 	}
@@ -66,12 +71,19 @@ func printJSON(v any) error {
 	return encoder.Encode(v)
 }
 
-// shellWord quotes text, if it needs it, for a command that the user may paste.
-func shellWord(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@", r)
-	}) {
-		return text
+func sayAll(lines []string) {
+	for _, line := range lines {
+		say(line)
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// printErrorJSON gives a script the same error on stdout.
+func printErrorJSON(err error) {
+	reason, paths := hutch.Reason(err)
+	_ = json.NewEncoder(os.Stdout).Encode(struct {
+		Error  string   `json:"error"`
+		Reason string   `json:"reason,omitempty"`
+		Paths  []string `json:"paths,omitempty"`
+		Hints  []string `json:"hints,omitempty"`
+	}{err.Error(), reason, paths, hutch.Hints(err)})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hutch/hutch"
 
 	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/hint"
 )
 
 const maxRefusalsShown = 8
@@ -43,6 +44,7 @@ func (a *app) runCommand() *cobra.Command {
 				say(fmt.Sprintf("the command was ended after %v (--timeout)", policy.Timeout))
 			}
 			summarise(result)
+			warnOfFlags(result.Flags)
 			if result.Interrupted {
 				console.PassOnInterrupt()
 			}
@@ -50,7 +52,7 @@ func (a *app) runCommand() *cobra.Command {
 		},
 	}
 	addPolicyFlags(command, &policy)
-	command.Flags().StringVar(&name, "name", "", "the sandbox's `NAME` in events")
+	command.Flags().StringVar(&name, "name", "", "the sandbox's `NAME`, for its events and its copy")
 	return command
 }
 
@@ -69,8 +71,18 @@ func summarise(result hutch.Result) {
 		say(line)
 	}
 	if len(result.Refusals) > maxRefusalsShown {
-		sayHint("there were more: `hutch events --denied " + shellWord(result.Name) + "` lists them all")
+		sayHint("there were more: `hutch events --denied " + hint.ShellWord(result.Name) + "` lists them all")
 	}
 }
 
 func endpoint(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
+
+func warnOfFlags(flags []hutch.Flag) {
+	var items []string
+	for _, flag := range flags {
+		items = append(items, flag.Path+" ("+flag.Kind+")")
+	}
+	if len(items) > 0 {
+		say("changed during this run, and worth a look before you use it: " + hint.List(items))
+	}
+}

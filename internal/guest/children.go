@@ -108,6 +108,20 @@ func (c *children) signal(p *process, signal syscall.Signal, group bool) {
 	}
 }
 
+// terminate asks the commands to end, and waits up to a second.
+func (c *children) terminate() {
+	c.mu.Lock()
+	for pid := range c.watched {
+		_ = syscall.Kill(-pid, syscall.SIGTERM)
+	}
+	none := c.none
+	c.mu.Unlock()
+	select {
+	case <-none:
+	case <-time.After(time.Second):
+	}
+}
+
 // killAll returns once no process is left, or after two seconds if one will not die.
 func (c *children) killAll() {
 	const pause, attempts = 5 * time.Millisecond, 400

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/link"
@@ -18,6 +19,7 @@ import (
 type guest struct {
 	link     *link.Link
 	children *children
+	gentle   atomic.Bool
 	network  *network // nil where the backend has no network of its own
 }
 
@@ -48,6 +50,9 @@ func Serve(transport link.Transport, sockets *capture.Sockets) error {
 		}
 	}()
 	g.children.forkUntil(broken)
+	if g.gentle.Load() {
+		g.children.terminate()
+	}
 	g.children.killAll()
 	return nil
 }
@@ -85,6 +90,7 @@ func (g *guest) setUp(frame link.Frame) error {
 	if setup.Version != link.Version {
 		return fmt.Errorf("the guest speaks version %d of the link, and the keeper version %d", link.Version, setup.Version)
 	}
+	g.gentle.Store(setup.Gentle)
 	for _, file := range setup.Files {
 		if err := writeFile(file); err != nil {
 			return err

@@ -105,8 +105,8 @@ func (p *plan) setByUser(name string) bool {
 	return slices.ContainsFunc(p.policy.Env, func(entry string) bool { return entry == name || strings.HasPrefix(entry, name+"=") })
 }
 
-func (p *plan) environment(sandbox string) []string {
-	entries := []string{"HUTCH_SANDBOX=" + sandbox}
+func (p *plan) environment() []string {
+	entries := []string{"HUTCH_SANDBOX=" + p.name}
 	for _, name := range slices.Sorted(maps.Keys(p.env)) {
 		if name != "HUTCH_SANDBOX" {
 			entries = append(entries, name+"="+p.env[name])

@@ -33,12 +33,10 @@ type job struct {
 	lostOutput error
 }
 
-func (s *sandbox) exec(ctx context.Context, command Command, c *console.Console) (link.Exit, bool, error) {
+// exec runs one command to its end, and reports whether the policy's timeout ended it.
+func (s *sandbox) exec(ctx context.Context, request link.Exec, command Command, c *console.Console) (link.Exit, bool, error) {
 	p := s.plan
-	request := link.Exec{
-		Args: link.Bytes(p.args), Env: link.Bytes(p.environment(s.name)), Dir: []byte(p.dir),
-		MergeStderr: sameDestination(command.Stdout, command.Stderr),
-	}
+	request.MergeStderr = sameDestination(command.Stdout, command.Stderr)
 	j := &job{
 		outputs: map[link.Type]io.Writer{link.TypeStdout: command.Stdout, link.TypeStderr: command.Stderr},
 		console: c, taken: make(chan struct{}, 1), ended: make(chan struct{}),
@@ -54,6 +52,7 @@ func (s *sandbox) exec(ctx context.Context, command Command, c *console.Console)
 	if j.channel, err = s.link.Open(link.TypeExec, request); err != nil {
 		return link.Exit{}, false, fmt.Errorf("start the command: %w", err)
 	}
+	defer func() { go j.channel.Close() }()
 	if c != nil {
 		c.Attach(j)
 	}

@@ -34,7 +34,7 @@ type Grant struct {
 
 // Explain describes what Run would do. It never holds a secret's value, or a variable's.
 func Explain(ctx context.Context, host Host, asked policy.Policy, args []string) (Explanation, error) {
-	p, err := newPlan(host, asked, args)
+	p, err := newPlan(host, asked, Command{Args: args})
 	if err == nil {
 		err = p.complete(ctx, func(string) {})
 	}
@@ -48,7 +48,7 @@ func (p *plan) explain() Explanation {
 	e := Explanation{
 		Backend: p.backendName, Enforces: p.backend.Enforces(), Workspace: string(p.mode), Dir: p.dir,
 		Net: string(p.network.mode), Env: slices.Sorted(maps.Keys(p.env)),
-		NotEnforced: p.backend.Caveats(p.backendPlan()),
+		NotEnforced: p.backend.Caveats(backend.Plan{Program: p.host.Program, Mounts: p.view.planned()}),
 	}
 	if !p.walled {
 		e.Net, e.Writable = string(policy.NetOpen), []Grant{{"/", "all that you can write"}}
@@ -60,6 +60,7 @@ func (p *plan) explain() Explanation {
 	}
 	p.explainFiles(&e)
 	p.explainNetwork(&e)
+	e.NotEnforced = append(e.NotEnforced, p.notices...)
 	if !e.Enforces.Limits {
 		e.NotEnforced = append(e.NotEnforced, "CPU, memory, disk and the number of processes have no limit")
 	}
@@ -69,6 +70,9 @@ func (p *plan) explain() Explanation {
 func (p *plan) explainFiles(e *Explanation) {
 	for _, m := range p.view.mounts {
 		grant := Grant{m.Target, m.why}
+		if m.why == "workspace" && p.mode == policy.Copy {
+			grant.Why = "a copy of the workspace"
+		}
 		if showsHost(m.Mount) && m.Source != m.Target {
 			grant.Why += ", from " + m.Source
 		}

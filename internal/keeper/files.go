@@ -3,13 +3,11 @@ package keeper
 import (
 	"maps"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
-	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/toolchain"
 	"github.com/hutch/hutch/internal/workspace"
 )
@@ -23,7 +21,8 @@ var systemFolders = []string{
 
 const whyMasked = "may hold secrets"
 
-func (p *plan) planFiles(shares []share) error {
+// addSystem adds what every sandbox has.
+func (p *plan) addSystem() {
 	v := &p.view
 	for _, dir := range systemFolders {
 		found, err := (hostpath.Resolver{}).Resolve(dir)
@@ -41,12 +40,18 @@ func (p *plan) planFiles(shares []share) error {
 		v.add(backend.Mount{Kind: backend.GuestFile, Source: file.Name, Target: "/etc/" + file.Name}, "")
 	}
 	v.links = append(v.links, p.user.homeLinks...)
+}
+
+func (p *plan) planFiles(shares []share) error {
+	v := &p.view
+	p.addSystem()
 	if p.mode == policy.Private {
 		p.addOwnFolder("home", p.user.realHome, "private home, for this run")
 		p.addOwnFolder("workspace", p.dir, "private workspace, for this run")
 	} else {
 		p.addOwnFolder("home", p.user.realHome, "private home, kept for this project")
-		v.add(backend.Mount{Kind: backend.Shared, Source: p.project, Target: p.project, Writable: p.mode == policy.Live}, "workspace")
+		// A copy is planned as the project itself, so that the same paths are covered. backendPlan swaps it in.
+		v.add(backend.Mount{Kind: backend.Shared, Source: p.project, Target: p.project, Writable: p.mode != policy.ReadOnly}, "workspace")
 	}
 	if err := p.addShares(shares); err != nil {
 		return err
@@ -72,34 +77,6 @@ func socketCover(path string) cover {
 
 func (p *plan) addOwnFolder(name, target, why string) {
 	p.view.add(backend.Mount{Kind: backend.Private, Source: filepath.Join(p.ownDir, name), Target: target, Writable: true}, why)
-}
-
-func (p *plan) protectProject() error {
-	known, err := p.host.Store.Project(p.project)
-	if err != nil {
-		return err
-	}
-	repo := workspace.FindRepository(p.project)
-	history := workspace.History{Masked: store.Strings(known.Masked), Tracked: store.Strings(known.Tracked), Untouched: p.untouched}
-	var masks []string
-	masks, p.trackedEnv = workspace.Masks(p.project, repo, history, filepath.Join(p.ownDir, "index.json"))
-	for _, path := range masks {
-		p.view.cover(cover{backend.Hide, path, whyMasked, coverAndFollow})
-	}
-	if repo == nil || repo.Top != p.project {
-		return nil
-	}
-	const why = "git would run what is written there"
-	p.view.cover(cover{backend.Seal, filepath.Join(p.project, ".git"), why, stopIfMoved})
-	for _, dir := range slices.Compact([]string{repo.CommonDir, repo.GitDir}) {
-		if dir != "" && dir != p.project && dir != filepath.Join(p.project, ".git") {
-			p.view.cover(cover{backend.Seal, dir, why, stopIfMoved})
-		}
-	}
-	if repo.Vouched && !hostpath.WithinAny(repo.CommonDir, p.view.inPlace()) && p.tooWideToShare(repo.CommonDir) == "" {
-		p.view.add(backend.Mount{Kind: backend.Shared, Source: repo.CommonDir, Target: repo.CommonDir}, "the worktree's repository")
-	}
-	return nil
 }
 
 func (p *plan) addToolchains() {

@@ -30,16 +30,19 @@ func (p *plan) furnishHome(atTerminal bool) (notices []string, err error) {
 		changed, told := p.plantSeeds(known)
 		notices = told
 		masks := p.masks()
-		if all := store.Paths(append(masks, stillThere(known.Masked)...)); !slices.Equal(all, known.Masked) {
+		if all := hostpath.Names(append(masks, stillThere(known.Masked)...)); !slices.Equal(all, known.Masked) {
 			known.Masked, changed = all, true
 		}
-		if tracked := store.Paths(p.trackedEnv); !slices.Equal(tracked, known.Tracked) {
+		if tracked := hostpath.Names(p.trackedEnv); !slices.Equal(tracked, known.Tracked) {
 			known.Tracked, changed = tracked, true
 		}
-		news := slices.DeleteFunc(slices.Clone(masks), func(path string) bool { return slices.Contains(known.Announced, store.Path(path)) })
+		if vouched := hostpath.Names(append(hostpath.Strings(known.Vouched), p.vouched...)); !slices.Equal(vouched, known.Vouched) {
+			known.Vouched, changed = vouched, true
+		}
+		news := slices.DeleteFunc(slices.Clone(masks), func(path string) bool { return slices.Contains(known.Announced, hostpath.Name(path)) })
 		if atTerminal && len(news) > 0 {
 			notices = append(notices, p.announce(news))
-			known.Announced, changed = store.Paths(append(news, stillThere(known.Announced)...)), true
+			known.Announced, changed = hostpath.Names(append(news, stillThere(known.Announced)...)), true
 		}
 		return changed
 	}
@@ -61,8 +64,8 @@ func (p *plan) masks() []string {
 	return paths
 }
 
-func stillThere(paths []store.Path) []string {
-	return slices.DeleteFunc(store.Strings(paths), func(path string) bool {
+func stillThere(paths []hostpath.Name) []string {
+	return slices.DeleteFunc(hostpath.Strings(paths), func(path string) bool {
 		_, err := os.Lstat(path)
 		return errors.Is(err, os.ErrNotExist)
 	})

@@ -21,6 +21,8 @@ import (
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/trust"
+	"github.com/hutch/hutch/internal/work"
+	"github.com/hutch/hutch/internal/workspace"
 )
 
 const hostname = "hutch"
@@ -34,7 +36,10 @@ type Host struct {
 
 // plan is a checked policy, worked out for one command. Making it starts nothing.
 type plan struct {
-	host        Host
+	host Host
+	name string
+	// named means that the user chose the name, and so may ask for it later.
+	named       bool
 	policy      policy.Policy
 	backendName string
 	backend     backend.Backend
@@ -52,8 +57,13 @@ type plan struct {
 	// newlyWritten are the writable folders that the store does not list yet.
 	newlyWritten []string
 	// untouched means that no sandbox has been able to write the project yet.
-	untouched  bool
-	trackedEnv []string
+	untouched bool
+	// known is what earlier runs recorded, and trackedEnv and vouched are what this one will.
+	known               *store.Project
+	trackedEnv, vouched []string
+	repositories        []*workspace.Repository
+	// work is nil without a project, or without a wall.
+	work *work.Work
 
 	view    view
 	network network
@@ -68,9 +78,10 @@ type plan struct {
 }
 
 // newPlan only chooses the backend, so that it can begin. complete must follow.
-func newPlan(host Host, asked policy.Policy, args []string) (*plan, error) {
-	p := &plan{host: host, policy: asked, args: args, env: map[string]string{}, homeFiles: map[string][]byte{}}
-	return p, p.chooseBackend()
+func newPlan(host Host, asked policy.Policy, command Command) (*plan, error) {
+	p := &plan{host: host, policy: asked, args: command.Args, env: map[string]string{}, homeFiles: map[string][]byte{}}
+	p.name, p.named = cmp.Or(command.Name, store.NewName()), command.Name != ""
+	return p, cmp.Or(store.CheckName(p.name), p.chooseBackend())
 }
 
 // complete checks the policy and works it out. progress is told of slow steps.
@@ -107,6 +118,9 @@ func (p *plan) planWall(ctx context.Context, progress func(string)) error {
 	if err := p.planFiles(shares); err != nil {
 		return err
 	}
+	if err := p.planGit(ctx); err != nil {
+		return err
+	}
 	return p.planNetwork(ctx, progress)
 }
 
@@ -130,6 +144,7 @@ func (p *plan) chooseBackend() error {
 		made, kept bool
 	}{
 		{"--workspace " + asked.Workspace, asked.Workspace != "" && asked.Workspace != string(policy.Live), promises.Files},
+		{"--checkpoint", asked.Checkpoint, promises.Files},
 		{"--ro", len(asked.ReadOnly) > 0, promises.Files},
 		{"--rw", len(asked.ReadWrite) > 0, promises.Files},
 		{"--hide", len(asked.Hide) > 0, promises.Files},
@@ -151,6 +166,9 @@ func (p *plan) chooseBackend() error {
 func (p *plan) chooseModes() (err error) {
 	if p.mode, err = policy.ParseWorkspaceMode(p.policy.Workspace); err != nil {
 		return err
+	}
+	if p.policy.Checkpoint && p.mode != policy.Live {
+		return hint.Wrap(fmt.Errorf("a %s workspace changes nothing that --checkpoint could undo", p.mode), "drop one of the two")
 	}
 	if p.policy.Timeout < 0 {
 		return hint.Wrap(errors.New("the timeout is negative"), "write it like 90s or 15m")
@@ -186,7 +204,7 @@ func (p *plan) chooseWorkspace() (err error) {
 			"go to a project's folder or name it with -C DIR, or start with no project: --workspace private")
 	}
 	p.untouched = !hostpath.WithinAny(p.project, p.paths.Tainted)
-	p.taint(p.project, p.mode == policy.Live)
+	p.taint(p.project, p.mode != policy.ReadOnly) // a copy's files may be merged
 	return nil
 }
 

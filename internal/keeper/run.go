@@ -8,13 +8,20 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/review"
+	"github.com/hutch/hutch/internal/snapshot"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/work"
 )
 
 // Command is how one run is connected to its caller. Package hutch documents the fields.
@@ -34,11 +41,13 @@ type Result struct {
 	TimedOut    bool
 	Interrupted bool
 	Refusals    []Refusal
+	Flags       []review.Flag
+	Waiting     bool
 }
 
 // Run runs one command in a new sandbox, and removes the sandbox.
 func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (Result, error) {
-	p, err := newPlan(host, asked, command.Args)
+	p, err := newPlan(host, asked, command)
 	if err != nil {
 		return Result{}, err
 	}
@@ -49,6 +58,9 @@ func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (
 	}
 	if command.Notify == nil {
 		command.Notify = func(string) {}
+	}
+	for _, notice := range work.Recover(host.Machine(ctx)) {
+		command.Notify(notice)
 	}
 	err = p.complete(ctx, func(step string) {
 		if console.IsTerminal(command.Stderr) {
@@ -62,17 +74,12 @@ func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (
 	if early := new(console.Interrupted); errors.As(err, early) {
 		result.Status, err = 128+int(early.Signal), nil
 	}
+	result.Name = p.name
 	return result, err
 }
 
+// run makes the sandbox's folders, and afterwards keeps its work.
 func (p *plan) run(ctx context.Context, command Command) (result Result, err error) {
-	result.Name = cmp.Or(command.Name, store.NewName())
-	if err := store.CheckName(result.Name); err != nil {
-		return result, err
-	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-
 	if p.mode == policy.Private {
 		scratch, scratchErr := store.NewScratch(p.ownDir)
 		if scratchErr != nil {
@@ -83,30 +90,57 @@ func (p *plan) run(ctx context.Context, command Command) (result Result, err err
 	if err := p.makeFolders(); err != nil {
 		return result, hint.Wrap(fmt.Errorf("prepare the sandbox's folders: %w", err), "free some space, or set HUTCH_HOME to another folder")
 	}
+	r := &run{sandbox: &sandbox{plan: p}, command: command}
+	r.log = p.host.Store.NewEventLog(store.Record{Name: p.name, Backend: p.backendName, Project: p.project})
+	defer func() { err = cmp.Or(err, r.log.Close()) }()
+	if err := r.beginWork(); err != nil {
+		return result, err
+	}
+	result, err = r.runCommand(ctx)
+	return result, cmp.Or(r.endWork(&result), err)
+}
+
+// run is one command's sandbox.
+type run struct {
+	*sandbox
+	command Command
+	// hasWork means that the plan's work has a folder. began is zero until the command starts.
+	hasWork   bool
+	began     time.Time
+	fileClock int64
+}
+
+func (r *run) runCommand(ctx context.Context) (result Result, err error) {
+	p, command := r.plan, r.command
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	watcher, err := p.newWatcher()
 	if err != nil {
 		return result, err
 	}
 	defer watcher.close()
-
-	s := &sandbox{plan: p, name: result.Name, named: command.Name != ""}
-	s.log = p.host.Store.NewEventLog(store.Record{Name: s.name, Backend: p.backendName, Project: p.project})
-	defer func() {
-		s.stop()
-		// With the sandbox gone, nothing can change behind this last look.
-		if damage := watcher.check(nil); damage != nil {
-			err = damage
-		}
-		result.Refusals = s.refusals()
-		err = cmp.Or(err, s.log.Close())
-	}()
 	var foreground *console.Console
 	if command.Foreground {
 		foreground = console.Open(command.Stdin, command.Stdout, command.Stderr, fail)
 		defer foreground.Close()
 	}
-	notices, err := s.start(ctx, console.IsTerminal(command.Stderr), fail)
-	if err != nil {
+	var background sync.WaitGroup
+	running, ended := context.WithCancel(ctx)
+	defer func() {
+		ended()
+		r.stop()
+		background.Wait()
+		// With the sandbox gone, nothing can change behind this last look.
+		err = cmp.Or(watcher.check(nil), err)
+		result.Refusals = r.refusals()
+	}()
+
+	var notices []string
+	if err := r.start(ctx, func() (files []link.File, err error) {
+		filled := r.fillWorkAside()
+		files, notices, err = r.prepareOutside(console.IsTerminal(command.Stderr), fail)
+		return files, cmp.Or(<-filled, err)
+	}); err != nil {
 		return result, err
 	}
 	if !p.walled {
@@ -115,22 +149,21 @@ func (p *plan) run(ctx context.Context, command Command) (result Result, err err
 	for _, notice := range slices.Concat(p.notices, notices) {
 		command.Notify(notice)
 	}
-
-	if wall, covers := s.wall.(backend.Coverer); covers {
-		watching, stopWatching := context.WithCancel(ctx)
-		watched := make(chan struct{})
-		go func() {
-			defer close(watched)
-			if err := watcher.run(watching, wall); err != nil {
+	if wall, covers := r.wall.(backend.Coverer); covers {
+		background.Go(func() {
+			// Once the command has ended, a cover that fails means only that the sandbox has.
+			if err := watcher.run(running, wall); err != nil && running.Err() == nil {
 				fail(err)
 			}
-		}()
-		defer func() {
-			stopWatching()
-			<-watched
-		}()
+		})
 	}
-	exit, timedOut, err := s.exec(ctx, command, foreground)
+	if r.hasWork {
+		background.Go(func() { p.work.Follow(running) })
+	}
+
+	r.began, r.fileClock = time.Now(), snapshot.Now()
+	request := link.Exec{Args: link.Bytes(p.args), Env: link.Bytes(p.environment()), Dir: []byte(p.dir)}
+	exit, timedOut, err := r.exec(ctx, request, command, foreground)
 	result.Status, result.TimedOut = exit.Status, timedOut
 	result.Interrupted = foreground != nil && foreground.SawCtrlC() && exit.Signaled && exit.Status == 128+int(syscall.SIGINT)
 	if exit.Failure != "" {
@@ -146,7 +179,7 @@ func (e *StartError) Error() string { return e.Reason }
 
 func (p *plan) makeFolders() error {
 	for _, m := range p.view.mounts {
-		if m.Kind != backend.Private {
+		if m.Kind != backend.Private || !hostpath.Within(m.Source, p.ownDir) {
 			continue
 		}
 		if err := os.MkdirAll(m.Source, 0o700); err != nil {
@@ -160,5 +193,11 @@ func (p *plan) makeFolders() error {
 }
 
 func (p *plan) backendPlan() backend.Plan {
-	return backend.Plan{Program: p.host.Program, Hostname: hostname, Mounts: p.view.planned()}
+	mounts := p.view.planned()
+	if p.mode == policy.Copy {
+		i := slices.IndexFunc(mounts, func(m backend.Mount) bool { return m.Target == p.project })
+		mounts = slices.Replace(mounts, i, i+1, p.work.CopyMounts()...)
+		sortParentsFirst(mounts)
+	}
+	return backend.Plan{Program: p.host.Program, Hostname: hostname, Mounts: mounts}
 }

@@ -29,10 +29,9 @@ const (
 // sandbox is a running plan. Each part is nil until it has started.
 type sandbox struct {
 	plan *plan
-	name string
-	// named means that the user chose the name, and so may ask for it later.
-	named bool
-	log   *store.EventLog
+	// gentle is for a sandbox that runs git in the user's repository.
+	gentle bool
+	log    *store.EventLog
 
 	recorder *recorder
 	gate     *gate.Gate
@@ -43,8 +42,8 @@ type sandbox struct {
 	stopping   sync.Once
 }
 
-// start returns with the sandbox ready for a command, and what the user should be told.
-func (s *sandbox) start(ctx context.Context, atTerminal bool, fail func(error)) (notices []string, err error) {
+// start returns with the sandbox ready for a command. prepare returns the guest's files.
+func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the sandbox did not start within %v", startTimeout))
 	defer cancel()
 
@@ -53,16 +52,16 @@ func (s *sandbox) start(ctx context.Context, atTerminal bool, fail func(error)) 
 	outside := make(chan error, 1)
 	go func() {
 		var err error
-		files, notices, err = s.prepareOutside(atTerminal, fail)
+		files, err = prepare()
 		outside <- err
 	}()
 	wall, err := s.plan.backend.Start(ctx, s.plan.backendPlan())
 	s.wall = wall
 	if err := cmp.Or(<-outside, err); err != nil {
-		return nil, err
+		return err
 	}
 	if s.link, err = link.Keeper(wall.Transport()); err != nil {
-		return nil, err
+		return err
 	}
 	defer context.AfterFunc(ctx, func() { s.link.Close() })()
 	s.handedOver = make(chan struct{})
@@ -73,14 +72,14 @@ func (s *sandbox) start(ctx context.Context, atTerminal bool, fail func(error)) 
 		}
 	}()
 	if err := s.setUpGuest(files); err != nil {
-		return nil, cmp.Or(context.Cause(ctx), s.explainLoss(err))
+		return cmp.Or(context.Cause(ctx), s.explainLoss(err))
 	}
-	return notices, nil
+	return nil
 }
 
 func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files []link.File, notices []string, err error) {
 	p := s.plan
-	if s.named {
+	if p.named {
 		if err := s.log.Claim(); err != nil {
 			return nil, nil, err
 		}
@@ -93,7 +92,7 @@ func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files []lin
 	if err != nil {
 		return nil, nil, err
 	}
-	s.recorder = &recorder{sandbox: s.name, log: s.log, fail: fail}
+	s.recorder = &recorder{sandbox: p.name, log: s.log, fail: fail}
 	s.gate = gate.New(gate.Config{
 		Network: p.network.judge(), Secrets: p.network.secrets,
 		Authority: authority, ExtraRoots: p.extraRoots, Record: s.recorder.record,
@@ -110,7 +109,7 @@ func (n *network) judge() *policy.Network {
 }
 
 func (s *sandbox) setUpGuest(files []link.File) error {
-	setup := link.Setup{Version: link.Version, Files: files}
+	setup := link.Setup{Version: link.Version, Files: files, Gentle: s.gentle}
 	for _, route := range s.plan.network.routes {
 		if route.From.Host == policy.Localhost && !slices.Contains(setup.LocalPorts, route.From.Port) {
 			setup.LocalPorts = append(setup.LocalPorts, route.From.Port)

@@ -139,8 +139,12 @@ func (v *view) planned() []backend.Mount {
 			addOnce(m)
 		}
 	}
-	slices.SortStableFunc(mounts, func(a, b backend.Mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
+	sortParentsFirst(mounts)
 	return mounts
+}
+
+func sortParentsFirst(mounts []backend.Mount) {
+	slices.SortStableFunc(mounts, func(a, b backend.Mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
 }
 
 func (v *view) hasMountUnder(inside string) bool {

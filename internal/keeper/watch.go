@@ -10,6 +10,8 @@ import (
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/workspace"
 )
@@ -33,8 +35,9 @@ var errMoved = errors.New("a protected path was moved")
 func (p *plan) newWatcher() (*watcher, error) {
 	w := &watcher{plan: p}
 	for _, c := range p.view.covers {
-		if len(p.view.mountsFor(c)) == 0 {
-			continue
+		inProject := p.project != "" && hostpath.Within(c.path, p.project) && c.kind == backend.Seal && c.role == stopIfMoved
+		if inProject && p.mode != policy.Live || !inProject && len(p.view.mountsFor(c)) == 0 {
+			continue // a private .git has no cover, but is as much in need of watching
 		}
 		anchor, err := workspace.Hold(p.view.baseOf(c.path), c.path)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -115,7 +118,7 @@ func (w *watcher) remember(strays []string) error {
 	}
 	w.strays = strays
 	return w.plan.host.Store.UpdateProject(w.plan.project, func(known *store.Project) bool {
-		known.Masked = store.Paths(append(stillThere(known.Masked), strays...))
+		known.Masked = hostpath.Names(append(stillThere(known.Masked), strays...))
 		return true
 	})
 }

@@ -40,6 +40,8 @@ type Setup struct {
 	Files   []File
 	// LocalPorts are the ports of localhost that lead to the gate.
 	LocalPorts []uint16
+	// Gentle gives processes a moment to clean up if the link breaks, as git must for its lock files.
+	Gentle bool
 }
 
 // File is written to GuestDir as Head, then the file inside at Body, then Tail.

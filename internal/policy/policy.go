@@ -12,23 +12,25 @@ import (
 // Policy is what the user asked for, still as text. Package hutch documents
 // each field, and converts its own Policy to this one.
 type Policy struct {
-	Backend   string
-	Dir       string
-	Workspace string
-	ReadOnly  []string
-	ReadWrite []string
-	Hide      []string
-	Env       []string
-	EnvFiles  []string
-	Agent     string
-	Net       string
-	Allow     []string
-	Deny      []string
-	NoPresets bool
-	Routes    []string
-	CAs       []string
-	Secrets   []string
-	Timeout   time.Duration
+	Backend    string
+	Dir        string
+	Workspace  string
+	CopyLimit  string
+	Checkpoint bool
+	ReadOnly   []string
+	ReadWrite  []string
+	Hide       []string
+	Env        []string
+	EnvFiles   []string
+	Agent      string
+	Net        string
+	Allow      []string
+	Deny       []string
+	NoPresets  bool
+	Routes     []string
+	CAs        []string
+	Secrets    []string
+	Timeout    time.Duration
 }
 
 // WorkspaceMode says how the project appears inside.
@@ -37,6 +39,7 @@ type WorkspaceMode string
 // The values of --workspace.
 const (
 	Live     WorkspaceMode = "live"
+	Copy     WorkspaceMode = "copy"
 	ReadOnly WorkspaceMode = "readonly"
 	Private  WorkspaceMode = "private"
 )
@@ -46,10 +49,10 @@ func ParseWorkspaceMode(text string) (WorkspaceMode, error) {
 	switch mode := WorkspaceMode(text); mode {
 	case "":
 		return Live, nil
-	case Live, ReadOnly, Private:
+	case Live, Copy, ReadOnly, Private:
 		return mode, nil
 	}
-	return "", hint.Wrap(fmt.Errorf("unknown workspace mode %q", text), "--workspace takes live, readonly or private")
+	return "", hint.Wrap(fmt.Errorf("unknown workspace mode %q", text), "--workspace takes live, copy, readonly or private")
 }
 
 // ParseSecret reads NAME or NAME@HOST,...

@@ -6,18 +6,22 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // Project is what hutch remembers of one workspace between runs.
 type Project struct {
-	versioned
-	Path Path `json:"path"`
+	Versioned
+	Path hostpath.Name `json:"path"`
 	// Masked lists the files that were ever masked, so that no sandbox can
 	// unmask one for the next run. Announced are those that the user was told of.
-	Masked    []Path `json:"masked,omitempty"`
-	Announced []Path `json:"announced,omitempty"`
+	Masked    []hostpath.Name `json:"masked,omitempty"`
+	Announced []hostpath.Name `json:"announced,omitempty"`
 	// Tracked lists the .env* files that git tracked before the first run.
-	Tracked []Path `json:"tracked,omitempty"`
+	Tracked []hostpath.Name `json:"tracked,omitempty"`
+	// Vouched lists the folders elsewhere that the project's .git is known to lead to.
+	Vouched []hostpath.Name `json:"vouched,omitempty"`
 	// Seeded says, by group and file, which version was last put in the home.
 	Seeded map[string]map[string]string `json:"seeded,omitempty"`
 }
@@ -27,7 +31,7 @@ func (s *Store) ProjectDir(path string) string { return filepath.Join(s.Dir, "pr
 
 // Project returns what is known of the workspace at path, which may be nothing.
 func (s *Store) Project(path string) (*Project, error) {
-	project := &Project{Path: Path(path)}
+	project := &Project{Path: hostpath.Name(path)}
 	err := read(filepath.Join(s.ProjectDir(path), "project.json"), project)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
@@ -50,8 +54,8 @@ func (s *Store) UpdateProject(path string, change func(*Project) bool) error {
 }
 
 type writtenList struct {
-	versioned
-	Paths []Path `json:"paths"`
+	Versioned
+	Paths []hostpath.Name `json:"paths"`
 }
 
 func (s *Store) writtenFile() string { return filepath.Join(s.Dir, "projects", "written.json") }
@@ -63,7 +67,7 @@ func (s *Store) Written() ([]string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	return Strings(list.Paths), err
+	return hostpath.Strings(list.Paths), err
 }
 
 // AddWritten adds to Written, and forgets the folders that are gone.
@@ -81,5 +85,5 @@ func (s *Store) AddWritten(dirs []string) error {
 		_, err := os.Lstat(dir)
 		return errors.Is(err, fs.ErrNotExist)
 	})
-	return write(s.writtenFile(), &writtenList{Paths: Paths(append(known, dirs...))})
+	return write(s.writtenFile(), &writtenList{Paths: hostpath.Names(append(known, dirs...))})
 }

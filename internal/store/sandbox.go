@@ -24,7 +24,7 @@ const (
 
 // Record describes one sandbox.
 type Record struct {
-	versioned
+	Versioned
 	Name    string    `json:"name"`
 	Backend string    `json:"backend"`
 	Project string    `json:"project,omitempty"`

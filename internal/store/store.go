@@ -63,16 +63,17 @@ func key(name string) string {
 	return hex.EncodeToString(sum[:12])
 }
 
-// versioned is the first field of every document.
-type versioned struct {
+// Versioned is the first field of every Document.
+type Versioned struct {
 	Version int `json:"version"`
 }
 
-func (v *versioned) format() *versioned { return v }
+func (v *Versioned) format() *Versioned { return v }
 
-type document interface{ format() *versioned }
+// Document is what is stored as JSON.
+type Document interface{ format() *Versioned }
 
-func read(path string, into document) error {
+func read(path string, into Document) error {
 	data, err := hostpath.ReadFile(path, maxDocument)
 	if err != nil {
 		return err
@@ -87,7 +88,7 @@ func read(path string, into document) error {
 	return nil
 }
 
-func write(path string, doc document) error {
+func write(path string, doc Document) error {
 	doc.format().Version = formatVersion
 	data, err := json.Marshal(doc)
 	if err != nil {

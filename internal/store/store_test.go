@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/testkit"
 )
 
@@ -82,7 +83,7 @@ func TestNewerOrDamagedDocumentIsRefusedAndKept(t *testing.T) {
 
 func TestPathsNeedNotBeUTF8(t *testing.T) {
 	s := open(t)
-	masked := []Path{"/p/.env\xff", "/p/caf\u00e9\n"}
+	masked := []hostpath.Name{"/p/.env\xff", "/p/caf\u00e9\n"}
 	testkit.Check(t, s.UpdateProject("/p", func(p *Project) bool { p.Masked = masked; return true }))
 	project, err := s.Project("/p")
 	testkit.Check(t, err)

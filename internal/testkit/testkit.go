@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -63,12 +64,12 @@ func Require(t testing.TB, program, install string) string {
 }
 
 // Build compiles one of the module's programs, once, and returns its path.
-func Build(t testing.TB, pkg string, cgo bool) string {
+func Build(t testing.TB, pkg string, cgo bool, tags ...string) string {
 	t.Helper()
-	variant := map[bool]string{false: "0", true: "1"}[cgo]
-	path := filepath.Join(buildDir, variant, filepath.Base(pkg))
+	variant, tagList := map[bool]string{false: "0", true: "1"}[cgo], strings.Join(tags, ",")
+	path := filepath.Join(buildDir, variant+tagList, filepath.Base(pkg))
 	once, _ := builds.LoadOrStore(path, sync.OnceValue(func() error {
-		build := exec.Command("go", "build", "-o", path, Module+"/"+pkg)
+		build := exec.Command("go", "build", "-tags", tagList, "-o", path, Module+"/"+pkg)
 		build.Dir, build.Env = startDir, append(realEnv[:len(realEnv):len(realEnv)], "CGO_ENABLED="+variant)
 		if out, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("build %s: %w\n%s", pkg, err, out)

@@ -2,10 +2,7 @@ package workspace
 
 import (
 	"bytes"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -13,8 +10,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"unicode/utf8"
 
+	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hostpath"
 )
 
@@ -46,9 +43,13 @@ type History struct {
 
 // Masks returns the real paths of the files under root that must read as empty:
 // each untracked .env* in root or beside a tracked manifest, and those masked
-// before. It also returns the next History.Tracked. cacheFile speeds up the next call, and repo may be nil.
-func Masks(root string, repo *Repository, history History, cacheFile string) (masks, tracked []string) {
-	index := summarise(repo, cacheFile)
+// before. It also returns the next History.Tracked.
+func Masks(root string, repos []*Repository, history History) (masks, tracked []string) {
+	index := summary{EnvFiles: map[string]string{}}
+	for _, repo := range repos {
+		index.Packages = append(append(index.Packages, repo.index.Packages...), repo.Top)
+		maps.Copy(index.EnvFiles, repo.index.EnvFiles)
+	}
 	if tracked = history.Tracked; history.Untouched {
 		tracked = slices.Collect(maps.Keys(index.EnvFiles))
 	}
@@ -56,7 +57,7 @@ func Masks(root string, repo *Repository, history History, cacheFile string) (ma
 	isTracked := func(path string) bool {
 		return index.EnvFiles[path] != "" && slices.Contains(tracked, path) || hasID(path, index.EnvFiles[path])
 	}
-	for _, dir := range append(index.Packages, root) {
+	for _, dir := range slices.Compact(slices.Sorted(slices.Values(append(index.Packages, root)))) {
 		// A tracked folder may have become a link.
 		if resolved, _ := filepath.EvalSymlinks(dir); resolved != dir || !hostpath.Within(dir, root) {
 			continue
@@ -101,70 +102,7 @@ func hasID(path, id string) bool {
 		return false
 	}
 	data, err := hostpath.ReadFile(path, 1<<20)
-	sum := sha1.New()
-	if len(id) == 2*sha256.Size {
-		sum = sha256.New()
-	}
+	sum := git.NewHash(len(id) / 2)
 	fmt.Fprintf(sum, "blob %d\x00%s", len(data), data)
 	return err == nil && hex.EncodeToString(sum.Sum(nil)) == id
-}
-
-// summary is what Masks needs of an index, by absolute path.
-type summary struct {
-	// Stamp identifies the index file that this came from.
-	Stamp    string
-	Packages []string
-	EnvFiles map[string]string // path to object id
-}
-
-// summarise takes an index that it cannot read for an empty one, in which nothing is tracked.
-func summarise(repo *Repository, cacheFile string) summary {
-	if repo == nil || repo.GitDir == "" {
-		return summary{}
-	}
-	files := []string{filepath.Join(repo.GitDir, "index")}
-	var info syscall.Stat_t
-	if syscall.Stat(files[0], &info) != nil {
-		return summary{}
-	}
-	stamp := fmt.Sprint("1 ", files[0], info.Ino, info.Size, info.Mtim)
-	var s summary
-	if data, err := hostpath.ReadFile(cacheFile, 16<<20); err == nil && json.Unmarshal(data, &s) == nil && s.Stamp == stamp {
-		return s
-	}
-	// A split index keeps most entries in another file.
-	for _, name := range namesIn(repo.GitDir) {
-		if strings.HasPrefix(name, "sharedindex.") {
-			files = append(files, filepath.Join(repo.GitDir, name))
-		}
-	}
-	s = summary{Stamp: stamp, EnvFiles: map[string]string{}}
-	packages, scanned := map[string]bool{}, 0
-	for _, file := range files {
-		data, _ := hostpath.ReadFile(file, maxIndex)
-		scanned += len(data)
-		_ = scanIndex(data, repo.idSize(), func(path, id []byte) {
-			switch name := path[bytes.LastIndexByte(path, '/')+1:]; {
-			case isManifest(name):
-				packages[filepath.Dir(filepath.Join(repo.Top, string(path)))] = true
-			case bytes.HasPrefix(name, []byte(envPrefix)):
-				s.EnvFiles[filepath.Join(repo.Top, string(path))] = hex.EncodeToString(id)
-			}
-		})
-	}
-	s.Packages = slices.Collect(maps.Keys(packages))
-	if scanned > cacheAbove && utf8.ValidString(strings.Join(s.Packages, "")) {
-		if data, err := json.Marshal(s); err == nil && os.MkdirAll(filepath.Dir(cacheFile), 0o700) == nil {
-			_ = hostpath.WriteFile(cacheFile, data) // only a cache
-		}
-	}
-	return s
-}
-
-func (r *Repository) idSize() int {
-	config, _ := hostpath.ReadFile(filepath.Join(r.CommonDir, "config"), 1<<20)
-	if bytes.Contains(bytes.ToLower(bytes.Join(bytes.Fields(config), nil)), []byte("objectformat=sha256")) {
-		return sha256.Size
-	}
-	return sha1.Size
 }

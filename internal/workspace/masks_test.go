@@ -22,7 +22,7 @@ func shell(t *testing.T, dir, script string) {
 }
 
 func masksOf(root, cache string, earlier ...string) string {
-	masks, _ := Masks(root, FindRepository(root), History{Masked: earlier}, cache)
+	masks, _ := Masks(root, FindRepositories(root, "/nowhere", cache), History{Masked: earlier})
 	return strings.ReplaceAll(strings.Join(masks, " "), root+"/", "")
 }
 
@@ -54,7 +54,7 @@ func TestMaskCannotBeLiftedByTheIndex(t *testing.T) {
 	if got := masksOf(root, cache); got != ".env" {
 		t.Errorf("with a name that was put in the index before the file came: got %q", got)
 	}
-	if masks, _ := Masks(root, FindRepository(root), History{Untouched: true}, cache); len(masks) > 0 {
+	if masks, _ := Masks(root, FindRepositories(root, "/nowhere", cache), History{Untouched: true}); len(masks) > 0 {
 		t.Errorf("where only the user can have tracked it: got %q", masks)
 	}
 	shell(t, root, `git add .env`)
@@ -74,17 +74,4 @@ func TestLargeIndexIsCachedUntilItChanges(t *testing.T) {
 	if got = fmt.Sprint(got, "|", masksOf(root, cache), "|", masksOf(root, cache)); got != "|app/.env|app/.env" {
 		t.Errorf("got %q", got)
 	}
-}
-
-func FuzzScanIndex(f *testing.F) {
-	for _, version := range "\x02\x03\x04" {
-		f.Add([]byte("DIRC\x00\x00\x00" + string(version) + "\xff\xff\xff\xff" + strings.Repeat("\x40", 70) + "\x00"))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		_ = scanIndex(data, 20, func(path, _ []byte) {
-			if len(path) > len(data) {
-				t.Fatalf("a path of %d bytes from an index of %d", len(path), len(data))
-			}
-		})
-	})
 }

@@ -24,7 +24,7 @@ func (r *rootFS) mountPoint(target string, dir bool) (*os.File, error) {
 		place.Close()
 	}
 	switch holder := r.holder(target); holder.Kind {
-	case 0, backend.Memory, backend.Private:
+	case 0, backend.Memory, backend.Private, backend.Overlay:
 	case backend.System, backend.Tool:
 		if !errors.Is(err, fs.ErrNotExist) {
 			return nil, errors.New("a link or another kind of file is in the way")

@@ -126,6 +126,7 @@ func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, pr
 	}()
 	defer context.AfterFunc(ctx, func() { guest.Close() })()
 
+	plan.Mounts = withLayers(plan.Mounts)
 	var trees map[int]*os.File
 	switch who {
 	case asRemappedRoot:

@@ -32,6 +32,19 @@ type entry struct {
 	tree *os.File
 }
 
+// withLayers puts each Overlay's Layer before it, as a mount with no Target, so
+// that the two are opened and mapped like any other.
+func withLayers(mounts []backend.Mount) []backend.Mount {
+	var all []backend.Mount
+	for _, m := range mounts {
+		if m.Kind == backend.Overlay {
+			all = append(all, backend.Mount{Kind: backend.Private, Source: m.Layer, Writable: true})
+		}
+		all = append(all, m)
+	}
+	return all
+}
+
 func sendOrders(to link.Transport, plan backend.Plan, who identity, trees map[int]*os.File) error {
 	o := orders{Identity: who, GID: os.Getegid(), Hostname: plan.Hostname}
 	for i, m := range plan.Mounts {

@@ -56,8 +56,15 @@ func (r *rootFS) build(who identity) error {
 	if err := r.stage(who); err != nil {
 		return err
 	}
-	for _, e := range r.entries {
-		if err := r.add(e); err != nil {
+	for i, e := range r.entries {
+		var err error
+		if e.Kind == backend.Overlay {
+			e.tree, err = newOverlay(e.tree, r.entries[i-1].tree)
+		}
+		if err == nil && e.Target != "" {
+			err = r.add(e)
+		}
+		if err != nil {
 			return fmt.Errorf("put %s in the sandbox: %w", e.Target, err)
 		}
 	}
@@ -196,7 +203,7 @@ func (r *rootFS) pinAncestors() error {
 	var pins []string
 	for _, m := range r.placed {
 		for dir := filepath.Dir(m.Target); ; dir = filepath.Dir(dir) {
-			if holder := r.holder(dir); holder.Kind != backend.Shared || !holder.Writable || holder.Target == dir {
+			if holder := r.holder(dir); holder.Kind != backend.Shared && holder.Kind != backend.Overlay || !holder.Writable || holder.Target == dir {
 				break
 			}
 			pins = append(pins, dir)

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -46,7 +47,7 @@ func cloneTree(dir int, path string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
-// newTree returns a detached, new file system. options are pairs of key and value.
+// newTree returns a detached, new file system. options are pairs of key and value, which is "" for a flag.
 func newTree(kind string, attrs int, options ...string) (_ *os.File, err error) {
 	defer func() {
 		if err != nil {
@@ -59,7 +60,12 @@ func newTree(kind string, attrs int, options ...string) (_ *os.File, err error) 
 	}
 	defer unix.Close(config)
 	for i := 0; i < len(options); i += 2 {
-		if err := unix.FsconfigSetString(config, options[i], options[i+1]); err != nil {
+		if options[i+1] == "" {
+			err = unix.FsconfigSetFlag(config, options[i])
+		} else {
+			err = unix.FsconfigSetString(config, options[i], options[i+1])
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -71,6 +77,21 @@ func newTree(kind string, attrs int, options ...string) (_ *os.File, err error) 
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), kind), nil
+}
+
+// newOverlay returns a writable view of lower that keeps its changes in layer. It closes both.
+func newOverlay(lower, layer *os.File) (*os.File, error) {
+	// Layers must be attached. The old root is about to go, and its /usr is no longer needed.
+	for _, tree := range []*os.File{lower, layer} {
+		defer tree.Close()
+		if err := errors.Join(restrict(tree, writableAttrs), unix.MoveMount(int(tree.Fd()), "", unix.AT_FDCWD, "/usr", unix.MOVE_MOUNT_F_EMPTY_PATH)); err != nil {
+			return nil, err
+		}
+	}
+	path := func(tree *os.File) string { return fmt.Sprintf("/proc/self/fd/%d/", tree.Fd()) }
+	// volatile: unmounting would otherwise sync the whole disk.
+	return newTree("overlay", writableAttrs,
+		"lowerdir", path(lower), "upperdir", path(layer)+"upper", "workdir", path(layer)+"work", "userxattr", "", "volatile", "")
 }
 
 // restrict also stops mounts from spreading between the tree and its origin.

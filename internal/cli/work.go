@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/hint"
+)
+
+// workCommand is a command that takes the name of some work. do returns the document for --json.
+func (a *app) workCommand(command *cobra.Command, do func(client *hutch.Client, name string, asJSON bool) (any, error)) *cobra.Command {
+	asJSON := command.Flags().Bool("json", false, "print one JSON document")
+	command.Args = cobra.ExactArgs(1)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		client, err := a.open(command)
+		if err != nil {
+			return err
+		}
+		document, err := do(client, args[0], *asJSON)
+		if err == nil && *asJSON {
+			err = printJSON(document)
+		}
+		return err
+	}
+	command.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		if client, err := hutch.Open(a.options); err == nil && len(args) == 0 {
+			for _, sandbox := range client.List(command.Context()) {
+				names = append(names, sandbox.Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+	return command
+}
+
+func (a *app) mergeCommand() *cobra.Command {
+	var options hutch.MergeOptions
+	command := &cobra.Command{
+		Use:   "merge NAME",
+		Short: "Bring a copy's work into the project",
+		Long: "Join a copy's commits and uncommitted changes with the project as it is now.\n" +
+			"On a conflict nothing changes. Flagged changes need a yes, or --force.",
+		Example: `  hutch merge fix-login
+  hutch merge fix-login --squash
+  hutch merge fix-login --to-branch agent/fix-login`,
+	}
+	command.Flags().BoolVar(&options.Squash, "squash", false, "make one commit of all the work")
+	command.Flags().StringVar(&options.ToBranch, "to-branch", "", "only create `BRANCH`, for a pull request")
+	command.Flags().StringVar(&options.CopyLimit, "copy-limit", "", "take files and commits up to this `SIZE` (default: the run's)")
+	force := command.Flags().Bool("force", false, "approve the flagged changes without asking")
+	return a.workCommand(command, func(client *hutch.Client, name string, _ bool) (any, error) {
+		options.Approve = func(flags []hutch.Flag) bool { return *force || askToApprove(flags) }
+		merged, err := client.Merge(command.Context(), name, options)
+		if err != nil {
+			return nil, err
+		}
+		sayAll(merged.Notices)
+		if word := hint.ShellWord(name); options.ToBranch != "" {
+			say(fmt.Sprintf("created the branch %s; the copy waits until `hutch discard %s`", options.ToBranch, word))
+		} else if merged.Commits+merged.Files == 0 {
+			say("done; no file needed to change")
+		} else {
+			say(fmt.Sprintf("merged %s and %s; `hutch undo %s` takes that back", count(merged.Commits, "commit"), count(merged.Files, "file"), word))
+		}
+		return merged, nil
+	})
+}
+
+func askToApprove(flags []hutch.Flag) bool {
+	if !console.IsTerminal(os.Stdin) || !console.IsTerminal(os.Stderr) {
+		return false
+	}
+	printFlags(os.Stderr, os.Stderr, flags)
+	fmt.Fprint(os.Stderr, "Merge these too? [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "y" || answer == "yes"
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func (a *app) discardCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "discard NAME", Short: "Drop a copy's work", Example: "  hutch discard fix-login",
+		Long: "Drop a copy's work. For seven days, `hutch undo` brings it back.",
+	}
+	return a.workCommand(command, func(client *hutch.Client, name string, _ bool) (any, error) {
+		err := client.Discard(command.Context(), name)
+		if err == nil {
+			say(fmt.Sprintf("discarded; for seven days, `hutch undo %s` brings it back", hint.ShellWord(name)))
+		}
+		return map[string]string{"name": name}, err
+	})
+}
+
+func (a *app) undoCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "undo NAME", Short: "Take back a merge, a discard or a checkpointed run", Example: "  hutch undo fix-login",
+		Long: "Take back a merge, a discard, or a live run that was started with --checkpoint, for seven days.\n" +
+			"If that would lose a later change of yours, nothing changes.",
+	}
+	return a.workCommand(command, func(client *hutch.Client, name string, _ bool) (any, error) {
+		undone, err := client.Undo(command.Context(), name)
+		if sayAll(undone.Notices); err == nil {
+			say("took back the " + undone.What)
+		}
+		return undone, err
+	})
+}
+
+func (a *app) lsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "ls", Short: "List the copies that wait for you", Example: "  hutch ls --json", Args: cobra.NoArgs}
+	asJSON := command.Flags().Bool("json", false, "print one JSON array")
+	command.RunE = func(*cobra.Command, []string) error {
+		client, err := a.open(command)
+		if err != nil {
+			return err
+		}
+		sandboxes := client.List(command.Context())
+		if *asJSON {
+			return printJSON(sandboxes)
+		}
+		if len(sandboxes) == 0 && console.IsTerminal(os.Stdout) {
+			say("nothing is waiting; `hutch run --copy COMMAND` works in a copy")
+		}
+		out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		for i, s := range sandboxes {
+			if i == 0 {
+				fmt.Fprintln(out, "NAME\tSTATE\tWORKSPACE\tCHANGED\tPROJECT")
+			}
+			fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\n", printable(s.Name), s.State, s.Workspace, s.Changed.Local().Format(time.DateTime), printable(s.Project))
+		}
+		return out.Flush()
+	}
+	return command
+}

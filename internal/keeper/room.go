@@ -1,0 +1,105 @@
+package keeper
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/git"
+	"github.com/hutch/hutch/internal/gitpair"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/work"
+)
+
+// jobTimeout ends a git that a sandbox's FIFO or crafted pack would keep for ever.
+const jobTimeout = 5 * time.Minute
+
+// room is a sandbox for hutch's own git commands: no gate, no home, no project.
+type room struct {
+	*sandbox
+	ctx context.Context
+}
+
+// Machine gives package work its means. They outlast ctx, since a cancelled run must still keep its work.
+func (h Host) Machine(ctx context.Context) work.Machine {
+	ctx = context.WithoutCancel(ctx)
+	return work.Machine{
+		Ctx: ctx, Store: h.Store,
+		Git: func() string { return h.FindProgram("git") },
+		OpenRoom: func(mounts []backend.Mount, unseen []string) (gitpair.Room, error) {
+			return h.openRoom(ctx, mounts, unseen)
+		},
+	}
+}
+
+// FindProgram returns a program on PATH that no sandbox can have written, or "".
+func (h Host) FindProgram(name string) string {
+	written, err := h.Store.Written()
+	if err != nil {
+		return ""
+	}
+	return hostpath.Resolver{Tainted: written}.Program(filepath.SplitList(os.Getenv("PATH")), name)
+}
+
+func (h Host) openRoom(ctx context.Context, mounts []backend.Mount, unseen []string) (_ gitpair.Room, err error) {
+	p, err := newPlan(h, policy.Policy{Backend: "native"}, Command{Args: []string{"git"}})
+	if err != nil {
+		return nil, err
+	}
+	if cold, warms := p.backend.(backend.Warmer); warms {
+		var discard func()
+		p.backend, discard = cold.Warm(h.Program)
+		defer discard()
+	}
+	if p.user, err = currentAccount(); err != nil {
+		return nil, err
+	}
+	if p.paths.Tainted, err = h.Store.Written(); err != nil {
+		return nil, err
+	}
+	p.paths.Tainted, p.dir = append(p.paths.Tainted, unseen...), p.user.realHome
+	p.addSystem()
+	p.addToolchains()
+	for _, path := range append(unseen, h.Store.Dir) {
+		if info, err := os.Stat(path); err == nil && info.IsDir() && showsHost(p.view.holder(path)) {
+			p.view.add(backend.Mount{Kind: backend.Memory, Target: path}, "")
+		} else if err == nil && !info.IsDir() {
+			p.view.cover(cover{kind: backend.Hide, path: path})
+		}
+	}
+	for _, m := range mounts {
+		p.view.add(m, "")
+	}
+	p.env = map[string]string{"PATH": strings.Join(append(p.paths.SearchPath(os.Getenv("PATH")), "/usr/bin", "/bin"), ":"), "HOME": "/tmp"}
+
+	s := &sandbox{plan: p, gentle: true}
+	if err := s.start(ctx, func() ([]link.File, error) { return p.user.etcFiles(), nil }); err != nil {
+		s.stop()
+		return nil, err
+	}
+	return room{s, ctx}, nil
+}
+
+// Run implements git.Runner.
+func (r room) Run(job git.Job) (int, error) {
+	ctx, cancel := context.WithTimeoutCause(r.ctx, jobTimeout, fmt.Errorf("%s took over %v", job.Args[0], jobTimeout))
+	defer cancel()
+	request := link.Exec{Args: link.Bytes(job.Args), Env: link.Bytes(append(r.plan.environment(), job.Env...)), Dir: []byte("/")}
+	if job.Dir != "" {
+		request.Dir = []byte(job.Dir)
+	}
+	exit, _, err := r.exec(ctx, request, Command{Stdin: job.Stdin, Stdout: job.Stdout, Stderr: job.Stderr}, nil)
+	if err == nil && exit.Failure != "" {
+		err = &StartError{exit.Failure}
+	}
+	return exit.Status, err
+}
+
+// Close implements gitpair.Room.
+func (r room) Close() { r.stop() }

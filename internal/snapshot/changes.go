@@ -1,0 +1,94 @@
+package snapshot
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/internal/hostpath"
+)
+
+// Change is one file that differs.
+type Change struct {
+	Path   hostpath.Name `json:"path"`
+	Before State         `json:"before"`
+	After  State         `json:"after"`
+}
+
+// Changes compares a tree with its manifest. listed are the files that git
+// would have in it now, and folders with a final slash, which are nested
+// repositories. skip holds paths that never count.
+func (m Manifest) Changes(tree Folder, listed, skip []string, limit int64) ([]Change, error) {
+	before, counted := map[string]File{}, map[string]bool{}
+	for _, file := range m.Files {
+		if before[string(file.Path)] = file; !file.Ignored {
+			counted[string(file.Path)] = true
+		}
+	}
+	for _, name := range listed {
+		if folder, isFolder := strings.CutSuffix(name, "/"); isFolder {
+			tree.walk(folder, func(name string) { counted[name] = true })
+		} else {
+			counted[name] = true
+		}
+	}
+	skip = slices.Concat(skip, hostpath.Strings(m.Overlays))
+	var changes []Change
+	for _, name := range slices.Sorted(maps.Keys(counted)) {
+		if InGit(name) || path.Clean("/"+name) != "/"+name || hostpath.WithinAny(name, skip) {
+			continue
+		}
+		info, err := tree.stat(name)
+		if err != nil {
+			return nil, err
+		}
+		if old := before[name]; old.Stamp != 0 && old.Stamp == stampOf(&info) {
+			continue
+		}
+		now, err := tree.State(name, limit)
+		if err != nil {
+			return nil, err
+		}
+		if now.Entry() != before[name].Entry() {
+			changes = append(changes, Change{hostpath.Name(name), before[name].State, now})
+		}
+	}
+	return changes, nil
+}
+
+// walk visits every file under dir. A .git is visited, and not entered.
+func (f Folder) walk(dir string, visit func(name string)) {
+	entries, _ := f.list(dir)
+	for _, entry := range entries {
+		if name := path.Join(dir, entry.Name()); entry.IsDir() && !InGit(entry.Name()) {
+			f.walk(name, visit)
+		} else {
+			visit(name)
+		}
+	}
+}
+
+// Repositories returns each .git that is in the root, or in a folder on the way to one of paths.
+func (f Folder) Repositories(paths []string) []string {
+	var found []string
+	seen := map[string]bool{}
+	for _, name := range append([]string{"./"}, paths...) {
+		for dir := path.Dir(name); !seen[dir]; dir = path.Dir(dir) {
+			seen[dir] = true
+			if info, _ := f.stat(path.Join(dir, ".git")); info.Mode != 0 {
+				found = append(found, path.Join(dir, ".git"))
+			}
+		}
+	}
+	return found
+}
+
+// Reversed returns the changes that undo these.
+func Reversed(changes []Change) []Change {
+	back := make([]Change, len(changes))
+	for i, c := range changes {
+		back[i] = Change{c.Path, c.After, c.Before}
+	}
+	return back
+}

@@ -1,0 +1,135 @@
+package work
+
+import (
+	"cmp"
+	"crypto/sha1"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/gitpair"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/snapshot"
+	"github.com/hutch/hutch/internal/store"
+)
+
+// Create takes the name, and makes the folders that a wall will mount. Fill must follow, and Close.
+func (w *Work) Create() error {
+	if w.Named && w.machine.Store.WorkFolder(store.Waiting, w.Name).Exists() {
+		return hint.Because(hint.PathExists, fmt.Errorf("work is waiting under the name %q", w.Name),
+			"merge or discard it first, or choose another --name")
+	}
+	err := w.folder.Create()
+	if errors.Is(err, fs.ErrExist) {
+		return hint.Because(hint.Running, fmt.Errorf("a sandbox named %q is running", w.Name), "choose another --name")
+	}
+	if err == nil {
+		err = w.each((*gitpair.Pair).MakeMountPoints)
+	}
+	return err
+}
+
+// Fill fills the private git directories, and takes the copy or the checkpoint.
+func (w *Work) Fill() error {
+	wanted := w.Snapshot
+	w.Snapshot = false
+	if err := w.each(func(pair *gitpair.Pair) error {
+		var withheld []string
+		for _, path := range hostpath.Strings(w.Withheld) {
+			if w.owner(path) == pair && path != string(pair.Top) {
+				withheld = append(withheld, path[len(pair.Top)+1:])
+			}
+		}
+		if err := errors.Join(pair.ChooseNamespace(w.Name, !w.Named), pair.Fill(withheld, w.Mode == policy.Copy)); err != nil {
+			return fmt.Errorf("prepare git for %s: %w", pair.Top, err)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	// From here on, a killed keeper's pins can be found.
+	if err := w.save(); err != nil || !wanted {
+		return err
+	}
+	if err := w.takeSnapshot(); err != nil {
+		return err
+	}
+	w.Snapshot = true
+	return w.save()
+}
+
+// Abandon removes work whose sandbox never ran a command.
+func (w *Work) Abandon() {
+	w.State, w.Snapshot = Over, true
+	_ = w.settle() // or else the next command will
+}
+
+func (w *Work) takeSnapshot() error {
+	order := snapshot.Order{
+		From: string(w.Project), Blobs: w.blobs(), Limit: w.Limit, Withheld: w.inProject(hostpath.Strings(w.Withheld)),
+		Borrowed: map[string]string{}, Ignored: map[string]bool{},
+	}
+	ignored, err := w.gather(gitpair.Tree{Project: order.From, Dir: order.From}, (*gitpair.Pair).Ignored)
+	if err != nil {
+		return err
+	}
+	for _, name := range ignored {
+		order.Ignored[name] = true
+	}
+	var borrowed []string
+	for _, pair := range w.Pairs {
+		if pair.IsRepository() {
+			order.Repositories = append(order.Repositories, w.inProject([]string{string(pair.Top)})...)
+		}
+		if pair.IsRepository() && pair.IDSize == sha1.Size {
+			borrowed = append(borrowed, string(pair.Objects[0]))
+			for path, entry := range pair.Staged() {
+				if name, inside := strings.CutPrefix(path, order.From+"/"); inside {
+					order.Borrowed[name] = entry.ID
+				}
+			}
+		}
+	}
+	if err := order.Blobs.Create(borrowed); err != nil {
+		return err
+	}
+	if w.Mode == policy.Copy {
+		if order.To = w.path("tree"); os.Mkdir(order.To, 0o777) != nil {
+			return fmt.Errorf("cannot make %s", order.To)
+		}
+	}
+	pinned := make(chan error, 1)
+	go func() { pinned <- w.each((*gitpair.Pair).PinStaged) }()
+	taken, err := snapshot.Take(order)
+	if err := cmp.Or(err, <-pinned); err != nil {
+		return err
+	}
+	w.overlays = taken.Overlays
+	for i := range w.overlays {
+		for _, name := range []string{"upper", "work"} {
+			if err := os.MkdirAll(filepath.Join(w.overlayDir(i), name), 0o777); err != nil {
+				return err
+			}
+		}
+	}
+	return w.folder.Write(manifestFile, &manifest{Manifest: taken})
+}
+
+func (w *Work) overlayDir(i int) string { return w.path("overlay" + strconv.Itoa(i)) }
+
+// CopyMounts show the copy at the project's path.
+func (w *Work) CopyMounts() []backend.Mount {
+	mounts := []backend.Mount{{Kind: backend.Private, Source: w.path("tree"), Target: string(w.Project), Writable: true}}
+	for i, name := range w.overlays {
+		path := filepath.Join(string(w.Project), string(name))
+		mounts = append(mounts, backend.Mount{Kind: backend.Overlay, Source: path, Layer: w.overlayDir(i), Target: path, Writable: true})
+	}
+	return mounts
+}

@@ -1,0 +1,225 @@
+package work
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/hutch/hutch/internal/gitpair"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/snapshot"
+	"github.com/hutch/hutch/internal/store"
+)
+
+const (
+	// pinAfter spares a short command its pins. Removing a branch and pruning it takes git longer.
+	pinAfter  = 20 * time.Millisecond
+	syncEvery = 200 * time.Millisecond
+)
+
+func (w *Work) syncMode() gitpair.Mode {
+	return map[policy.WorkspaceMode]gitpair.Mode{policy.ReadOnly: gitpair.ReadOnly, policy.Copy: gitpair.Waiting}[w.Mode]
+}
+
+func (w *Work) sync(final bool) error {
+	return w.each(func(pair *gitpair.Pair) error {
+		changed, err := pair.Sync(w.syncMode(), final)
+		if changed {
+			err = errors.Join(err, w.save())
+		}
+		return err
+	})
+}
+
+// Follow carries commits both ways until ctx ends. What fails is tried again, and at last by Finish.
+func (w *Work) Follow(ctx context.Context) {
+	pinned := false
+	for wait := pinAfter; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		began := time.Now()
+		if pinned = pinned || w.each((*gitpair.Pair).Pin) == nil; wait > pinAfter {
+			_ = w.sync(false)
+		}
+		// A repository that is slow to look at is looked at less often.
+		wait = min(max(syncEvery, 4*time.Since(began)), 10*time.Second)
+	}
+}
+
+// Finish brings out the last commits of a sandbox that has ended, and keeps
+// what must be kept. It returns what the user should be told.
+func (w *Work) Finish() (notices []string, err error) {
+	stuck := w.sync(true)
+	refused := slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return len(pair.Refused) > 0 })
+	name := hint.ShellWord(w.Name)
+	w.State = Over
+	switch {
+	case w.Mode == policy.Copy && w.Snapshot:
+		notices = w.report(func(*gitpair.Pair) map[string]gitpair.Outcome { return nil })
+		changes, nested, err := w.changes()
+		committed := slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return len(pair.PlanDiscard().Moves) > 0 })
+		if w.Named || stuck != nil || refused || committed || err != nil || len(changes)+len(nested) > 0 {
+			w.State = Waiting
+			notices = append(notices, fmt.Sprintf("the copy is kept as %s: see `hutch diff %[1]s`, then `hutch merge %[1]s` or `hutch discard %[1]s`", name))
+		}
+	case w.Mode != policy.Copy:
+		notices = w.report(func(pair *gitpair.Pair) map[string]gitpair.Outcome { return pair.Kept })
+		if w.Snapshot {
+			if w.Last, err = w.checkpoint(); err != nil {
+				notices = append(notices, "this run cannot be undone: "+err.Error())
+			} else {
+				w.State = Checkpoint
+				notices = append(notices, fmt.Sprintf("`hutch undo %s` takes this run back", name))
+			}
+		}
+		if stuck != nil || refused {
+			w.State = Held
+			notices = append(notices, fmt.Sprintf("the sandbox's git data is kept: `hutch merge %s` tries again, and `hutch discard %[1]s` drops it", name))
+		}
+	}
+	if stuck != nil {
+		notices = slices.Insert(notices, 0, "the sandbox's commits could not be brought out: "+stuck.Error())
+	}
+	if w.State != Over {
+		if err := w.save(); err != nil {
+			return notices, err
+		}
+	}
+	return notices, w.settle()
+}
+
+// report says what each repository has kept aside or refused.
+func (w *Work) report(kept func(*gitpair.Pair) map[string]gitpair.Outcome) []string {
+	var lines []string
+	for _, pair := range w.Pairs {
+		for _, line := range pair.Report(kept(pair)) {
+			if len(pair.Top) > len(w.Project) {
+				line = w.relative(string(pair.Top)) + ": " + line
+			}
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func (w *Work) manifest() (snapshot.Manifest, error) {
+	var m manifest
+	err := w.folder.Read(manifestFile, &m)
+	return m.Manifest, err
+}
+
+// changes returns the files that differ from the start, and each .git that is new.
+func (w *Work) changes() (changes []snapshot.Change, nested []string, err error) {
+	if !w.Snapshot {
+		return nil, nil, nil
+	}
+	m, err := w.manifest()
+	if err != nil {
+		return nil, nil, err
+	}
+	listed, err := w.gather(w.tree(), (*gitpair.Pair).Listed)
+	if err != nil {
+		return nil, nil, err
+	}
+	tree, err := snapshot.Open(w.tree().Dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer tree.Close()
+	if changes, err = m.Changes(tree, listed, w.inProject(hostpath.Strings(w.Withheld)), w.Limit); err != nil {
+		return nil, nil, err
+	}
+	return changes, slices.DeleteFunc(tree.Repositories(listed), w.isKnownRepository), nil
+}
+
+func (w *Work) isKnownRepository(dotGit string) bool {
+	top := filepath.Join(string(w.Project), filepath.Dir(dotGit))
+	return slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return pair.IsRepository() && string(pair.Top) == top })
+}
+
+// checkpoint records what a live run did, with the bytes that an undo needs.
+func (w *Work) checkpoint() (*Journal, error) {
+	changes, _, err := w.changes()
+	journal := &Journal{Files: changes}
+	for _, c := range changes {
+		err = cmp.Or(err, w.blobs().Own(c.Before.ID))
+	}
+	return journal, cmp.Or(err, w.each(func(pair *gitpair.Pair) error {
+		update, err := pair.Applied()
+		journal.Repositories = append(journal.Repositories, update)
+		return err
+	}))
+}
+
+// Recover finishes what killed commands began, and prunes what can no longer be undone.
+func Recover(machine Machine) (notices []string) {
+	for _, folder := range machine.Store.WorkFolders(store.Active) {
+		if folder.Lock() != nil {
+			continue
+		}
+		w := &Work{machine: machine, folder: folder}
+		err := folder.Read(recordFile, &w.Record)
+		var told []string
+		if errors.Is(err, fs.ErrNotExist) {
+			err = folder.Remove(true) // its command never ran
+		} else if err == nil {
+			w.bind()
+			told, err = w.resume()
+		}
+		if w.Close(); err != nil {
+			told = append(told, err.Error())
+		}
+		for _, line := range told {
+			notices = append(notices, fmt.Sprintf("%s was interrupted: %s", cmp.Or(w.Name, "a run"), line))
+		}
+	}
+	for _, folder := range machine.Store.WorkFolders(store.Done) {
+		if info, err := os.Stat(filepath.Join(folder.Dir, recordFile)); err != nil || time.Since(info.ModTime()) < undoLife {
+			continue
+		}
+		if w, err := load(machine, folder); err == nil {
+			_ = folder.Remove(true)
+			w.Close()
+		}
+	}
+	return notices
+}
+
+func (w *Work) resume() ([]string, error) {
+	switch {
+	case w.Pending != nil:
+		notices, err := w.applyPending()
+		if err == nil {
+			notices = append(notices, "the "+w.Last.Action+" is now complete")
+		}
+		return notices, err
+	case w.State == Running:
+		return w.Finish()
+	}
+	return nil, w.settle()
+}
+
+// List returns the work that is running or waiting, oldest first.
+func List(machine Machine) (records []Record) {
+	for _, shelf := range []store.Shelf{store.Active, store.Waiting} {
+		for _, folder := range machine.Store.WorkFolders(shelf) {
+			var record Record
+			if folder.Read(recordFile, &record) == nil {
+				records = append(records, record)
+			}
+		}
+	}
+	slices.SortFunc(records, func(a, b Record) int { return a.Changed.Compare(b.Changed) })
+	return records
+}

@@ -1,0 +1,189 @@
+package hutch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/review"
+	"github.com/hutch/hutch/internal/work"
+)
+
+// The reasons that Reason returns. They never change.
+const (
+	ReasonAlreadyCheckedOut = hint.AlreadyCheckedOut // a branch that must move is another worktree's
+	ReasonBranchExists      = hint.BranchExists
+	ReasonConflict          = hint.Conflict
+	ReasonFlagged           = hint.Flagged // flagged changes were not approved
+	ReasonNotFound          = hint.NotFound
+	ReasonPathExists        = hint.PathExists // a file or a name is taken
+	ReasonRunning           = hint.Running    // another hutch is using the name
+	ReasonTooLarge          = hint.TooLarge
+)
+
+// Reason returns why an error happened, or "", and the files or refs that it concerns.
+func Reason(err error) (reason string, paths []string) {
+	if reasoned := (*hint.Reasoned)(nil); errors.As(err, &reasoned) {
+		return reasoned.Reason, reasoned.Paths
+	}
+	return "", nil
+}
+
+// Flag singles out a change that the host would later run, or that would leak something.
+type Flag struct {
+	Path string `json:"path"`
+	// Kind is "ci", "editor", "agent", "hook", "package-script", "policy",
+	// "executable", "link", "nested-repository" or "secret". More kinds may come.
+	Kind string `json:"kind"`
+	Why  string `json:"why"`
+}
+
+func flags(list []review.Flag) []Flag {
+	return convert(list, func(f review.Flag) Flag { return Flag(f) })
+}
+
+// Diff is all that a sandbox has done to its copy. Its text comes from the sandbox.
+type Diff struct {
+	Name    string `json:"name"`
+	Project string `json:"project"`
+	// Files differ from the project as it was when the copy was made, committed or not.
+	Files   []FileChange `json:"files"`
+	Commits []Commit     `json:"commits"`
+	Flags   []Flag       `json:"flags"`
+	// Notices name what was refused, and so cannot be merged.
+	Notices []string `json:"notices,omitempty"`
+	// Patch shows Files, and then whatever the commits hold that the files do not.
+	Patch string `json:"patch"`
+}
+
+// FileChange is one file of a Diff. Paths are relative to the project.
+type FileChange struct {
+	Path    string `json:"path"`
+	OldPath string `json:"old_path,omitempty"`
+	// Status is "added", "modified", "deleted" or "renamed".
+	Status  string `json:"status"`
+	Added   int    `json:"added"`
+	Removed int    `json:"removed"`
+	Binary  bool   `json:"binary"`
+}
+
+// Commit is one commit that the sandbox made.
+type Commit struct {
+	// Repository is the path of its working tree from the project, usually ".".
+	Repository string `json:"repository"`
+	Ref        string `json:"ref"`
+	ID         string `json:"id"`
+	Subject    string `json:"subject"`
+}
+
+// Recover finishes what a killed hutch began, and returns what a person should
+// know of it. Run and the methods that take a name do this by themselves.
+func (c *Client) Recover(ctx context.Context) []string { return work.Recover(c.host.Machine(ctx)) }
+
+func (c *Client) open(ctx context.Context, name string) (*work.Work, error) {
+	c.Recover(ctx)
+	return work.Open(c.host.Machine(ctx), name)
+}
+
+// Diff describes the work that waits under a name.
+func (c *Client) Diff(ctx context.Context, name string) (Diff, error) {
+	w, err := c.open(ctx, name)
+	if err != nil {
+		return Diff{}, err
+	}
+	defer w.Close()
+	d, err := w.Diff()
+	return Diff{
+		Name: name, Project: string(w.Project), Flags: flags(d.Flags), Notices: d.Notices, Patch: d.Patch,
+		Files:   convert(d.Files, func(f work.FileChange) FileChange { return FileChange(f) }),
+		Commits: convert(d.Commits, func(c work.Commit) Commit { return Commit(c) }),
+	}, err
+}
+
+// MergeOptions say how to merge.
+type MergeOptions struct {
+	// Squash makes one commit of all the work, committed or not.
+	Squash bool
+	// ToBranch only creates this branch, with what is uncommitted as a last commit. The copy goes on waiting.
+	ToBranch string
+	// CopyLimit raises the run's, for work that was refused as too large.
+	CopyLimit string
+	// Approve is asked if any change is flagged. Nil refuses.
+	Approve func([]Flag) bool
+}
+
+// Merged is what a merge did.
+type Merged struct {
+	Name    string `json:"name"`
+	Files   int    `json:"files"`
+	Commits int    `json:"commits"`
+	// Notices name what was kept aside or left out.
+	Notices []string `json:"notices,omitempty"`
+}
+
+// Merge joins the work that waits under a name with the project as it is now.
+// If the two conflict, nothing changes. Once begun, it does not stop for ctx.
+func (c *Client) Merge(ctx context.Context, name string, options MergeOptions) (Merged, error) {
+	w, err := c.open(ctx, name)
+	if err != nil {
+		return Merged{}, err
+	}
+	defer w.Close()
+	outcome, err := w.Merge(work.MergeOptions{
+		Squash: options.Squash, ToBranch: options.ToBranch, CopyLimit: options.CopyLimit,
+		Approve: func(list []review.Flag) bool { return options.Approve != nil && options.Approve(flags(list)) },
+	})
+	return Merged{name, outcome.Files, outcome.Commits, outcome.Notices}, err
+}
+
+// Discard drops the work that waits under a name.
+func (c *Client) Discard(ctx context.Context, name string) error {
+	w, err := c.open(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	return w.Discard()
+}
+
+// Undone is what an undo took back.
+type Undone struct {
+	Name string `json:"name"`
+	// What is "merge", "discard" or "run".
+	What    string   `json:"what"`
+	Notices []string `json:"notices,omitempty"`
+}
+
+// Undo takes back a merge, a discard or a run with a Checkpoint, for seven days.
+// If that would lose a later change, nothing changes.
+func (c *Client) Undo(ctx context.Context, name string) (Undone, error) {
+	c.Recover(ctx)
+	what, notices, err := work.Undo(c.host.Machine(ctx), name)
+	return Undone{name, what, notices}, err
+}
+
+// Sandbox is one entry of List.
+type Sandbox struct {
+	Name string `json:"name"`
+	// State is "running", or "stopped" for work that waits.
+	State    string `json:"state"`
+	Backend  string `json:"backend"`
+	NeedsYou bool   `json:"needs_you"`
+	// Workspace is "live", "copy" or "readonly".
+	Workspace string    `json:"workspace"`
+	Project   string    `json:"project"`
+	Changed   time.Time `json:"changed"`
+}
+
+// List returns the work that waits, and the runs that have a copy or a git directory, oldest first.
+func (c *Client) List(ctx context.Context) []Sandbox {
+	c.Recover(ctx)
+	return convert(work.List(c.host.Machine(ctx)), func(r work.Record) Sandbox {
+		state := "stopped"
+		if r.State == work.Running {
+			state = "running"
+		}
+		return Sandbox{Name: r.Name, State: state, Backend: r.Backend, Workspace: string(r.Mode), Project: string(r.Project), Changed: r.Changed}
+	})
+}
