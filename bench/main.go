@@ -28,6 +28,8 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"start", "time to run `true` in a new sandbox", benchStart},
+	{"large", "the same in a large repository, beside an empty one", benchLarge},
+	{"copy", "time to run in a copy of a project, beside `git worktree add`", benchCopy},
 }
 
 // labVariable holds the lab's folder, and marks the process that measures.

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"text/tabwriter"
 	"time"
 )
 
@@ -42,10 +41,10 @@ func benchStart(ctx context.Context, l lab) error {
 		}
 		all = append(all, timed)
 	}
-	if err := interleave(all); err != nil {
+	if err := interleave(all, rounds, warmUps, blockRuns); err != nil {
 		return err
 	}
-	return reportStart(all, all[0], all[1])
+	return report(all, all[0], all[1], startTarget)
 }
 
 // startSeries prepares to time `true` behind a sandbox's command line.
@@ -61,25 +60,6 @@ func startSeries(ctx context.Context, l lab, name string, sandbox []string) (*se
 	}
 	argv := slices.Concat(sandbox, []string{"true"})
 	return &series{name: name, once: func() (time.Duration, error) { return p.time(ctx, argv) }}, nil
-}
-
-func reportStart(all []*series, bwrap, hutch *series) error {
-	ratio := func(s *series) float64 { return float64(s.median()) / float64(bwrap.median()) }
-	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\tmedian ms\tp10\tp90\tx bwrap\t")
-	for _, s := range all {
-		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.1f\t%.2f\t\n", s.name, ms(s.median()), ms(s.percentile(10)), ms(s.percentile(90)), ratio(s))
-	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	fmt.Printf("\n%d runs each, as uid %d\n", len(hutch.times), os.Getuid())
-	if ratio(hutch) > startTarget {
-		return fmt.Errorf("hutch takes %.2fx bwrap, over its target of %gx", ratio(hutch), startTarget)
-	}
-	fmt.Printf("hutch takes %.2fx bwrap, within its target of %gx\n", ratio(hutch), startTarget)
-	return nil
 }
 
 // findCodex returns codex's native binary, or "". The command that npm installs

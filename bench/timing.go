@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"text/tabwriter"
 	"time"
 )
 
@@ -16,7 +17,7 @@ const (
 	warmUps   = 2 // untimed, at the head of every block
 	// settle lets the kernel finish tearing down the last block's namespaces.
 	settle     = 250 * time.Millisecond
-	runTimeout = time.Minute
+	runTimeout = 5 * time.Minute
 )
 
 // time runs a command in the project and returns the time from start to exit.
@@ -57,7 +58,7 @@ func (s *series) median() time.Duration { return s.percentile(50) }
 // interleave times each series in turn, so that a change in the machine's load
 // reaches all alike. A turn is a block of runs: the kernel tears namespaces down
 // after their program has exited, and taking single turns would bill that to a peer.
-func interleave(all []*series) error {
+func interleave(all []*series, rounds, warmUps, blockRuns int) error {
 	for round := range rounds {
 		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, rounds)
 		for _, s := range all {
@@ -74,5 +75,26 @@ func interleave(all []*series) error {
 			slices.Sort(s.times)
 		}
 	}
+	return nil
+}
+
+// report prints each series beside peer, and fails if subject takes over target times as long.
+func report(all []*series, peer, subject *series, target float64) error {
+	ratio := func(s *series) float64 { return float64(s.median()) / float64(peer.median()) }
+	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, "\tmedian ms\tp10\tp90\tratio\t")
+	for _, s := range all {
+		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.1f\t%.2f\t\n", s.name, ms(s.median()), ms(s.percentile(10)), ms(s.percentile(90)), ratio(s))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	fmt.Printf("\n%d runs each, as uid %d\n", len(subject.times), os.Getuid())
+	finding := fmt.Sprintf("%s takes %.2fx %s", subject.name, ratio(subject), peer.name)
+	if ratio(subject) > target {
+		return fmt.Errorf("%s, over its target of %gx", finding, target)
+	}
+	fmt.Printf("%s, within its target of %gx\n\n", finding, target)
 	return nil
 }
