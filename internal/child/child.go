@@ -50,7 +50,9 @@ func Start(program, entry string, attr *syscall.SysProcAttr) (*Process, error) {
 	attr.Setsid = true
 	// Not os.StartProcess, which first forks once more to probe the kernel.
 	pid, err := syscall.ForkExec(program, []string{"hutch", entry, strconv.Itoa(link.Version)}, &syscall.ProcAttr{
-		Dir:   "/",
+		Dir: "/",
+		// The guest mostly waits. One thread starts sooner, and idles in less memory.
+		Env:   []string{"GOMAXPROCS=1"},
 		Files: []uintptr{null.Fd(), null.Fd(), childStderr.Fd(), ends[0].Fd(), ends[1].Fd()},
 		Sys:   attr,
 	})

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 )
 
@@ -48,6 +49,25 @@ func (e *PlantedLinkError) Error() string {
 type Resolver struct {
 	// Tainted lists the real paths of the folders that sandboxes write.
 	Tainted []string
+	// Folders, if set, remembers which paths are real folders, so that many
+	// paths under one cost little. It suits one piece of planning, and no longer.
+	Folders *sync.Map
+}
+
+func (r Resolver) lstat(path string) (fs.FileMode, error) {
+	if r.Folders != nil {
+		if mode, known := r.Folders.Load(path); known {
+			return mode.(fs.FileMode), nil
+		}
+	}
+	info, err := os.Lstat(path)
+	if err != nil {
+		return 0, err
+	}
+	if r.Folders != nil && info.IsDir() {
+		r.Folders.Store(path, info.Mode())
+	}
+	return info.Mode(), nil
 }
 
 // Resolve returns the real path of an absolute path that exists.
@@ -58,12 +78,12 @@ func (r Resolver) Resolve(path string) (Resolved, error) {
 		if rest = rest[1:]; next == out.Path {
 			continue
 		}
-		info, err := os.Lstat(next)
+		mode, err := r.lstat(next)
 		if err != nil {
 			return Resolved{}, err
 		}
-		if info.Mode()&fs.ModeSymlink == 0 {
-			out.Path, out.Mode = next, info.Mode()
+		if mode&fs.ModeSymlink == 0 {
+			out.Path, out.Mode = next, mode
 			continue
 		}
 		text, err := os.Readlink(next)

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/hutch/hutch/internal/agent"
@@ -86,6 +87,8 @@ func newPlan(host Host, asked policy.Policy, command Command) (*plan, error) {
 
 // complete checks the policy and works it out. progress is told of slow steps.
 func (p *plan) complete(ctx context.Context, progress func(string)) (err error) {
+	p.paths.Folders = new(sync.Map)
+	defer func() { p.paths.Folders = nil }()
 	if p.user, err = currentAccount(); err != nil {
 		return err
 	}

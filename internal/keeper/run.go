@@ -157,6 +157,7 @@ func (r *run) runCommand(ctx context.Context) (result Result, err error) {
 			}
 		})
 	}
+	background.Go(p.host.Store.Sweep)
 	if r.hasWork {
 		background.Go(func() { p.work.Follow(running) })
 	}

@@ -84,7 +84,6 @@ func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files []lin
 			return nil, nil, err
 		}
 	}
-	p.host.Store.Sweep()
 	if !p.walled {
 		return nil, nil, nil
 	}

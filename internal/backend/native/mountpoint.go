@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -41,37 +40,41 @@ func (r *rootFS) mountPoint(target string, dir bool) (*os.File, error) {
 // create makes path and its parents. Whatever an earlier sandbox left in the
 // way, a link above all, is renamed and never followed.
 func (r *rootFS) create(path string, dir bool) (*os.File, error) {
-	place, err := r.locate("")
-	names := strings.Split(path, "/")[1:]
-	for i := 0; i < len(names) && err == nil; i++ {
-		parent := place
-		place, err = createIn(int(parent.Fd()), names[i], dir || i < len(names)-1)
-		parent.Close()
+	above, name := filepath.Split(path)
+	parent := r.dir
+	if above != "/" {
+		var err error
+		if parent, err = r.locate(above + "."); err != nil {
+			parent, err = r.create(filepath.Clean(above), true)
+		}
+		if err != nil {
+			return nil, err
+		}
+		defer parent.Close()
 	}
-	return place, err
+	return createIn(int(parent.Fd()), name, dir)
 }
 
 func createIn(parent int, name string, dir bool) (*os.File, error) {
-	if place, err := locate(parent, name); err == nil {
-		if isDir(place) == dir {
-			return place, nil
+	for tries := 0; ; tries++ {
+		var err error
+		if dir {
+			err = unix.Mkdirat(parent, name, 0o755)
+		} else {
+			err = unix.Mknodat(parent, name, unix.S_IFREG|0o644, 0)
+		}
+		if err != nil && !errors.Is(err, unix.EEXIST) {
+			return nil, &fs.PathError{Op: "create", Path: name, Err: err}
+		}
+		place, locateErr := locate(parent, name)
+		if locateErr != nil || err == nil || tries > 0 || isDir(place) == dir {
+			return place, locateErr
 		}
 		place.Close()
 		if err := moveAside(parent, name); err != nil {
 			return nil, err
 		}
 	}
-	var err error
-	if dir {
-		err = unix.Mkdirat(parent, name, 0o755)
-	} else {
-		err = unix.Mknodat(parent, name, unix.S_IFREG|0o644, 0)
-	}
-	// Another sandbox with the same home may have been quicker.
-	if err != nil && !errors.Is(err, unix.EEXIST) {
-		return nil, &fs.PathError{Op: "create", Path: name, Err: err}
-	}
-	return locate(parent, name)
 }
 
 func moveAside(parent int, name string) error {
