@@ -87,9 +87,13 @@ func treeOf(g git.Git, index string) (string, error) {
 }
 
 func (p *Pair) inConflict(entry git.Entry) bool {
+	return entry.Mode == git.ModeLink && entry.ID == p.emptyBlob()
+}
+
+func (p *Pair) emptyBlob() string {
 	sum := git.NewHash(p.IDSize)
 	sum.Write([]byte("blob 0\x00"))
-	return entry.Mode == git.ModeLink && entry.ID == fmt.Sprintf("%x", sum.Sum(nil))
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 // startTree is written in the user's repository, where both sides can read it.

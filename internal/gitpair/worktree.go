@@ -1,10 +1,11 @@
 package gitpair
 
 import (
-	"fmt"
+	"encoding/hex"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -98,10 +99,11 @@ func (p *Pair) Ignored(tree Tree) ([]string, error) {
 func (p *Pair) Staged() map[string]git.Entry {
 	ids := map[string]git.Entry{}
 	index, _ := hostpath.ReadFile(p.path("index"), 1<<30)
+	empty, top := p.emptyBlob(), string(p.Top)+"/"
 	_ = git.ScanIndex(index, p.IDSize, func(entry git.IndexEntry) {
 		// An empty file's id may only mark an intent to add, with no object behind it.
-		if id := fmt.Sprintf("%x", entry.ID); entry.Stage == 0 && !p.inConflict(git.Entry{Mode: git.ModeLink, ID: id}) {
-			ids[string(p.Top)+"/"+string(entry.Path)] = git.Entry{Mode: fmt.Sprintf("%o", entry.Mode), ID: id}
+		if id := hex.EncodeToString(entry.ID); entry.Stage == 0 && id != empty {
+			ids[top+string(entry.Path)] = git.Entry{Mode: strconv.FormatUint(uint64(entry.Mode), 8), ID: id}
 		}
 	})
 	return ids

@@ -82,7 +82,10 @@ func (b Blobs) Keep(from Folder, name, id string) error {
 	}
 	defer c.close()
 	if err := b.put(id, func(to *os.File) error {
-		_, err := io.CopyN(to, c.Reader, c.info.Size) // a reflink, where the file system has them
+		if file, isFile := c.Reader.(descriptor); isFile && unix.IoctlFileClone(int(to.Fd()), int(file)) == nil {
+			return nil
+		}
+		_, err := io.CopyN(to, c.Reader, c.info.Size)
 		return err
 	}); err != nil {
 		return fmt.Errorf("keep %s: %w", name, err)

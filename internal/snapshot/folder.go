@@ -5,12 +5,14 @@ package snapshot
 
 import (
 	"crypto/sha1"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -112,25 +114,53 @@ func (f Folder) stat(name string) (info unix.Stat_t, err error) {
 	return info, unix.Fstat(fd, &info)
 }
 
-func (f Folder) list(name string) ([]fs.DirEntry, error) {
+func (f Folder) folder(name string) (Folder, error) {
 	fd, err := f.open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return Folder{}, err
+	}
+	return Folder{os.NewFile(uintptr(fd), path.Join(f.dir.Name(), name))}, nil
+}
+
+func (f Folder) list(name string) ([]fs.DirEntry, error) {
+	folder, err := f.folder(name)
 	if err != nil {
 		return nil, err
 	}
-	dir := os.NewFile(uintptr(fd), path.Join(f.dir.Name(), name))
-	defer dir.Close()
-	return dir.ReadDir(0)
+	defer folder.Close()
+	return folder.dir.ReadDir(0)
+}
+
+// descriptor is an open regular file. An os.File would add a third to the time that copying a small one takes.
+type descriptor int
+
+func (d descriptor) Read(into []byte) (int, error) {
+	n, err := unix.Read(int(d), into)
+	if n == 0 && err == nil {
+		err = io.EOF
+	}
+	return max(n, 0), err
+}
+
+func (d descriptor) Write(data []byte) (written int, err error) {
+	for n := 0; written < len(data) && err == nil; written += max(n, 0) {
+		n, err = unix.Write(int(d), data[written:])
+	}
+	return written, err
 }
 
 // content is a regular file's bytes, or a link's text.
 type content struct {
 	io.Reader
-	file *os.File // nil for a link
 	mode fs.FileMode
 	info unix.Stat_t
 }
 
-func (c *content) close() { c.file.Close() }
+func (c *content) close() {
+	if file, isFile := c.Reader.(descriptor); isFile {
+		unix.Close(int(file))
+	}
+}
 
 // content is nil if name is neither a file nor a link.
 func (f Folder) content(name string) (*content, error) {
@@ -157,22 +187,19 @@ func (f Folder) content(name string) (*content, error) {
 		unix.Close(fd)
 		return nil, err
 	}
-	// Blocking again, so that Go does not try to poll it.
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0)
-	c.file, c.mode = os.NewFile(uintptr(fd), name), fs.FileMode(c.info.Mode).Perm()
-	c.Reader = c.file
+	c.Reader, c.mode = descriptor(fd), fs.FileMode(c.info.Mode).Perm()
 	return c, nil
 }
 
 // pass reads the content once, writes it to also, and returns its State. buffer may be nil.
 func (c *content) pass(also io.Writer, buffer []byte) (State, error) {
 	sum := sha1.New()
-	fmt.Fprintf(sum, "blob %d\x00", c.info.Size)
+	sum.Write(append(strconv.AppendInt([]byte("blob "), c.info.Size, 10), 0))
 	n, err := io.CopyBuffer(io.MultiWriter(sum, also), io.LimitReader(c.Reader, c.info.Size), buffer)
 	if err == nil && n != c.info.Size {
 		err = errors.New("it changed while it was read")
 	}
-	return State{c.mode, fmt.Sprintf("%x", sum.Sum(nil))}, err
+	return State{c.mode, hex.EncodeToString(sum.Sum(nil))}, err
 }
 
 // State hashes one file, unless it is over limit bytes.

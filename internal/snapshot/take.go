@@ -3,17 +3,14 @@ package snapshot
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -53,8 +50,9 @@ type Order struct {
 	Blobs    Blobs
 	// Borrowed gives the id of each file that Blobs has without keeping it.
 	Borrowed map[string]string
-	// Ignored holds files, and folders with a final slash.
-	Ignored map[string]bool
+	// Ignored returns files, and folders with a final slash. It is called at most
+	// once, for the first path that is not Borrowed: git ignores none of those.
+	Ignored func() (map[string]bool, error)
 	// Withheld are left empty, and Repositories are the folders whose .git gets a mount point.
 	Withheld, Repositories []string
 	// Limit bounds the bytes that are copied without a reflink.
@@ -64,14 +62,34 @@ type Order struct {
 type taker struct {
 	Order
 	Manifest
-	from, to  Folder
+	from, to Folder
+	// tracked holds the folders that have a Borrowed file.
+	tracked map[string]bool
+	ignored func() (map[string]bool, error)
+
+	// The walk hands out each folder's files, so that workers seldom want the same lock in the kernel.
+	batches   []*batch
+	queue     chan *batch
 	copied    atomic.Int64
 	noReflink atomic.Bool
 }
 
+// batch is some files of one folder, when each last changed, and how copying them went.
+type batch struct {
+	dir   string
+	files []File
+	times []int64
+	err   error
+}
+
 // Take copies a project, or only records it.
 func Take(order Order) (Manifest, error) {
-	t := &taker{Order: order}
+	t := &taker{Order: order, tracked: map[string]bool{}, ignored: sync.OnceValues(order.Ignored), queue: make(chan *batch, 1024)}
+	for name := range order.Borrowed {
+		for end := strings.LastIndexByte(name, '/'); end > 0 && !t.tracked[name[:end]]; end = strings.LastIndexByte(name[:end], '/') {
+			t.tracked[name[:end]] = true
+		}
+	}
 	var err error
 	if t.from, err = Open(order.From); err != nil {
 		return Manifest{}, err
@@ -83,30 +101,32 @@ func Take(order Order) (Manifest, error) {
 		}
 		defer t.to.Close()
 	}
-	if err := t.walk(".", false); err != nil {
-		return Manifest{}, unreadable(err)
-	}
-	// Each worker gets a run of files, and so mostly folders of its own to lock.
-	workers := min(2*runtime.NumCPU(), 16)
-	failures, times := make([]error, workers), make([]int64, len(t.Files))
 	var copying sync.WaitGroup
-	for w := range workers {
+	for range min(runtime.NumCPU(), 16) {
 		copying.Go(func() {
 			buffer := make([]byte, 256<<10)
-			for i := len(t.Files) * w / workers; i < len(t.Files)*(w+1)/workers && failures[w] == nil; i++ {
-				times[i], failures[w] = t.take(&t.Files[i], buffer)
+			for b := range t.queue {
+				b.err = t.takeBatch(b, buffer)
 			}
 		})
 	}
+	err = t.walk(".", false)
+	close(t.queue)
 	copying.Wait()
-	// A file that changes again within the clock's tick would keep its stamp.
-	for i, changed := range times {
-		if age := time.Since(time.Unix(0, changed)); age < 20*time.Millisecond || changed%1e9 == 0 && age < 2*time.Second {
-			t.Files[i].Stamp = 0
+	now := time.Now()
+	for _, b := range t.batches {
+		err = cmp.Or(err, b.err)
+		for i, changed := range b.times {
+			// A file that changes again within the clock's tick would keep its stamp.
+			if age := now.Sub(time.Unix(0, changed)); age < 20*time.Millisecond || changed%1e9 == 0 && age < 2*time.Second {
+				b.files[i].Stamp = 0
+			}
+			if b.files[i].ID != "" {
+				t.Files = append(t.Files, b.files[i])
+			}
 		}
 	}
-	t.Files = slices.DeleteFunc(t.Files, func(f File) bool { return f.ID == "" })
-	return t.Manifest, unreadable(cmp.Or(failures...))
+	return t.Manifest, unreadable(err)
 }
 
 func unreadable(err error) error {
@@ -116,38 +136,55 @@ func unreadable(err error) error {
 	return err
 }
 
-func (t *taker) walk(dir string, ignored bool) error {
+func (t *taker) walk(dir string, inIgnored bool) error {
 	entries, err := t.from.list(dir)
 	if err != nil {
 		return err
 	}
+	var files []File
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
+		ignored := false
 		switch isGit := entry.Name() == ".git"; {
 		case isGit && !slices.Contains(t.Repositories, dir):
 		case isGit || slices.Contains(t.Withheld, name):
 			err = t.placeholder(name, entry.IsDir())
 		case entry.IsDir():
-			err = t.walkFolder(name, ignored && !slices.Contains(t.Repositories, name) || t.ignoredFolder(name))
-		case !ignored && !t.Ignored[name] || t.To != "":
-			t.Files = append(t.Files, File{Path: hostpath.Name(name), Ignored: ignored || t.Ignored[name]})
+			err = t.walkFolder(name, inIgnored)
+		default:
+			if ignored, err = t.isIgnored(name, false); !ignored && !inIgnored || t.To != "" {
+				files = append(files, File{Path: hostpath.Name(name), Ignored: ignored || inIgnored})
+			}
 		}
 		if err != nil {
 			return err
 		}
 	}
+	for some := range slices.Chunk(files, 256) {
+		b := &batch{dir: dir, files: some}
+		t.batches = append(t.batches, b)
+		t.queue <- b
+	}
 	return nil
 }
 
-func (t *taker) ignoredFolder(name string) bool {
-	return t.Ignored[name+"/"] && !slices.Contains(t.Repositories, name)
+func (t *taker) isIgnored(name string, folder bool) (bool, error) {
+	if t.Borrowed[name] != "" && !folder || folder && (t.tracked[name] || slices.Contains(t.Repositories, name)) {
+		return false, nil
+	}
+	if folder {
+		name += "/"
+	}
+	ignored, err := t.ignored()
+	return ignored[name], err
 }
 
-func (t *taker) walkFolder(name string, ignored bool) error {
-	if err := t.placeholder(name, true); err != nil {
+func (t *taker) walkFolder(name string, inIgnored bool) error {
+	ignored, err := t.isIgnored(name, true)
+	if err = cmp.Or(err, t.placeholder(name, true)); err != nil {
 		return err
 	}
-	if t.ignoredFolder(name) && !slices.ContainsFunc(t.Repositories, func(repo string) bool { return hostpath.Within(repo, name) }) {
+	if ignored && !slices.ContainsFunc(t.Repositories, func(repo string) bool { return hostpath.Within(repo, name) }) {
 		if t.To == "" {
 			return nil
 		}
@@ -156,7 +193,7 @@ func (t *taker) walkFolder(name string, ignored bool) error {
 			return nil
 		}
 	}
-	return t.walk(name, ignored)
+	return t.walk(name, ignored || inIgnored && !slices.Contains(t.Repositories, name))
 }
 
 // fits is false too for a folder with something unreadable, which an overlay does not mind.
@@ -185,81 +222,4 @@ func (t *taker) placeholder(name string, folder bool) error {
 		}
 		return unix.Mknodat(dir, base, unix.S_IFREG|0o644, 0)
 	})
-}
-
-// take fills f in, and returns when the file that it stamped last changed.
-func (t *taker) take(f *File, buffer []byte) (int64, error) {
-	name := string(f.Path)
-	c, err := t.from.content(name)
-	if c == nil {
-		return 0, err // a socket, or it has just gone
-	}
-	defer c.close()
-	source := t.from
-	switch {
-	case t.To == "":
-		f.State, err = c.pass(io.Discard, buffer)
-	case c.file == nil:
-		text := t.from.Head(name)
-		if err = t.to.in(name, func(dir int, base string) error { return unix.Symlinkat(string(text), dir, base) }); err == nil {
-			f.State, err = t.to.State(name, unix.PathMax)
-		}
-		source = t.to
-	default:
-		f.State, err = t.copy(c, name, buffer)
-		source = t.to
-	}
-	if err != nil {
-		return 0, fmt.Errorf("copy %s: %w", name, err)
-	}
-	if c.file != nil {
-		f.Stamp = stampOf(&c.info)
-	}
-	if t.Borrowed[name] != f.ID {
-		if t.To == "" {
-			err = t.count(c.info.Size)
-		}
-		if err == nil {
-			err = t.Blobs.Keep(source, name, f.ID)
-		}
-	}
-	return c.info.Ctim.Nano(), err
-}
-
-// copy leaves the new file's details in c.info.
-func (t *taker) copy(c *content, name string, buffer []byte) (state State, err error) {
-	// Never a hard link, through which the sandbox could write the user's file.
-	fd, err := t.to.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, c.mode)
-	if err != nil {
-		return state, err
-	}
-	file := os.NewFile(uintptr(fd), name)
-	defer file.Close()
-	to := io.Discard
-	if t.noReflink.Load() || unix.IoctlFileClone(fd, int(c.file.Fd())) != nil {
-		t.noReflink.Store(true)
-		if to, err = file, t.count(c.info.Size); err != nil {
-			return state, err
-		}
-	}
-	if state, err = c.pass(to, buffer); err != nil {
-		return state, err
-	}
-	// The time stays, so that neither git nor make takes the file for new.
-	times := [2]unix.Timespec{{Nsec: unix.UTIME_OMIT}, c.info.Mtim}
-	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(fd), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {
-		return state, errno
-	}
-	if err = unix.Fstat(fd, &c.info); err == nil && fs.FileMode(c.info.Mode).Perm() != c.mode {
-		err = errors.Join(unix.Fchmod(fd, uint32(c.mode)), unix.Fstat(fd, &c.info)) // the umask took some
-	}
-	return state, err
-}
-
-func (t *taker) count(bytes int64) error {
-	if t.copied.Add(bytes) <= t.Limit {
-		return nil
-	}
-	return hint.Because(hint.TooLarge, fmt.Errorf("the project is over the limit of %.3g GiB for a plain copy", float64(t.Limit)/(1<<30)),
-		"raise it with --copy-limit 5GiB, or have git ignore the large folders")
 }

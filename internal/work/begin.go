@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/gitpair"
@@ -74,14 +75,18 @@ func (w *Work) Abandon() {
 func (w *Work) takeSnapshot() error {
 	order := snapshot.Order{
 		From: string(w.Project), Blobs: w.blobs(), Limit: w.Limit, Withheld: w.inProject(hostpath.Strings(w.Withheld)),
-		Borrowed: map[string]string{}, Ignored: map[string]bool{},
+		Borrowed: map[string]string{},
 	}
-	ignored, err := w.gather(gitpair.Tree{Project: order.From, Dir: order.From}, (*gitpair.Pair).Ignored)
-	if err != nil {
-		return err
-	}
-	for _, name := range ignored {
-		order.Ignored[name] = true
+	var usingGit sync.Mutex
+	order.Ignored = func() (map[string]bool, error) {
+		usingGit.Lock()
+		defer usingGit.Unlock()
+		names, err := w.gather(gitpair.Tree{Project: order.From, Dir: order.From}, (*gitpair.Pair).Ignored)
+		ignored := map[string]bool{}
+		for _, name := range names {
+			ignored[name] = true
+		}
+		return ignored, err
 	}
 	var borrowed []string
 	for _, pair := range w.Pairs {
@@ -106,7 +111,11 @@ func (w *Work) takeSnapshot() error {
 		}
 	}
 	pinned := make(chan error, 1)
-	go func() { pinned <- w.each((*gitpair.Pair).PinStaged) }()
+	go func() {
+		usingGit.Lock()
+		defer usingGit.Unlock()
+		pinned <- w.each((*gitpair.Pair).PinStaged)
+	}()
 	taken, err := snapshot.Take(order)
 	if err := cmp.Or(err, <-pinned); err != nil {
 		return err

@@ -67,9 +67,7 @@ func (w *Work) Finish() (notices []string, err error) {
 	switch {
 	case w.Mode == policy.Copy && w.Snapshot:
 		notices = w.report(func(*gitpair.Pair) map[string]gitpair.Outcome { return nil })
-		changes, nested, err := w.changes()
-		committed := slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return len(pair.PlanDiscard().Moves) > 0 })
-		if w.Named || stuck != nil || refused || committed || err != nil || len(changes)+len(nested) > 0 {
+		if w.Named || stuck != nil || refused || w.holdsChanges() {
 			w.State = Waiting
 			notices = append(notices, fmt.Sprintf("the copy is kept as %s: see `hutch diff %[1]s`, then `hutch merge %[1]s` or `hutch discard %[1]s`", name))
 		}
@@ -97,6 +95,15 @@ func (w *Work) Finish() (notices []string, err error) {
 		}
 	}
 	return notices, w.settle()
+}
+
+// holdsChanges is true too if it cannot be told.
+func (w *Work) holdsChanges() bool {
+	if slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return len(pair.PlanDiscard().Moves) > 0 }) {
+		return true
+	}
+	changes, nested, err := w.changes()
+	return err != nil || len(changes)+len(nested) > 0
 }
 
 // report says what each repository has kept aside or refused.
