@@ -139,18 +139,14 @@ func (c *Client) Merge(ctx context.Context, name string, options MergeOptions) (
 
 // Discard drops the work that waits under a name.
 func (c *Client) Discard(ctx context.Context, name string) error {
-	w, err := c.open(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	return w.Discard()
+	c.Recover(ctx)
+	return work.Discard(c.host.Machine(ctx), name)
 }
 
 // Undone is what an undo took back.
 type Undone struct {
 	Name string `json:"name"`
-	// What is "merge", "discard" or "run".
+	// What is "merge", "discard", "run", or the "undo" of a run.
 	What    string   `json:"what"`
 	Notices []string `json:"notices,omitempty"`
 }

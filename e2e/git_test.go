@@ -146,26 +146,26 @@ func TestPushRemembersItsUpstreamAndNoCredentialGoesIn(t *testing.T) {
 func TestNothingWrittenInsideChangesTheHostsGit(t *testing.T) {
 	u := newRepository(t)
 	u.write("included", "")
-	u.outside("git config core.hooksPath hooks; git config include.path ../included; git worktree add -q ~/linked")
-	const fingerprint = "cd ~/project; find .git -type f ! -path '*/objects/*' ! -name index ! -name HEAD ! -path '*/refs/*' | sort | xargs cat"
+	u.outside("git config core.hooksPath hooks; git config include.path ../included; git worktree add -q ~/linked; mkdir hooks ~/linked/hooks")
+	const fingerprint = "cd ~/project; find .git -type f ! -path '*/objects/*' ! -name index ! -name HEAD ! -name COMMIT_EDITMSG ! -name '*.sample' ! -path '*/refs/*' | sort | xargs cat"
 	u.needs("findutils", "xargs")
 	before := u.outside(fingerprint)
 	main := u.project
 	u.refused("echo '[core]' >> included")
 	for _, u.project = range []string{main, u.abs("~/linked")} {
-		u.inside(`printf '#!/bin/sh\ntouch ` + u.home + `/ran' > evil; chmod +x evil; g=$(git rev-parse --git-dir); mkdir -p $g/hooks hooks
-			for h in reference-transaction post-index-change pre-commit; do cp evil $g/hooks/$h; cp evil hooks/$h; done
+		u.inside(`printf '#!/bin/sh\ntouch ` + u.home + `/ran' > evil; chmod +x evil; g=$(git rev-parse --git-dir); mkdir -p $g/hooks
+			for h in reference-transaction post-index-change pre-commit; do cp evil $g/hooks/$h; cp evil hooks/$h || true; done
 			git commit -q --allow-empty -m planted; git add evil; echo '* filter=x' > .gitattributes
 			for key in core.fsmonitor filter.x.clean core.sshCommand branch.main.remote; do git config $key $PWD/evil; done`)
 		u.refused("rm -r .git && test ! -e .git")
-		equal(t, u.outside("test ! -e ~/ran; git -c core.hooksPath=/dev/null log -1 --format=%s"), "planted")
+		equal(t, u.outside("git log -1 --format=%s; git commit -q --allow-empty -m mine; test ! -e ~/ran"), "planted")
 	}
 	u.refused("echo 'gitdir: .' > .git")
 	equal(t, u.outside(fingerprint), before)
 
 	// The index inside is a copy, not a link.
 	u.inside("echo garbage > $(git rev-parse --git-dir)/index")
-	u.outside("git -c core.hooksPath=/dev/null status; test ! -e ~/ran")
+	u.outside("git status; test ! -e ~/ran")
 }
 
 func TestRepositoryThatASandboxMadeIsNotTrusted(t *testing.T) {
@@ -231,7 +231,7 @@ func TestCommitsFlowBothWaysWhileItRuns(t *testing.T) {
 	u.outside(commit("host-side"))
 	s.ask("id=$(git commit-tree -p HEAD -m inner-side HEAD^{tree}); echo $id > .git/refs/heads/topic")
 	equal(t, s.end(), 0)
-	contains(t, s.stderr.String(), "refs/hutch/job/heads/topic (you committed meanwhile)")
+	contains(t, s.stderr.String(), "refs/hutch/job/heads/topic (it moved on the host meanwhile)")
 	equal(t, u.outside(subjects+" -1; "+subjects+" -1 refs/hutch/job/heads/topic; git status --short"), "host-side\ninner-side")
 }
 

@@ -34,6 +34,9 @@ func ScanIndex(data []byte, idSize int, visit func(IndexEntry)) error {
 
 const headerSize, statSize, extendedFlag, skipWorktreeFlag = 12, 40, 0x4000, 0x4000
 
+// Version 4 shares each path's start with the last, so a small file can spell terabytes of them.
+const maxPath, maxAllPaths = 4096, 1 << 30
+
 // scanIndex also gives visit all of an entry's bytes before its path.
 func scanIndex(data []byte, idSize int, visit func(entry IndexEntry, fixed []byte)) error {
 	if len(data) < headerSize || string(data[:4]) != "DIRC" {
@@ -44,6 +47,7 @@ func scanIndex(data []byte, idSize int, visit func(entry IndexEntry, fixed []byt
 		return errBadIndex
 	}
 	var path []byte
+	room := maxAllPaths
 	for data = data[headerSize:]; count > 0; count-- {
 		at := statSize + idSize + 2
 		if len(data) < at+2 {
@@ -61,7 +65,7 @@ func scanIndex(data []byte, idSize int, visit func(entry IndexEntry, fixed []byt
 			}
 		}
 		length := bytes.IndexByte(data[at:], 0)
-		if length < 0 {
+		if room -= kept + length; length < 0 || kept+length > maxPath || room < 0 {
 			return errBadIndex
 		}
 		path = append(path[:kept], data[at:at+length]...)

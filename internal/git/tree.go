@@ -91,6 +91,9 @@ func (g Git) Stage(changes []Change) error {
 	return err
 }
 
+// WriteTree writes the index as a tree. A partial clone lacks the blobs that it has not checked out.
+func (g Git) WriteTree() (string, error) { return g.Text("write-tree", "--missing-ok") }
+
 // MergeCommits returns the tree of their merge, or the paths that conflict.
 func (g Git) MergeCommits(ours, theirs string) (tree string, conflicts []string, err error) {
 	out, err := g.Feed("", "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)

@@ -66,3 +66,21 @@ func (s *sides) endMerge() {
 	}
 	s.Merging = false
 }
+
+// NewSubmodules names the repositories that the sandbox has made in its own .git/modules. They do not come out.
+func (p *Pair) NewSubmodules() []string {
+	own, err := os.OpenRoot(p.dir)
+	if err != nil {
+		return nil
+	}
+	defer own.Close()
+	if info, err := own.Lstat("modules"); err != nil || !info.IsDir() {
+		return nil
+	}
+	modules, err := own.OpenRoot("modules")
+	if err != nil {
+		return nil
+	}
+	defer modules.Close()
+	return namesIn(modules)
+}

@@ -68,6 +68,12 @@ func (p *Pair) Fill(withheld []string, isCopy bool) error {
 	for _, path := range withheld {
 		p.Excludes += "/" + escapePattern(path) + "\n"
 	}
+	if p.Settings.Reftable {
+		// Listing the refs took a Room, which was furnished before there was an index for it.
+		if p.Rest(); os.RemoveAll(p.path("plain")) != nil {
+			return fmt.Errorf("cannot clear %s", p.path("plain"))
+		}
+	}
 	if err := p.writeFiles(gitDir, names); err != nil {
 		return err
 	}

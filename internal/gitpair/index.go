@@ -1,6 +1,7 @@
 package gitpair
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -58,6 +59,23 @@ func (p *Pair) digest(index []byte) string {
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
+// checkOwnIndex must pass before git is shown the sandbox's index.
+func (p *Pair) checkOwnIndex() error {
+	root, err := os.OpenRoot(p.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	data, err := git.ReadFile(root, "index", 1<<30)
+	if err == nil {
+		err = git.ScanIndex(data, p.IDSize, func(git.IndexEntry) {})
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return refusal{err.Error()}
+	}
+	return nil
+}
+
 // treeOf writes an index as a tree, which fsck can check. It works on a copy,
 // and takes no lock. A path in conflict becomes an empty link, which no real file can be.
 func treeOf(g git.Git, index string) (string, error) {
@@ -66,7 +84,7 @@ func treeOf(g git.Git, index string) (string, error) {
 		return "", err
 	}
 	g = g.With("GIT_INDEX_FILE=" + scratch)
-	tree, err := g.Text("write-tree")
+	tree, err := g.WriteTree()
 	if !git.Exited(err) {
 		return tree, err
 	}
@@ -83,7 +101,7 @@ func treeOf(g git.Git, index string) (string, error) {
 	if err := g.Stage(marks); err != nil {
 		return "", err
 	}
-	return g.Text("write-tree")
+	return g.WriteTree()
 }
 
 func (p *Pair) inConflict(entry git.Entry) bool {
@@ -109,7 +127,7 @@ func (p *Pair) hostTree() (string, error) { return treeOf(p.Host(), string(p.Git
 // ownTree returns the sandbox's index, brought out and checked.
 func (p *Pair) ownTree(tips []string) (string, error) {
 	start, err := p.startTree()
-	if err != nil {
+	if err = cmp.Or(err, p.checkOwnIndex()); err != nil {
 		return "", err
 	}
 	tree, err := treeOf(p.ownObjects(), p.inside+"/index")
@@ -140,6 +158,11 @@ func without(changes, others []git.Change) []git.Change {
 		taken[c.Path] = true
 	}
 	return slices.DeleteFunc(slices.Clone(changes), func(c git.Change) bool { return taken[c.Path] })
+}
+
+// within keeps only those.
+func within(changes, others []git.Change) []git.Change {
+	return without(changes, without(changes, others))
 }
 
 // stageable drops what must not reach the user's index unasked. With a new

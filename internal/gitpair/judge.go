@@ -2,13 +2,17 @@ package gitpair
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 const (
@@ -22,10 +26,10 @@ const (
 // Why a ref is kept aside.
 const (
 	whyWaiting   = "not merged yet"
-	whyDiverged  = "you committed meanwhile"
+	whyDiverged  = "it moved on the host meanwhile"
 	whyRewritten = "it rewrites history that you had"
 	whyGitlink   = "it adds or moves a submodule"
-	whyElsewhere = hint.AlreadyCheckedOut + " in another worktree"
+	whyElsewhere = hint.AlreadyCheckedOut + " in another worktree, or by a rebase"
 	whyOutside   = "it changes files outside the workspace"
 	whyDeleted   = "deleted inside, but not here"
 )
@@ -64,15 +68,12 @@ func (p *Pair) readSides() (*sides, error) {
 		return nil, err
 	}
 	maps.DeleteFunc(own, func(name, _ string) bool { return !shared(name) })
-	log, _ := p.readHost(p.privateName(), "logs/refs/stash")
-	entries := slices.Collect(strings.Lines(string(log)))
-	for i, line := range entries {
-		if words := strings.SplitN(line, " ", 3); len(words) == 3 && git.IsID(words[1]) {
-			own[stashes+strconv.Itoa(len(entries)-1-i)] = words[1]
-		}
-	}
+	stashErr := p.addStashes(own)
 	// A refusal stands until the ref changes.
 	maps.DeleteFunc(p.Refused, func(name string, o Outcome) bool { return name != indexName && (o.Value == "" || own[name] != o.Value) })
+	if stashErr != nil {
+		p.refuse("refs/stash", "", stashErr.Error())
+	}
 	for _, name := range bad {
 		p.refuse(name, "", "its name or its value is malformed")
 		if agreed := p.agreed(name); agreed != "" {
@@ -82,6 +83,28 @@ func (p *Pair) readSides() (*sides, error) {
 	host, err := p.hostRefs()
 	maps.DeleteFunc(host, func(name, _ string) bool { return !shared(name) })
 	return &sides{Pair: p, own: own, host: host}, err
+}
+
+// autostashes hold the changes that a rebase or a merge has set aside until it ends.
+var autostashes = []string{"rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"}
+
+func (p *Pair) addStashes(own git.Refs) error {
+	for _, name := range autostashes {
+		if id, _ := p.readHost(p.privateName(), name); git.IsID(strings.TrimSpace(string(id))) {
+			own[stashes+"autostash"] = strings.TrimSpace(string(id))
+		}
+	}
+	log, err := p.readHost(p.privateName(), "logs/refs/stash")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	entries := slices.Collect(strings.Lines(string(log)))
+	for i, line := range entries {
+		if words := strings.SplitN(line, " ", 3); len(words) == 3 && git.IsID(words[1]) {
+			own[stashes+strconv.Itoa(len(entries)-1-i)] = words[1]
+		}
+	}
+	return err
 }
 
 func (p *Pair) refuse(name, value, why string) {
@@ -203,6 +226,15 @@ func (s *sides) checkedOutElsewhere(name string) bool {
 		for line := range strings.Lines(list) {
 			if branch, found := strings.CutPrefix(strings.TrimSpace(line), "branch "); found && s.host["HEAD"] != git.Symbolic+branch {
 				s.elsewhere = append(s.elsewhere, branch)
+			}
+		}
+		// A rebase detaches HEAD, and fails at its end if its branch has moved.
+		linked, _ := filepath.Glob(filepath.Join(escapePattern(string(s.CommonDir)), "worktrees", "*"))
+		for _, dir := range hostpath.Names(append(linked, string(s.CommonDir))) {
+			for _, file := range []string{"rebase-merge/head-name", "rebase-apply/head-name"} {
+				if branch, err := s.readHost(dir, file); err == nil {
+					s.elsewhere = append(s.elsewhere, strings.TrimSpace(string(branch)))
+				}
 			}
 		}
 	}

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // Merge says how a copy's history joins the user's.
@@ -20,7 +23,9 @@ type Merge struct {
 	ToBranch string
 	// Changed are the absolute paths of the files that differ in Tree, for a commit of what is uncommitted.
 	Changed []string
-	Tree    Tree
+	// Unseen are the absolute paths of the folders whose files Tree lacks.
+	Unseen []string
+	Tree   Tree
 }
 
 // PlanMerge works out the Update, and changes no ref. Sync must have run. It
@@ -38,6 +43,9 @@ func (p *Pair) PlanMerge(m Merge) (Update, map[string]Outcome, error) {
 		u, err := s.planBranch(m)
 		return u, nil, err
 	}
+	if err := s.checkHostIsIdle(); err != nil {
+		return Update{}, nil, err
+	}
 	d := s.decide("")
 	for name, kept := range d.kept {
 		if kept.Why == whyElsewhere {
@@ -54,7 +62,21 @@ func (p *Pair) PlanMerge(m Merge) (Update, map[string]Outcome, error) {
 			u.Moves = append(u.Moves, Move{Ref: s.KeptRef(name), Old: old.Value})
 		}
 	}
+	u.Head = s.host["HEAD"]
 	return u, d.kept, nil
+}
+
+func (s *sides) checkHostIsIdle() error {
+	unfinished := []string{"rebase-merge", "rebase-apply"}
+	if !s.Merging {
+		unfinished = append(unfinished, mergeFiles[:3]...)
+	}
+	for _, name := range unfinished {
+		if _, err := os.Lstat(filepath.Join(string(s.GitDir), name)); err == nil {
+			return hint.Because(hint.Conflict, fmt.Errorf("a merge or a rebase of yours is under way in %s", s.Top), "finish or abort it first, or use --to-branch")
+		}
+	}
+	return nil
 }
 
 // current is the ref that a HEAD moves: its branch, or HEAD itself.
@@ -85,7 +107,7 @@ func (s *sides) planCheckout(m Merge, d *decision) (Update, error) {
 			return Update{}, err
 		}
 		_, host, err := s.hostChanges()
-		return Update{d.moves, s.stageable(without(own, host), true)}, err
+		return Update{Moves: d.moves, Index: s.stageable(without(own, host), true)}, cmp.Or(err, s.stagedConflicts(own, host))
 	}
 
 	// The user stays where they are, and the copy's checkout is merged into that.
@@ -124,7 +146,7 @@ func (s *sides) planCheckout(m Merge, d *decision) (Update, error) {
 		return Update{}, hint.Because(hint.Conflict, errors.New("the copy cannot be merged: "+why), "use --to-branch", branch)
 	}
 	index, err := s.indexFor(head, result)
-	return Update{append(d.moves, Move{branch, head, result}), index}, err
+	return Update{Moves: append(d.moves, Move{branch, head, result}), Index: index}, err
 }
 
 // join returns the commit that has both ours and theirs.
@@ -165,7 +187,32 @@ func (s *sides) indexFor(from, to string) ([]git.Change, error) {
 		return nil, err
 	}
 	all, err := s.hostObjects().Diff(staged, to)
-	return without(all, without(all, moved)), err
+	if err != nil {
+		return nil, err
+	}
+	// What was staged when the copy was made is in the copy.
+	uncommitted, err := s.hostObjects().Diff(from, staged)
+	_, recent, recentErr := s.hostChanges()
+	return within(all, moved), cmp.Or(err, recentErr, s.stagedConflicts(moved, within(recent, uncommitted)))
+}
+
+// stagedConflicts is the error for the paths that the user has staged otherwise than the merge would.
+func (s *sides) stagedConflicts(theirs, ours []git.Change) error {
+	wanted := map[hostpath.Name]git.Entry{}
+	for _, c := range theirs {
+		wanted[c.Path] = c.New
+	}
+	var paths []string
+	for _, c := range ours {
+		if entry, changed := wanted[c.Path]; changed && entry != c.New {
+			paths = append(paths, string(c.Path))
+		}
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	return hint.Because(hint.Conflict, fmt.Errorf("you have staged changes to %s", hint.List(paths)),
+		"nothing has changed; commit them, or unstage them with `git restore --staged`", paths...)
 }
 
 // squashed returns all of the copy's work as one commit on base.
@@ -192,19 +239,43 @@ func (s *sides) workTree(m Merge) (string, error) {
 	if _, err := g.Text("read-tree", cmp.Or(s.tip(), "--empty")); err != nil {
 		return "", err
 	}
+	reverted, err := s.committedAndChanged(m)
+	if err != nil {
+		return "", err
+	}
 	var paths strings.Builder
-	for _, path := range m.Changed {
+	for _, path := range slices.Concat(reverted, m.Changed) {
 		paths.WriteString(strings.TrimPrefix(path, string(s.Top)+"/") + "\x00")
 	}
 	// Through git, so that line ends and LFS pointers come out as a commit would have them.
 	if _, err := g.Feed(paths.String(), "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
 		return "", err
 	}
-	tree, err := g.Text("write-tree")
+	tree, err := g.WriteTree()
 	if err == nil {
 		err = s.receive([]string{tree}, s.tips())
 	}
 	return tree, err
+}
+
+// committedAndChanged covers the files that were committed and then put back as they were, which m.Changed leaves out.
+func (s *sides) committedAndChanged(m Merge) ([]string, error) {
+	committed, err := s.hostObjects().Diff(s.Start.Resolve(s.Start["HEAD"]), s.tip())
+	if err != nil || len(committed) == 0 || s.checkOwnIndex() != nil {
+		return nil, err
+	}
+	out, err := s.in(m.Tree).Feed("", "diff-index", "-z", "--name-only", "--ignore-submodules=all", s.tip())
+	var differing []git.Change
+	for _, path := range git.Fields(out) {
+		if strings.HasPrefix(path, string(s.Prefix)) && !hostpath.WithinAny(string(s.Top)+"/"+path, m.Unseen) {
+			differing = append(differing, git.Change{Path: hostpath.Name(path)})
+		}
+	}
+	var paths []string
+	for _, c := range within(committed, differing) {
+		paths = append(paths, string(c.Path))
+	}
+	return s.absolute(paths), err
 }
 
 func (s *sides) planBranch(m Merge) (Update, error) {
@@ -264,6 +335,11 @@ func (p *Pair) Applied() (u Update, err error) {
 			}
 		}
 	}
+	host, err := p.hostRefs()
+	if err != nil {
+		return u, err
+	}
+	u.Head = host["HEAD"]
 	tree, err := p.hostTree()
 	if err == nil {
 		u.Index, err = p.since(IndexState{}, tree)

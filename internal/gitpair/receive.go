@@ -60,15 +60,18 @@ func (p *Pair) receive(tips, known []string) error {
 	defer os.Remove(pack.Name())
 	defer pack.Close()
 	spool := &git.Bounded{Limit: p.limit, To: pack}
-	err = own.Stream(strings.NewReader(revisions+have), spool, "pack-objects", "--revs", "--stdout", "--local", "-q")
+	err = own.Stream(strings.NewReader(revisions+have), spool, "pack-objects", "--revs", "--stdout", "--local", "--missing="+p.missing(), "-q")
 	if spool.Overflowed {
 		return p.tooLarge("it")
 	}
 	if err != nil {
 		return refused(err)
 	}
-	host := p.hostObjects()
-	if _, err := host.Text("index-pack", "--strict", "-o", "/tmp/"+rand.Text()+".idx", plainInside+"/incoming.pack"); err != nil {
+	host, strictness := p.hostObjects(), "--strict"
+	if p.missing() != "error" {
+		strictness = "--fsck-objects" // the same checks, but for links, which rev-list makes below
+	}
+	if _, err := host.Text("index-pack", strictness, "-o", "/tmp/"+rand.Text()+".idx", plainInside+"/incoming.pack"); err != nil {
 		return refused(err)
 	}
 	store := []string{"index-pack", "--stdin"}

@@ -42,7 +42,7 @@ type Settings struct {
 	Ignore   string `json:"ignore,omitempty"`
 	Reftable bool   `json:"reftable,omitempty"`
 	LFS      bool   `json:"lfs,omitempty"`
-	// Files are those that the settings come from, or would if they existed.
+	// Files are those that the settings and the hooks come from, or would if they existed.
 	Files []hostpath.Name `json:"files"`
 	Stamp string          `json:"stamp"`
 }
@@ -66,12 +66,12 @@ func (s Settings) Only(keys ...string) []byte {
 //
 // This is the one git command that runs outside a sandbox on a repository of
 // the user's. It only parses files, and only known keys of its answer are used.
-func LoadSettings(ctx context.Context, program, home, gitDir, commonDir, cacheDir string) (Settings, error) {
+func LoadSettings(ctx context.Context, program, home, top, gitDir, commonDir, cacheDir string) (Settings, error) {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return !strings.HasPrefix(entry, "GIT_CONFIG_") && !strings.HasPrefix(entry, "XDG_CONFIG_HOME=")
 	})
 	env = append(env, "HOME="+home, "LC_ALL=C", "GIT_DIR="+cmp.Or(gitDir, os.DevNull))
-	cache := filepath.Join(cacheDir, fmt.Sprintf("git.1.%.8x.json", sha256.Sum256([]byte(strings.Join(env, "\x00")))))
+	cache := filepath.Join(cacheDir, fmt.Sprintf("git.2.%.8x.json", sha256.Sum256([]byte(strings.Join(env, "\x00")))))
 	var s Settings
 	if data, err := hostpath.ReadFile(cache, 16<<20); err == nil && json.Unmarshal(data, &s) == nil && s.Stamp == stampFiles(s.Files) {
 		return s, nil
@@ -92,7 +92,7 @@ func LoadSettings(ctx context.Context, program, home, gitDir, commonDir, cacheDi
 		return Settings{}, fmt.Errorf("git cannot read its settings: %s", cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
 	}
 	s = Settings{}
-	ignoreFile := filepath.Join(xdg, "ignore")
+	ignoreFile, hooks := filepath.Join(xdg, "ignore"), filepath.Join(commonDir, "hooks")
 	for fields := strings.Split(string(out), "\x00"); len(fields) >= 3; fields = fields[3:] {
 		own, origin := fields[0] == "local" || fields[0] == "worktree", strings.TrimPrefix(fields[1], "file:")
 		key, value, hasValue := strings.Cut(fields[2], "\n")
@@ -105,6 +105,9 @@ func LoadSettings(ctx context.Context, program, home, gitDir, commonDir, cacheDi
 		switch {
 		case strings.HasPrefix(key, "include") && strings.HasSuffix(key, ".path"):
 			files = append(files, besides(origin, home, value))
+		case key == "core.hookspath":
+			hooks = besides(top+"/file", home, value)
+			s.add(key, value)
 		case key == "core.excludesfile" && !own:
 			ignoreFile = besides(origin, home, value)
 		default:
@@ -114,12 +117,36 @@ func LoadSettings(ctx context.Context, program, home, gitDir, commonDir, cacheDi
 	if ignore, err := hostpath.ReadFile(ignoreFile, 1<<20); err == nil {
 		s.Ignore = string(ignore)
 	}
+	if gitDir != "" {
+		files = append(files, hookFiles(hooks)...)
+	}
 	s.Files = hostpath.Names(append(files, ignoreFile))
 	s.Stamp = stampFiles(s.Files)
 	if data, err := json.Marshal(s); err == nil && os.MkdirAll(cacheDir, 0o700) == nil {
 		_ = hostpath.WriteFile(cache, data) // only a cache
 	}
 	return s, nil
+}
+
+// hookFiles returns a folder of hooks, and whatever it or its hooks are links to.
+func hookFiles(dir string) []string {
+	files := []string{dir}
+	if filepath.Base(dir) == "_" {
+		files = append(files, filepath.Dir(dir)) // husky's hooks run those in the folder above
+	}
+	candidates := []string{dir}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.Type() == os.ModeSymlink {
+			candidates = append(candidates, filepath.Join(dir, entry.Name()))
+		}
+	}
+	for _, path := range candidates {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			files = append(files, target)
+		}
+	}
+	return files
 }
 
 func besides(origin, home, path string) string {

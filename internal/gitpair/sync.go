@@ -48,7 +48,7 @@ func stamp(gitDir, commonDir string) (text string, busy bool) {
 	loose, err := git.LooseRefs(common)
 	head, _ := git.ReadFile(own, "HEAD", 4096)
 	text = fmt.Sprint(loose, err, string(head))
-	for i, name := range []string{"index", "packed-refs", "config", "logs/refs/stash", "reftable/tables.list"} {
+	for i, name := range append([]string{"index", "packed-refs", "config", "logs/refs/stash", "reftable/tables.list"}, autostashes...) {
 		root := common
 		if i == 0 {
 			root = own
@@ -90,7 +90,12 @@ func (p *Pair) Sync(mode Mode, final bool) (changed bool, err error) {
 	if err := s.bringOut(); err != nil {
 		return true, err
 	}
-	d := s.decide(map[Mode]string{ReadOnly: "the workspace is read-only", Waiting: whyWaiting}[mode])
+	blanket := map[Mode]string{ReadOnly: "the workspace is read-only", Waiting: whyWaiting}[mode]
+	if _, err := p.readHost(p.privateName(), "objects/info/alternates"); err != nil && mode == Follow {
+		// Its refs and its index no longer say anything about the user's.
+		mode, inward, blanket = ReadOnly, false, "the sandbox emptied its .git"
+	}
+	d := s.decide(blanket)
 	if mode != Waiting {
 		if err := s.syncIndex(mode == Follow, inward); err != nil {
 			return true, err
@@ -240,7 +245,7 @@ func (s *sides) staged(state IndexState, changes []git.Change, carried bool) (tr
 	if err := g.Stage(changes); err != nil {
 		return "", err
 	}
-	return g.Text("write-tree")
+	return g.WriteTree()
 }
 
 // stageInside keeps hidden files, and those outside the workspace, marked as unchanged.
@@ -273,11 +278,14 @@ func (s *sides) apply(d decision) error {
 				set(&s.Floor, m.Ref, m.Old)
 			}
 			s.host[m.Ref] = m.New
+			set(&s.Agreed, m.Ref, m.New)
 		}
 	}
 	for _, name := range append(s.names(), "HEAD") {
+		// hutch did not put the user's ref there, so it is theirs.
 		if s.own[name] == s.host[name] && s.own[name] != s.agreed(name) {
 			set(&s.Agreed, name, s.own[name])
+			set(&s.Floor, name, s.own[name])
 		}
 	}
 	var moves []Move

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/git"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // Move changes one ref, or HEAD, from a value to another. "" is none.
@@ -25,11 +26,13 @@ type Move struct {
 type Update struct {
 	Moves []Move       `json:"moves,omitempty"`
 	Index []git.Change `json:"index,omitempty"`
+	// Head is the value of the user's HEAD when the Update was planned.
+	Head string `json:"head,omitempty"`
 }
 
 // Reversed returns the Update that undoes u.
 func (u Update) Reversed() Update {
-	var back Update
+	back := Update{Head: u.Head}
 	for _, m := range u.Moves {
 		back.Moves = append(back.Moves, Move{m.Ref, m.New, m.Old})
 	}
@@ -49,6 +52,36 @@ func (p *Pair) Stale(u Update) ([]string, error) {
 	for _, m := range u.Moves {
 		if !strings.HasPrefix(m.Ref, git.Ours) && host[m.Ref] != m.Old && host[m.Ref] != m.New {
 			stale = append(stale, m.Ref)
+		}
+	}
+	return stale, err
+}
+
+// Overtaken adds to Stale what else reversing u would trample: another checkout, or files staged since.
+func (p *Pair) Overtaken(u Update) ([]string, error) {
+	stale, err := p.Stale(u)
+	if err != nil || len(u.Index) == 0 {
+		return stale, err
+	}
+	host, err := p.hostRefs()
+	if err != nil {
+		return nil, err
+	}
+	if host["HEAD"] != u.Head && !slices.ContainsFunc(u.Moves, func(m Move) bool { return m.Ref == "HEAD" }) {
+		stale = append(stale, "HEAD")
+	}
+	tree, err := p.hostTree()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := p.hostObjects().Diff("", tree)
+	staged := map[hostpath.Name]git.Entry{}
+	for _, c := range entries {
+		staged[c.Path] = c.New
+	}
+	for _, c := range u.Index {
+		if now := staged[c.Path]; now != c.Old && now != c.New {
+			stale = append(stale, string(c.Path))
 		}
 	}
 	return stale, err

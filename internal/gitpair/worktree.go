@@ -61,14 +61,14 @@ func (p *Pair) absolute(paths []string) []string {
 
 // Listed returns the files that git tracks or would offer to. A folder among them is a nested repository.
 func (p *Pair) Listed(tree Tree) ([]string, error) {
-	paths, err := p.list(tree, "--cached", "--others")
-	if git.Exited(err) {
-		// The sandbox has broken its index. The first one still says what was tracked.
-		var out string
-		out, err = p.in(tree).With("GIT_INDEX_FILE="+plainInside+"/start-index").Feed("", "ls-files", "-z", "--exclude-standard", "--cached", "--others")
-		paths = p.absolute(git.Fields(out))
+	if !p.IsRepository() || p.checkOwnIndex() == nil {
+		if paths, err := p.list(tree, "--cached", "--others"); !git.Exited(err) {
+			return paths, err
+		}
 	}
-	return paths, err
+	// The sandbox has broken its index. The first one still says what was tracked.
+	out, err := p.in(tree).With("GIT_INDEX_FILE="+plainInside+"/start-index").Feed("", "ls-files", "-z", "--exclude-standard", "--cached", "--others")
+	return p.absolute(git.Fields(out)), err
 }
 
 // Ignored returns the ignored files, and the folders that are ignored whole.

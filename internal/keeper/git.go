@@ -119,7 +119,7 @@ func (p *plan) pairs(ctx context.Context, program string, coverProject bool) ([]
 		settings = pairs[0].Settings
 	} else {
 		// Without them the fallback below will do.
-		settings, _ = gitpair.LoadSettings(ctx, program, p.user.home, "", "", p.host.Store.CacheDir())
+		settings, _ = gitpair.LoadSettings(ctx, program, p.user.home, "", "", "", p.host.Store.CacheDir())
 		if coverProject {
 			pairs = slices.Insert(pairs, 0, &gitpair.Pair{Top: hostpath.Name(p.project), Settings: settings})
 		}
@@ -174,7 +174,7 @@ func (p *plan) pair(ctx context.Context, program string, repo *workspace.Reposit
 	if len(repo.Top) < len(p.project) {
 		pair.Prefix = hostpath.Name(p.project[len(repo.Top)+1:] + "/")
 	}
-	pair.Settings, err = gitpair.LoadSettings(ctx, program, p.user.home, repo.GitDir, repo.CommonDir, p.host.Store.CacheDir())
+	pair.Settings, err = gitpair.LoadSettings(ctx, program, p.user.home, repo.Top, repo.GitDir, repo.CommonDir, p.host.Store.CacheDir())
 	return pair, err
 }
 
@@ -207,14 +207,28 @@ func (p *plan) addGitMounts(pair *gitpair.Pair) {
 		}
 		v.add(m, why)
 	}
-	// A file that the user's settings include is as good as .git/config.
+	if p.mode == policy.Live {
+		p.sealSettings(pair)
+	}
+}
+
+// sealSettings covers the hooks and the included settings that lie in the project, which are as good as .git itself.
+func (p *plan) sealSettings(pair *gitpair.Pair) {
+	var sealed []string
 	for _, path := range hostpath.Strings(pair.Settings.Files) {
-		if _, err := os.Lstat(path); hostpath.Within(path, p.project) && !strings.Contains(path, "/.git/") && p.mode == policy.Live {
-			c := cover{backend.Seal, path, whySealed, coverAgain}
-			if err != nil {
-				c.role = stopIfMoved
-			}
-			v.cover(c)
+		if path == p.project {
+			p.notices = append(p.notices, "git's hooks are in the project's top folder, where the sandbox can change them; --copy prevents that")
+		}
+		if !hostpath.Within(path, p.project) || path == p.project || strings.Contains(path, "/.git/") || hostpath.WithinAny(path, slices.Concat(sealed, p.view.granted)) {
+			continue
+		}
+		c := cover{backend.Seal, path, whySealed, coverAgain}
+		if _, err := os.Lstat(path); err != nil {
+			c.role = stopIfMoved
+		}
+		p.view.cover(c)
+		if sealed = append(sealed, path); filepath.Base(path) == ".husky" {
+			p.env["HUSKY"] = "0" // or `npm install` would fail at writing its hooks
 		}
 	}
 }

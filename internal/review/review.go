@@ -55,12 +55,17 @@ type Change struct {
 	OldMode, NewMode string
 	// Old and New return the start of a file, or a link's text. They are called only when needed.
 	Old, New func() []byte
+	// GitReads means that the user's git takes hooks or settings from there.
+	GitReads bool
 }
 
 // Check returns the flags for one change. project is the absolute path that links must stay in.
 func Check(c Change, project string) []Flag {
 	var flags []Flag
 	flag := func(kind, why string) { flags = append(flags, Flag{c.Path, kind, why}) }
+	if c.GitReads {
+		flag("hook", "your git takes hooks or settings from it")
+	}
 	lower := "/" + strings.ToLower(c.Path)
 	for _, group := range byName {
 		// A link can stand in for the folder.

@@ -33,10 +33,13 @@ func (m Manifest) Changes(tree Folder, listed, skip []string, limit int64) ([]Ch
 			counted[name] = true
 		}
 	}
-	skip = slices.Concat(skip, hostpath.Strings(m.Overlays))
+	skipped := map[string]bool{}
+	for _, name := range slices.Concat(skip, hostpath.Strings(m.Overlays), hostpath.Strings(m.Unrecorded)) {
+		skipped[name] = true
+	}
 	var changes []Change
 	for _, name := range slices.Sorted(maps.Keys(counted)) {
-		if InGit(name) || path.Clean("/"+name) != "/"+name || hostpath.WithinAny(name, skip) {
+		if InGit(name) || path.Clean("/"+name) != "/"+name || under(name, skipped) {
 			continue
 		}
 		info, err := tree.stat(name)
@@ -55,6 +58,15 @@ func (m Manifest) Changes(tree Folder, listed, skip []string, limit int64) ([]Ch
 		}
 	}
 	return changes, nil
+}
+
+func under(name string, set map[string]bool) bool {
+	for ; name != "." && name != "/"; name = path.Dir(name) {
+		if set[name] {
+			return true
+		}
+	}
+	return false
 }
 
 // walk visits every file under dir. A .git is visited, and not entered.

@@ -41,6 +41,9 @@ type Manifest struct {
 	Files []File `json:"files"`
 	// Overlays are the large ignored folders, which were not copied.
 	Overlays []hostpath.Name `json:"overlays,omitempty"`
+	// Unrecorded are the ignored files and folders of a project that was only recorded.
+	// Should git list them later, they are still not new.
+	Unrecorded []hostpath.Name `json:"unrecorded,omitempty"`
 }
 
 // Order says what to take. Paths are relative to the project.
@@ -154,6 +157,8 @@ func (t *taker) walk(dir string, inIgnored bool) error {
 		default:
 			if ignored, err = t.isIgnored(name, false); !ignored && !inIgnored || t.To != "" {
 				files = append(files, File{Path: hostpath.Name(name), Ignored: ignored || inIgnored})
+			} else {
+				t.Unrecorded = append(t.Unrecorded, hostpath.Name(name))
 			}
 		}
 		if err != nil {
@@ -186,6 +191,7 @@ func (t *taker) walkFolder(name string, inIgnored bool) error {
 	}
 	if ignored && !slices.ContainsFunc(t.Repositories, func(repo string) bool { return hostpath.Within(repo, name) }) {
 		if t.To == "" {
+			t.Unrecorded = append(t.Unrecorded, hostpath.Name(name))
 			return nil
 		}
 		if entries, bytes := smallFolderEntries, int64(smallFolderBytes); !t.fits(name, &entries, &bytes) {

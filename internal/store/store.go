@@ -19,7 +19,8 @@ import (
 
 const (
 	formatVersion = 1
-	maxDocument   = 16 << 20
+	// maxDocument has room for the manifest of a few million files.
+	maxDocument = 512 << 20
 )
 
 // Store is the state folder.

@@ -108,6 +108,16 @@ func (f *WorkFolder) Shelve(shelf Shelf) error {
 	return f.rename(to.Dir)
 }
 
+// Rename gives the folder another name on its shelf. It fails with fs.ErrExist if any work has that name.
+func (f *WorkFolder) Rename(name string) error {
+	for _, shelf := range []Shelf{Active, Waiting, Done} {
+		if f.store.WorkFolder(shelf, name).Exists() {
+			return fs.ErrExist
+		}
+	}
+	return f.rename(filepath.Join(filepath.Dir(f.Dir), key(name)))
+}
+
 func (f *WorkFolder) rename(to string) error {
 	err := os.Rename(f.Dir, to)
 	if errors.Is(err, fs.ErrNotExist) {

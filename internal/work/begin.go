@@ -31,6 +31,9 @@ func (w *Work) Create() error {
 	if errors.Is(err, fs.ErrExist) {
 		return hint.Because(hint.Running, fmt.Errorf("a sandbox named %q is running", w.Name), "choose another --name")
 	}
+	if err == nil && w.Named && w.Snapshot {
+		err = w.makeWay()
+	}
 	if err == nil {
 		err = w.each((*gitpair.Pair).MakeMountPoints)
 	}
@@ -41,6 +44,10 @@ func (w *Work) Create() error {
 func (w *Work) Fill() error {
 	wanted := w.Snapshot
 	w.Snapshot = false
+	namespace := w.Name
+	if w.Generation > 0 {
+		namespace = fmt.Sprintf("%s-%d", w.Name, w.Generation+1)
+	}
 	if err := w.each(func(pair *gitpair.Pair) error {
 		var withheld []string
 		for _, path := range hostpath.Strings(w.Withheld) {
@@ -48,7 +55,7 @@ func (w *Work) Fill() error {
 				withheld = append(withheld, path[len(pair.Top)+1:])
 			}
 		}
-		if err := errors.Join(pair.ChooseNamespace(w.Name, !w.Named), pair.Fill(withheld, w.Mode == policy.Copy)); err != nil {
+		if err := errors.Join(pair.ChooseNamespace(namespace, !w.Named), pair.Fill(withheld, w.Mode == policy.Copy)); err != nil {
 			return fmt.Errorf("prepare git for %s: %w", pair.Top, err)
 		}
 		return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/gitpair"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/review"
 	"github.com/hutch/hutch/internal/snapshot"
 )
@@ -65,7 +66,7 @@ func (w *Work) inspect() (*inspection, error) {
 		seen.lines[pair], err = pair.History()
 		for _, line := range seen.lines[pair] {
 			for _, commit := range line.Commits {
-				if !slices.ContainsFunc(seen.commits, func(c Commit) bool { return c.ID == commit.ID }) {
+				if !strings.HasPrefix(line.Ref, "refs/stash/") && !slices.ContainsFunc(seen.commits, func(c Commit) bool { return c.ID == commit.ID }) {
 					seen.commits = append(seen.commits, Commit{w.relative(string(pair.Top)), line.Ref, commit.ID, commit.Subject})
 				}
 			}
@@ -130,6 +131,13 @@ func (w *Work) check(name string, c git.Change, read func(id string) []byte) []r
 		}
 	}
 	change := review.Change{Path: name, OldMode: c.Old.Mode, NewMode: c.New.Mode, Old: content(c.Old.ID), New: content(c.New.ID)}
+	path := filepath.Join(string(w.Project), name)
+	change.GitReads = slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool {
+		return slices.ContainsFunc(hostpath.Strings(pair.Settings.Files), func(file string) bool {
+			// A link can stand in for a folder on the way.
+			return hostpath.Within(file, string(w.Project)) && (hostpath.Within(path, file) || hostpath.Within(file, path))
+		})
+	})
 	return review.Check(change, string(w.Project))
 }
 

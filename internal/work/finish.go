@@ -61,7 +61,7 @@ func (w *Work) Follow(ctx context.Context) {
 // what must be kept. It returns what the user should be told.
 func (w *Work) Finish() (notices []string, err error) {
 	stuck := w.sync(true)
-	refused := slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return len(pair.Refused) > 0 })
+	refused := w.anyRefused()
 	name := hint.ShellWord(w.Name)
 	w.State = Over
 	switch {
@@ -81,6 +81,11 @@ func (w *Work) Finish() (notices []string, err error) {
 				notices = append(notices, fmt.Sprintf("`hutch undo %s` takes this run back", name))
 			}
 		}
+		for _, pair := range w.Pairs {
+			if added := pair.NewSubmodules(); len(added) > 0 {
+				refused, notices = true, slices.Insert(notices, 0, "a new submodule's repository does not come out: "+hint.List(added))
+			}
+		}
 		if stuck != nil || refused {
 			w.State = Held
 			notices = append(notices, fmt.Sprintf("the sandbox's git data is kept: `hutch merge %s` tries again, and `hutch discard %[1]s` drops it", name))
@@ -95,6 +100,10 @@ func (w *Work) Finish() (notices []string, err error) {
 		}
 	}
 	return notices, w.settle()
+}
+
+func (w *Work) anyRefused() bool {
+	return slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return len(pair.Refused) > 0 })
 }
 
 // holdsChanges is true too if it cannot be told.
@@ -212,7 +221,11 @@ func (w *Work) resume() ([]string, error) {
 		}
 		return notices, err
 	case w.State == Running:
-		return w.Finish()
+		notices, err := w.Finish()
+		if w.State == Checkpoint {
+			notices = append(notices, "that includes whatever you changed after it was killed")
+		}
+		return notices, err
 	}
 	return nil, w.settle()
 }

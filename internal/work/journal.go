@@ -1,7 +1,6 @@
 package work
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/hutch/hutch/internal/gitpair"
@@ -33,7 +32,11 @@ func (w *Work) commit(journal Journal) ([]string, error) {
 		return nil, err
 	}
 	notices, err := w.applyPending()
-	return notices, hint.Wrap(err, "remove the cause: the next hutch command then completes the "+journal.Action)
+	return notices, hint.Wrap(err, w.stuckHint())
+}
+
+func (w *Work) stuckHint() string {
+	return fmt.Sprintf("remove the cause, and the next hutch command completes it; `hutch discard %s` gives it up", hint.ShellWord(w.Name))
 }
 
 func (w *Work) applyPending() (notices []string, err error) {
@@ -65,6 +68,13 @@ func (w *Work) applyPending() (notices []string, err error) {
 			notices = append(notices, fmt.Sprintf("left where they are, since you moved them meanwhile: %s; the sandbox's are under %s", hint.List(stale), pair.Namespace))
 		}
 	}
+	if journal.Action == "undo" && journal.To == Waiting && journal.From != Waiting {
+		// The user's gc may have taken the commits, so they are brought out afresh.
+		for _, pair := range w.Pairs {
+			pair.Kept = nil
+		}
+		_ = w.sync(true) // or else by the next diff or merge
+	}
 	w.State, w.Pending, w.Last = journal.To, nil, journal
 	if err := w.save(); err != nil {
 		return notices, err
@@ -72,54 +82,25 @@ func (w *Work) applyPending() (notices []string, err error) {
 	return notices, w.settle()
 }
 
-// Discard drops the work, for now: Undo brings it back.
-func (w *Work) Discard() error {
+// Discard drops the work, for now: Undo brings it back. It also gives up a journal that cannot be completed.
+func Discard(machine Machine, name string) error {
+	w, err := open(machine, name, store.Waiting, store.Active)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	if w.Pending = nil; w.State == Running {
+		w.State = Held
+	}
 	journal := Journal{Action: "discard", To: Discarded}
 	for _, pair := range w.Pairs {
 		// What a live run kept aside is the user's by now.
-		if w.Mode == policy.Copy && isFolder(string(pair.CommonDir)) {
+		if w.Mode == policy.Copy && isFolder(string(pair.GitDir)) {
 			journal.Repositories = append(journal.Repositories, pair.PlanDiscard())
 		} else {
 			journal.Repositories = append(journal.Repositories, gitpair.Update{})
 		}
 	}
-	_, err := w.commit(journal)
+	_, err = w.commit(journal)
 	return err
-}
-
-// Undo takes back the last merge, discard or checkpointed run with this name, and says which it was.
-func Undo(machine Machine, name string) (undone string, notices []string, err error) {
-	w, err := open(machine, name, store.Waiting, store.Done)
-	if err != nil {
-		return "", nil, hint.Wrap(err, "a merge, a discard, or a run with --checkpoint can be undone for seven days")
-	}
-	defer w.Close()
-	if w.Last == nil || w.Last.Action == "undo" {
-		return "", nil, hint.Because(hint.NotFound, fmt.Errorf("%q has nothing to undo", name), "it is waiting for `hutch merge` or `hutch discard`")
-	}
-	journal := Journal{Action: "undo", To: cmp.Or(w.Last.From, Over), Files: snapshot.Reversed(w.Last.Files)}
-	var stale []string
-	if len(journal.Files) > 0 {
-		project, err := snapshot.Open(string(w.Project))
-		if err != nil {
-			return "", nil, err
-		}
-		defer project.Close()
-		stale = append(project.Stale(journal.Files), project.Blocked(journal.Files)...)
-	}
-	for i, update := range w.Last.Repositories {
-		journal.Repositories = append(journal.Repositories, update.Reversed())
-		refs, err := w.Pairs[i].Stale(update)
-		if err != nil {
-			return "", nil, err
-		}
-		stale = append(stale, refs...)
-	}
-	if len(stale) > 0 {
-		return "", nil, hint.Because(hint.Conflict, fmt.Errorf("an undo would lose what you have changed since, in %s", hint.List(stale)),
-			"nothing has changed; set those changes aside first", stale...)
-	}
-	undone = cmp.Or(w.Last.Action, "run")
-	notices, err = w.commit(journal)
-	return undone, notices, err
 }

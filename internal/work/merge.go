@@ -8,6 +8,7 @@ import (
 
 	"github.com/hutch/hutch/internal/gitpair"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/review"
 	"github.com/hutch/hutch/internal/snapshot"
@@ -66,8 +67,11 @@ func (w *Work) Merge(options MergeOptions) (Outcome, error) {
 	if len(seen.nested) > 0 {
 		outcome.Notices = append(outcome.Notices, "left out, with its history: "+hint.List(seen.nested))
 	}
+	if options.ToBranch == "" && journal.To == Waiting {
+		outcome.Notices = append(outcome.Notices, fmt.Sprintf("the copy is kept for what was refused, until `hutch discard %s`", hint.ShellWord(w.Name)))
+	}
 	if options.ToBranch != "" && !slices.ContainsFunc(journal.Repositories, func(u gitpair.Update) bool { return len(u.Moves) > 0 }) {
-		return Outcome{}, hint.Wrap(errors.New("there is nothing to put on a branch"), "`hutch diff` shows what the copy holds")
+		return Outcome{}, hint.Wrap(errors.New("there is nothing to put on a branch"), "it takes the branch that the copy has checked out; `hutch diff` shows what the copy holds")
 	}
 	notices, err := w.commit(journal)
 	outcome.Notices = append(outcome.Notices, notices...)
@@ -95,8 +99,16 @@ func (w *Work) retry() (Outcome, error) {
 func (w *Work) planMerge(options MergeOptions, changes []snapshot.Change) (Journal, map[*gitpair.Pair]map[string]gitpair.Outcome, error) {
 	journal, kept := Journal{Action: "merge", To: Merged}, map[*gitpair.Pair]map[string]gitpair.Outcome{}
 	var conflicts []string
+	m, err := w.manifest()
+	if err != nil {
+		return Journal{}, nil, err
+	}
+	unseen := hostpath.Strings(w.Withheld)
+	for _, name := range m.Overlays {
+		unseen = append(unseen, filepath.Join(string(w.Project), string(name)))
+	}
 	for _, pair := range w.Pairs {
-		merge := gitpair.Merge{Name: w.Name, Squash: options.Squash, ToBranch: options.ToBranch, Tree: w.tree()}
+		merge := gitpair.Merge{Name: w.Name, Squash: options.Squash, ToBranch: options.ToBranch, Tree: w.tree(), Unseen: unseen}
 		for _, c := range changes {
 			if path := filepath.Join(string(w.Project), string(c.Path)); w.owner(path) == pair {
 				merge.Changed = append(merge.Changed, path)
@@ -117,7 +129,9 @@ func (w *Work) planMerge(options MergeOptions, changes []snapshot.Change) (Journ
 		journal.To = Waiting
 		return journal, kept, nil
 	}
-	var err error
+	if w.anyRefused() {
+		journal.To = Waiting // what was refused is nowhere else
+	}
 	journal.Files, err = w.mergeFiles(changes)
 	if files := (*hint.Reasoned)(nil); len(conflicts) > 0 {
 		if errors.As(err, &files) {
@@ -131,7 +145,7 @@ func (w *Work) planMerge(options MergeOptions, changes []snapshot.Change) (Journ
 func (w *Work) mergeFiles(changes []snapshot.Change) ([]snapshot.Change, error) {
 	project, err := snapshot.Open(string(w.Project))
 	if err != nil {
-		return nil, hint.Wrap(err, "move the project back; the copy's files are in "+w.path("tree"))
+		return nil, err
 	}
 	defer project.Close()
 	tree, err := snapshot.Open(w.tree().Dir)

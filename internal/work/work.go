@@ -51,10 +51,11 @@ const (
 	// Waiting is a copy with changes, and Held a run whose commits could not all come out.
 	Waiting State = "waiting"
 	Held    State = "held"
-	// These three can be undone.
+	// These four can be undone.
 	Merged     State = "merged"
 	Discarded  State = "discarded"
 	Checkpoint State = "checkpoint"
+	Undone     State = "undone"
 	// Over has nothing left to keep.
 	Over State = "over"
 )
@@ -69,6 +70,8 @@ type Record struct {
 	Mode    policy.WorkspaceMode `json:"mode"`
 	State   State                `json:"state"`
 	Changed time.Time            `json:"changed"`
+	// Generation counts the earlier works of this name that were renamed to make way.
+	Generation int `json:"generation,omitempty"`
 	// Snapshot means that there is a manifest: of the copy, or else of the project itself.
 	Snapshot bool  `json:"snapshot,omitempty"`
 	Limit    int64 `json:"limit,omitempty"`
@@ -130,11 +133,17 @@ func open(machine Machine, name string, shelves ...store.Shelf) (*Work, error) {
 		if errors.Is(err, store.ErrInUse) {
 			return nil, stillRunning(name)
 		}
+		if err == nil {
+			w.Name = name // its folder may have been renamed
+		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			return w, err
 		}
 	}
-	if machine.Store.WorkFolder(store.Active, name).Exists() {
+	if stuck, err := load(machine, machine.Store.WorkFolder(store.Active, name)); err == nil {
+		defer stuck.Close()
+		return nil, hint.Wrap(fmt.Errorf("%q was interrupted, and cannot be completed", name), stuck.stuckHint())
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, stillRunning(name)
 	}
 	next := "`hutch ls` lists the copies that are waiting"
@@ -149,7 +158,30 @@ func stillRunning(name string) error {
 }
 
 // Open returns the waiting work with this name. Close must follow.
-func Open(machine Machine, name string) (*Work, error) { return open(machine, name, store.Waiting) }
+func Open(machine Machine, name string) (*Work, error) {
+	w, err := open(machine, name, store.Waiting)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.checkProject(); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Work) checkProject() error {
+	needed := []hostpath.Name{w.Project}
+	for _, pair := range w.Pairs {
+		needed = append(needed, pair.GitDir)
+	}
+	for _, dir := range needed {
+		if dir != "" && !isFolder(string(dir)) {
+			return hint.Because(hint.NotFound, fmt.Errorf("%s is gone", dir), "move it back; the work is in "+w.folder.Dir)
+		}
+	}
+	return nil
+}
 
 // Close releases the work.
 func (w *Work) Close() {
