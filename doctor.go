@@ -7,6 +7,10 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/pressure"
 )
 
 // Check is one finding about this machine.
@@ -24,6 +28,7 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 	empty := Policy{Workspace: "private", Net: "off", Timeout: 20 * time.Second}
 	checks := []Check{{Name: "state", Status: "ok", Detail: c.host.Store.Dir}}
 
+	residue := c.Prune(ctx) // first, since a start sweeps too
 	result, err := c.Run(ctx, empty, Command{Args: []string{"/bin/sh", "-c", ":"}})
 	if err == nil && result.Status != 0 {
 		err = fmt.Errorf("/bin/sh ended with status %d inside", result.Status)
@@ -45,7 +50,7 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 		nested.Status, nested.Detail = "warning", "a sandbox cannot start inside one"
 		nested.Hints = []string{"turn off the agent's own sandbox, and give browsers --no-sandbox"}
 	}
-	checks = append(checks, nested)
+	checks = append(checks, nested, c.checkLimits(ctx), c.checkMemory(), c.checkResidue(residue))
 
 	registries := Check{Name: "registries", Status: "ok"}
 	if explained, err := c.Explain(ctx, Policy{Workspace: "private", NoPresets: true, Allow: []string{"@registries"}}); err != nil {
@@ -54,4 +59,48 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 		registries.Detail = strings.Join(convert(explained.Reachable, func(g Grant) string { return g.What }), ", ")
 	}
 	return append(checks, registries)
+}
+
+func (c *Client) checkLimits(ctx context.Context) Check {
+	check := Check{Name: "limits", Status: "ok", Detail: "cgroups enforce CPU, memory and pids"}
+	if _, err := c.Run(ctx, Policy{Workspace: "private", Net: "off", CPUs: "1"}, Command{Args: []string{"/bin/sh", "-c", ":"}}); err != nil {
+		check.Status, check.Detail = "warning", "CPU has no limit, and without a cgroup a watcher enforces memory"
+		check.Hints = []string{"for hard limits, run hutch in a systemd user session with cgroups v2, or as root"}
+	}
+	return check
+}
+
+func (c *Client) checkMemory() Check {
+	settings, err := config.Load(c.host.ConfigFile())
+	if err != nil {
+		return Check{Name: "config", Status: "failed", Detail: err.Error(), Hints: Hints(err)}
+	}
+	used := pressure.InUse()
+	level := keeper.NewMonitor(settings).Observe(used)
+	check := Check{Name: "memory", Status: "ok", Detail: fmt.Sprintf("%.0f%% is in use, which is the level %v", used, level)}
+	if level > pressure.Normal {
+		check.Status, check.Hints = "warning", []string{"from the level critical on, lasting sandboxes wait to start, and sleeping ones stop"}
+	}
+	return check
+}
+
+// checkResidue also names damaged records.
+func (c *Client) checkResidue(found Pruned) Check {
+	check := Check{Name: "residue", Status: "ok", Detail: "nothing is left over"}
+	var problems []string
+	if len(found.Removed) > 0 {
+		check.Detail = "removed " + hint.List(found.Removed)
+	}
+	if len(found.Left) > 0 {
+		problems = append(problems, "cannot remove "+hint.List(found.Left))
+	}
+	for _, folder := range c.host.Store.Folders() {
+		if _, err := folder.Spec(); err != nil && folder.IsLasting() {
+			problems = append(problems, err.Error())
+		}
+	}
+	if len(problems) > 0 {
+		check.Status, check.Detail, check.Hints = "warning", strings.Join(problems, "; "), []string{"look into those by hand; `hutch prune` tries again"}
+	}
+	return check
 }

@@ -10,7 +10,8 @@ import (
 type Event struct {
 	Time    time.Time `json:"time"`
 	Sandbox string    `json:"sandbox"`
-	// Kind is "connect", "tls", "request" or "secret". More kinds may come.
+	// Kind is "connect", "tls", "request", "secret", or "limit" with its name as the Rule.
+	// More kinds may come.
 	Kind    string `json:"kind"`
 	Allowed bool   `json:"allowed"`
 	Host    string `json:"host"`

@@ -31,6 +31,8 @@ type Explanation struct {
 	// Secrets and Env hold names, never values.
 	Secrets []Grant  `json:"secrets"`
 	Env     []string `json:"env"`
+	// Limits hold a flag's name and its value.
+	Limits []Grant `json:"limits"`
 	// NotEnforced lists, for people, what this sandbox would not stop.
 	NotEnforced []string `json:"not_enforced"`
 }
@@ -52,7 +54,19 @@ type Grant struct {
 
 // Explain works a policy out for a command, as Run would, and runs nothing in a sandbox.
 func (c *Client) Explain(ctx context.Context, p Policy, args ...string) (Explanation, error) {
-	e, err := keeper.Explain(ctx, c.host, policy.Policy(p), args)
+	return newExplanation(keeper.Explain(ctx, c.host, policy.Policy(p), args))
+}
+
+// ExplainSandbox does the same for a lasting sandbox.
+func (c *Client) ExplainSandbox(ctx context.Context, name string) (Explanation, error) {
+	spec, err := c.sandbox(name).Spec()
+	if err != nil {
+		return Explanation{}, err
+	}
+	return newExplanation(keeper.ExplainLasting(ctx, c.host, spec))
+}
+
+func newExplanation(e keeper.Explanation, err error) (Explanation, error) {
 	if err != nil {
 		return Explanation{}, err
 	}
@@ -64,6 +78,6 @@ func (c *Client) Explain(ctx context.Context, p Policy, args ...string) (Explana
 		Workspace: e.Workspace, Dir: e.Dir, Home: e.Home, Net: e.Net,
 		Readable: grants(e.Readable), Writable: grants(e.Writable), Hidden: grants(e.Hidden),
 		Reachable: grants(e.Reachable), Denied: grants(e.Denied), Secrets: grants(e.Secrets),
-		Env: e.Env, NotEnforced: e.NotEnforced,
+		Env: e.Env, Limits: grants(e.Limits), NotEnforced: e.NotEnforced,
 	}, nil
 }

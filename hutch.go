@@ -14,9 +14,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 
-	"github.com/hutch/hutch/internal/backend"
-	"github.com/hutch/hutch/internal/backend/host"
-	"github.com/hutch/hutch/internal/backend/native"
+	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/store"
@@ -29,10 +27,16 @@ type Options struct {
 	// Program is the hutch program. It defaults to $HUTCH_BIN, or else to the
 	// one on PATH. A sandbox refuses to start if it is of another version.
 	Program string
+	// Notify, if set, is given what a person should know, such as that a sandbox is
+	// queued. The text may quote a file name.
+	Notify func(notice string)
 }
 
 // Client runs sandboxes on this machine. It is safe for concurrent use.
-type Client struct{ host keeper.Host }
+type Client struct {
+	host   keeper.Host
+	notify func(string)
+}
 
 // Open makes the state folder if it is missing.
 func Open(options Options) (*Client, error) {
@@ -51,10 +55,10 @@ func Open(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{keeper.Host{
-		Store: state, Program: program,
-		Backends: map[string]backend.Backend{"native": native.Backend{}, "host": host.Backend{}},
-	}}, nil
+	if options.Notify == nil {
+		options.Notify = func(string) {}
+	}
+	return &Client{keeper.Host{Store: state, Program: program, Backends: builtin.Backends()}, options.Notify}, nil
 }
 
 // Hints returns the next steps that an error of this package suggests to a person.

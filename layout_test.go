@@ -11,17 +11,18 @@ import (
 
 // floors lists every package from the ground up. One may import only from the floors below its own.
 var floors = [][]string{
-	{"hint", "hostpath", "relay", "capture", "crash"},
-	{"policy", "link", "git"},
-	{"secret", "trust", "backend", "child"},
+	{"hint", "hostpath", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive"},
+	{"policy", "link", "git", "pressure", "admit"},
+	{"secret", "trust", "backend", "child", "config"},
 	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "backend/native", "backend/host"},
-	{"gitpair", "snapshot", "review"},
-	{"work"},
+	{"gitpair", "snapshot", "review", "vault", "job", "backend/builtin"},
+	{"work", "control"},
 	{"keeper"},
+	{"lasting"},
 	{"."},
 	{"cli", "testkit"},
 	{"backendtest"},
-	{"cmd/hutch", "backendtest/probe", "bench", "e2e"},
+	{"cmd/hutch", "backendtest/probe", "bench", "e2e", "slow"},
 }
 
 func floorOf(path string) (name string, floor int) {
@@ -55,7 +56,7 @@ func TestImportsRunDownward(t *testing.T) {
 
 func TestWallAndGuestKnowNoRuleOrSecret(t *testing.T) {
 	for _, path := range goList(t, "-deps", "./internal/guest", "./internal/backend/...") {
-		if name, _ := floorOf(path); slices.Contains([]string{"policy", "secret", "trust", "gate", "store"}, name) {
+		if name, _ := floorOf(path); slices.Contains([]string{"policy", "secret", "trust", "gate", "store", "vault"}, name) {
 			t.Errorf("they depend on %s", name)
 		}
 	}

@@ -38,8 +38,22 @@ type Policy struct {
 	Routes []string
 	// CAs (--ca) are PEM files of roots that the gate and the sandbox also trust.
 	CAs []string
-	// Secrets (--secret) hold NAME@HOST,... The value is this process's $NAME.
+	// Secrets (--secret) hold NAME@HOST,... The value is the vault's, or else, for Run, this process's $NAME.
 	Secrets []string
+	// Publish (-p) holds PORT or HOSTPORT:PORT, to be reached on the host's loopback. HOSTPORT 0 picks a free one.
+	Publish []string
+	// CPUs (--cpus), Memory (--memory), Disk (--disk) and Pids (--pids) limit the whole sandbox.
+	// They default to "4", "8GiB", "30GiB" and "4096" threads, or less on a small machine.
+	CPUs, Memory, Disk, Pids string
+	// CPUTime (--cpu-time), AddressSpace (--address-space), OpenFiles (--open-files) and FileSize
+	// (--file-size) limit each process. By default they are the caller's own.
+	CPUTime, AddressSpace, OpenFiles, FileSize string
 	// Timeout (--timeout) ends the command and all that it started. Zero means never.
 	Timeout time.Duration
+	// Idle (--idle) is how long a lasting sandbox is idle before it sleeps, and StopAfter (--stop-after)
+	// how long it sleeps before it stops. Zero means 15 minutes and 2 hours; Never means never.
+	Idle, StopAfter time.Duration
 }
+
+// Never turns Policy's Idle or StopAfter off.
+const Never time.Duration = -1

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
@@ -32,19 +33,21 @@ type Command struct {
 	// Foreground makes the command stand in for this process: it gets its
 	// signals, and a terminal for each stream above that is one.
 	Foreground bool
-	// Notify, if set, is given what a person should know. The text may quote a file name.
+	// Notify, if set, stands in for that of the Client's Options.
 	Notify func(notice string)
 }
 
-// Result is how a run ended.
+// Result is how a command ended.
 type Result struct {
 	Name string `json:"name"`
 	// Status is the command's exit status, or one of the Status constants.
 	Status   int  `json:"status"`
 	TimedOut bool `json:"timed_out"`
+	// Limit names the one that made the command fail: "memory", "pids", "disk", "cpu-time" or "file-size".
+	Limit string `json:"limit,omitempty"`
 	// Interrupted means that the user ended a Foreground command with Ctrl-C.
 	Interrupted bool `json:"interrupted"`
-	// Refusals holds the first 100 distinct things that the gate refused.
+	// Refusals holds the last 100 distinct things that the gate refused.
 	Refusals []Refusal `json:"refusals"`
 	// Flags single out what a live run changed that the host may run or leak.
 	Flags []Flag `json:"flags"`
@@ -69,14 +72,21 @@ type Refusal struct {
 // command could not start, or that hutch had to stop it, as it does when ctx
 // ends. The Result is filled in either way.
 func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, error) {
+	if command.Notify == nil {
+		command.Notify = c.notify
+	}
 	ended, err := keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command(command))
+	return newResult(ended, command.Args, err)
+}
+
+func newResult(ended keeper.Result, args []string, err error) (Result, error) {
 	result := Result{
-		Name: ended.Name, Status: ended.Status, TimedOut: ended.TimedOut, Interrupted: ended.Interrupted,
+		Name: ended.Name, Status: ended.Status, TimedOut: ended.TimedOut, Limit: ended.Limit, Interrupted: ended.Interrupted,
 		Flags: flags(ended.Flags), Waiting: ended.Waiting,
-		Refusals: convert(ended.Refusals, func(r keeper.Refusal) Refusal { return Refusal(r) }),
+		Refusals: convert(ended.Refusals, func(r control.Refusal) Refusal { return Refusal(r) }),
 	}
 	switch notStarted := errors.As(err, new(*keeper.StartError)); {
-	case notStarted && len(command.Args) > 0 && strings.ContainsAny(command.Args[0], " ="):
+	case notStarted && len(args) > 0 && strings.ContainsAny(args[0], " ="):
 		err = hint.Wrap(err, "no shell reads the command: leave its words unquoted, and set variables with -e NAME=VALUE")
 	case notStarted && result.Status == StatusNotFound:
 		err = hint.Wrap(err, "check its name; a program that is neither on PATH nor in the project needs its full path, or --ro")

@@ -3,8 +3,8 @@ package hutch
 import (
 	"context"
 	"errors"
-	"time"
 
+	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/review"
 	"github.com/hutch/hutch/internal/work"
@@ -14,6 +14,9 @@ import (
 const (
 	ReasonAlreadyCheckedOut = hint.AlreadyCheckedOut // a branch that must move is another worktree's
 	ReasonBranchExists      = hint.BranchExists
+	ReasonBusy              = hint.Busy     // no slot came free in time
+	ReasonExists            = hint.Exists   // a sandbox has that name
+	ReasonUnmerged          = hint.Unmerged // a sandbox has work that would be lost
 	ReasonConflict          = hint.Conflict
 	ReasonFlagged           = hint.Flagged // flagged changes were not approved
 	ReasonNotFound          = hint.NotFound
@@ -41,6 +44,10 @@ type Flag struct {
 
 func flags(list []review.Flag) []Flag {
 	return convert(list, func(f review.Flag) Flag { return Flag(f) })
+}
+
+func approver(approve func([]Flag) bool) func([]review.Flag) bool {
+	return func(list []review.Flag) bool { return approve != nil && approve(flags(list)) }
 }
 
 // Diff is all that a sandbox has done to its copy. Its text comes from the sandbox.
@@ -86,16 +93,20 @@ func (c *Client) open(ctx context.Context, name string) (*work.Work, error) {
 	return work.Open(c.host.Machine(ctx), name)
 }
 
-// Diff describes the work that waits under a name.
+// Diff describes the work that waits under a name, or that a running sandbox has done in its copy so far.
 func (c *Client) Diff(ctx context.Context, name string) (Diff, error) {
-	w, err := c.open(ctx, name)
-	if err != nil {
-		return Diff{}, err
+	var d work.Diff
+	err := c.sandbox(name).Ask(ctx, control.Request{Op: control.OpDiff}, &d)
+	if errors.Is(err, control.ErrNoKeeper) {
+		var w *work.Work
+		if w, err = c.open(ctx, name); err != nil {
+			return Diff{}, err
+		}
+		defer w.Close()
+		d, err = w.Diff()
 	}
-	defer w.Close()
-	d, err := w.Diff()
 	return Diff{
-		Name: name, Project: string(w.Project), Flags: flags(d.Flags), Notices: d.Notices, Patch: d.Patch,
+		Name: name, Project: string(d.Project), Flags: flags(d.Flags), Notices: d.Notices, Patch: string(d.Patch),
 		Files:   convert(d.Files, func(f work.FileChange) FileChange { return FileChange(f) }),
 		Commits: convert(d.Commits, func(c work.Commit) Commit { return Commit(c) }),
 	}, err
@@ -132,7 +143,7 @@ func (c *Client) Merge(ctx context.Context, name string, options MergeOptions) (
 	defer w.Close()
 	outcome, err := w.Merge(work.MergeOptions{
 		Squash: options.Squash, ToBranch: options.ToBranch, CopyLimit: options.CopyLimit,
-		Approve: func(list []review.Flag) bool { return options.Approve != nil && options.Approve(flags(list)) },
+		Approve: approver(options.Approve),
 	})
 	return Merged{name, outcome.Files, outcome.Commits, outcome.Notices}, err
 }
@@ -157,29 +168,4 @@ func (c *Client) Undo(ctx context.Context, name string) (Undone, error) {
 	c.Recover(ctx)
 	what, notices, err := work.Undo(c.host.Machine(ctx), name)
 	return Undone{name, what, notices}, err
-}
-
-// Sandbox is one entry of List.
-type Sandbox struct {
-	Name string `json:"name"`
-	// State is "running", or "stopped" for work that waits.
-	State    string `json:"state"`
-	Backend  string `json:"backend"`
-	NeedsYou bool   `json:"needs_you"`
-	// Workspace is "live", "copy" or "readonly".
-	Workspace string    `json:"workspace"`
-	Project   string    `json:"project"`
-	Changed   time.Time `json:"changed"`
-}
-
-// List returns the work that waits, and the runs that have a copy or a git directory, oldest first.
-func (c *Client) List(ctx context.Context) []Sandbox {
-	c.Recover(ctx)
-	return convert(work.List(c.host.Machine(ctx)), func(r work.Record) Sandbox {
-		state := "stopped"
-		if r.State == work.Running {
-			state = "running"
-		}
-		return Sandbox{Name: r.Name, State: state, Backend: r.Backend, Workspace: string(r.Mode), Project: string(r.Project), Changed: r.Changed}
-	})
 }

@@ -30,6 +30,8 @@ var benchmarks = []benchmark{
 	{"start", "time to run `true` in a new sandbox", benchStart},
 	{"large", "the same in a large repository, beside an empty one", benchLarge},
 	{"copy", "time to run in a copy of a project, beside `git worktree add`", benchCopy},
+	{"exec", "time to run `true` in a lasting sandbox, awake and asleep", benchExec},
+	{"idle", "memory of an idle sandbox, among many", benchIdle},
 }
 
 // labVariable holds the lab's folder, and marks the process that measures.

@@ -14,17 +14,25 @@ import (
 // startTarget is the most that hutch may take, in multiples of bwrap's time.
 const startTarget = 3.0
 
-func benchStart(ctx context.Context, l lab) error {
+func bwrapCommand() ([]string, error) {
 	bwrap, err := exec.LookPath("bwrap")
 	if err != nil {
-		return fmt.Errorf("%w\nhint: install bubblewrap, which is the baseline", err)
+		return nil, fmt.Errorf("%w\nhint: install bubblewrap, which is the baseline", err)
+	}
+	return []string{bwrap, "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"}, nil
+}
+
+func benchStart(ctx context.Context, l lab) error {
+	bwrap, err := bwrapCommand()
+	if err != nil {
+		return err
 	}
 	sandboxes := []struct {
 		name    string
 		argv    []string // the program is "" if it is missing
 		install string
 	}{
-		{"bwrap", []string{bwrap, "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"}, ""},
+		{"bwrap", bwrap, ""},
 		{"hutch", []string{l.program("hutch"), "run", "--"}, ""},
 		{"codex", []string{findCodex(), "sandbox", "--"}, "npm install -g @openai/codex"},
 		{"srt", []string{findSrt()}, "npm install -g @anthropic-ai/sandbox-runtime, and install socat and ripgrep"},

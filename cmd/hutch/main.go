@@ -1,28 +1,60 @@
-// Command hutch runs AI agents in a sandbox. It is also the guest inside each one.
+// Command hutch runs AI agents in a sandbox. It is also the guest inside each one, and the keeper of each that lasts.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"slices"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/backend/host"
 	"github.com/hutch/hutch/internal/backend/native"
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/cli"
 	"github.com/hutch/hutch/internal/guest"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/store"
 )
 
+// Not a path, which a sandbox could point at another program if hutch lives in its project.
+const self = "/proc/self/exe"
+
 func main() {
-	args := os.Args[1:]
-	if len(args) == 0 || args[0] != native.Entry && args[0] != host.Entry {
-		// Not a path, which a sandbox could point at another program if hutch lives in its project.
-		os.Exit(cli.Main(args, hutch.Options{Program: "/proc/self/exe"}))
+	var entry string
+	var rest []string
+	if len(os.Args) > 1 {
+		entry, rest = os.Args[1], os.Args[2:]
 	}
-	if err := serveAsGuest(args[0], args[1:]); err != nil {
+	var err error
+	switch entry {
+	case native.Entry, host.Entry:
+		runtime.MemProfileRate = 0
+		err = offMainThread(func() error { return serveAsGuest(entry, rest) })
+	case keeper.Entry:
+		err = serveAsKeeper(rest)
+	default:
+		os.Exit(cli.Main(os.Args[1:], hutch.Options{Program: self}))
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "hutch:", err)
 		os.Exit(hutch.StatusFailed)
 	}
+}
+
+// Only in init is a goroutine sure to be on the main thread.
+func init() {
+	if len(os.Args) > 1 && os.Args[1] == native.Entry {
+		runtime.LockOSThread()
+	}
+}
+
+func offMainThread(do func() error) error {
+	result := make(chan error)
+	go func() { result <- do() }()
+	return <-result
 }
 
 func serveAsGuest(entry string, args []string) error {
@@ -31,11 +63,19 @@ func serveAsGuest(entry string, args []string) error {
 		if err != nil {
 			return err
 		}
-		return guest.Serve(transport, nil)
+		return guest.Serve(transport, nil, nil)
 	}
-	transport, sockets, err := native.Enter(args)
+	inside, err := native.Enter(args)
 	if err != nil {
 		return err
 	}
-	return guest.Serve(transport, sockets)
+	return guest.Serve(inside.Transport, inside.Sockets, inside.Cgroup)
+}
+
+func serveAsKeeper(args []string) error {
+	if len(args) < 2 {
+		return errors.New("a keeper needs a state folder and a name")
+	}
+	machine := keeper.Host{Store: &store.Store{Dir: args[0]}, Program: self, Backends: builtin.Backends()}
+	return keeper.Reside(machine, args[1], slices.Contains(args[2:], keeper.OwnMounts))
 }

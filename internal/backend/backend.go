@@ -62,6 +62,8 @@ type Plan struct {
 	Hostname string
 	// Mounts come parents first.
 	Mounts []Mount
+	// Limits is zero for a sandbox that has none.
+	Limits Limits
 }
 
 // Mount is one entry of the file system inside. Paths hold no links.
@@ -72,6 +74,8 @@ type Mount struct {
 	Writable bool
 	// Layer is where an Overlay keeps its changes: in the folders upper and work.
 	Layer string
+	// Size bounds a Memory, if it is not 0.
+	Size int64
 }
 
 // MountKind says what appears at a Mount's Target.

@@ -99,15 +99,15 @@ func Attach(args []string) (link.Transport, error) {
 	if len(args) == 0 || args[0] != strconv.Itoa(link.Version) {
 		return link.Transport{}, fmt.Errorf("this program speaks version %d of the link, and its caller another", link.Version)
 	}
-	if err := closeLeaked(); err != nil {
+	if err := CloseLeaked(link.GuestDescriptorsFD); err != nil {
 		return link.Transport{}, err
 	}
 	return link.Inherited()
 }
 
-// closeLeaked closes the descriptors that the user's shell left open. Those of
+// CloseLeaked closes the descriptors above last that the user's shell left open. Those of
 // the Go runtime are the ones marked close-on-exec.
-func closeLeaked() error {
+func CloseLeaked(last int) error {
 	dir, err := os.Open("/proc/self/fd")
 	if err != nil {
 		return err
@@ -116,7 +116,7 @@ func closeLeaked() error {
 	names, err := dir.Readdirnames(0)
 	for _, name := range names {
 		fd, _ := strconv.Atoi(name)
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > link.GuestDescriptorsFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > last && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			unix.Close(fd)
 		}
 	}

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -28,6 +29,7 @@ type app struct {
 
 // Main runs the command line and returns the exit status.
 func Main(args []string, options hutch.Options) int {
+	options.Notify = say
 	a := &app{options: options}
 	root := &cobra.Command{
 		Use:   "hutch",
@@ -37,6 +39,7 @@ func Main(args []string, options hutch.Options) int {
 		Example: `  hutch run claude         # an agent, in this project
   hutch run --copy claude  # the same in a copy, to review and merge
   hutch run                # a shell, to look around
+  hutch create box         # a lasting sandbox, to exec commands in
   hutch explain claude     # what it would get
   hutch events --denied    # what was refused`,
 		Version:          hutch.Version(),
@@ -44,8 +47,7 @@ func Main(args []string, options hutch.Options) int {
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
 	}
-	root.AddCommand(a.runCommand(), a.lsCommand(), a.diffCommand(), a.mergeCommand(), a.discardCommand(), a.undoCommand(),
-		a.explainCommand(), a.eventsCommand(), a.doctorCommand(), versionCommand())
+	a.addCommands(root, args)
 	root.SetArgs(args)
 
 	command, err := root.ExecuteC()
@@ -62,12 +64,62 @@ func Main(args []string, options hutch.Options) int {
 	switch {
 	case a.status != 0:
 		return a.status
-	case command.Name() == "run":
+	case command.Name() == "run" || command.Name() == "exec" || command.Name() == "attach":
 		return hutch.StatusFailed // any other could be the command's own
 	case !a.parsed:
 		return statusUsage
 	}
 	return statusError
+}
+
+// addCommands builds only the one that is asked for, if it is one whose start is a budget.
+func (a *app) addCommands(root *cobra.Command, args []string) {
+	if only := map[string]func() *cobra.Command{"run": a.runCommand, "exec": a.execCommand}[strings.Join(args[:min(len(args), 1)], "")]; only != nil {
+		root.AddCommand(only())
+		return
+	}
+	cobra.EnableCommandSorting = false
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Run:", []*cobra.Command{a.runCommand(), a.createCommand(), a.execCommand(), a.attachCommand(), a.cpCommand()}},
+		{"Look:", []*cobra.Command{a.lsCommand(), a.psCommand(), a.logsCommand(), a.statsCommand(), a.eventsCommand(), a.explainCommand()}},
+		{"Review a copy:", []*cobra.Command{a.diffCommand(), a.mergeCommand(), a.discardCommand(), a.undoCommand()}},
+		{"Change and end:", []*cobra.Command{
+			a.setCommand(), a.boostCommand(), a.forkCommand(), a.killCommand(), a.sleepCommand(), a.wakeCommand(), a.stopCommand(), a.rmCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(a.secretCommand(), a.pruneCommand(), a.doctorCommand(), versionCommand())
+}
+
+// action makes do a command's RunE.
+func (a *app) action(do func(ctx context.Context, client *hutch.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		client, err := a.open(command)
+		if err != nil {
+			return err
+		}
+		return do(command.Context(), client, args)
+	}
+}
+
+// completeNames offers sandboxes' names for the first most arguments.
+func (a *app) completeNames(most int) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		if client, err := hutch.Open(a.options); err == nil && len(args) < most {
+			for _, sandbox := range client.List(command.Context()) {
+				names = append(names, sandbox.Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 // open also finishes what a killed hutch began.
@@ -87,7 +139,7 @@ func usageError(command *cobra.Command, err error) error {
 		next = "did you mean `hutch " + strings.Fields(suggestions)[0] + "`?"
 	} else if strings.HasPrefix(cause, "unknown command") && !command.HasParent() {
 		next = "to run a program in a sandbox, put `hutch run` before it; " + next
-	} else if strings.Contains(cause, `"--timeout" flag`) {
+	} else if strings.Contains(cause, `" flag: time: `) {
 		cause, _, _ = strings.Cut(cause, ": time: ")
 		next = "write it with a unit, like 90s or 15m"
 	}

@@ -117,11 +117,7 @@ func printPatch(out *bytes.Buffer, patch string) {
 	colours := map[byte]string{'+': green, '-': red, '@': cyan, 'd': bold, '#': yellow}
 	paints := paint(os.Stdout, bold, "") != ""
 	for line := range strings.Lines(patch) {
-		columns := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
-		for i := range columns {
-			columns[i] = printable(columns[i])
-		}
-		if text, colour := strings.Join(columns, "\t"), colours[line[0]]; paints && colour != "" {
+		if text, colour := printableWithTabs(strings.TrimSuffix(line, "\n")), colours[line[0]]; paints && colour != "" {
 			out.WriteString("\x1b[" + colour + "m" + text + "\x1b[0m\n")
 		} else {
 			out.WriteString(text + "\n")

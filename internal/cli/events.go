@@ -51,6 +51,9 @@ func (a *app) eventsCommand() *cobra.Command {
 }
 
 func describe(event hutch.Event) string {
+	if event.Kind == "limit" {
+		return fmt.Sprintf("%s  %s  %s  %s", event.Time.Local().Format(time.DateTime), printable(event.Sandbox), paint(os.Stdout, red, "limit  "), printable(event.Reason))
+	}
 	verdict, detail := paint(os.Stdout, green, "allowed"), event.Rule
 	switch {
 	case !event.Allowed:

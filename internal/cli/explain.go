@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"reflect"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -16,10 +18,10 @@ func (a *app) explainCommand() *cobra.Command {
 	var policy hutch.Policy
 	var asJSON bool
 	command := &cobra.Command{
-		Use:                   "explain [FLAGS] [--] [COMMAND...]",
+		Use:                   "explain [NAME | [FLAGS] [--] [COMMAND...]]",
 		DisableFlagsInUseLine: true,
 		Short:                 "Show what a sandbox would get, and what it would not stop",
-		Long:                  "Show what `hutch run` would give a command with the same flags. The command is not run.",
+		Long:                  "Show what `hutch run` would give a command with the same flags, or what a lasting sandbox has. Nothing is run.",
 		Example: `  hutch explain claude
   hutch explain --json --allow example.com --hide secrets`,
 		RunE: func(command *cobra.Command, args []string) error {
@@ -27,7 +29,16 @@ func (a *app) explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			explained, err := client.Explain(command.Context(), policy, args...)
+			var explained hutch.Explanation
+			named := len(args) > 0 && command.ArgsLenAtDash() < 0 && reflect.ValueOf(policy).IsZero() && (len(args) == 1 || slices.Equal(args[1:], []string{"--json"}))
+			if named {
+				explained, err = client.ExplainSandbox(command.Context(), args[0])
+			}
+			if reason, _ := hutch.Reason(err); !named || reason == hutch.ReasonNotFound {
+				explained, err = client.Explain(command.Context(), policy, args...)
+			} else if len(args) > 1 {
+				asJSON = true
+			}
 			if err != nil {
 				a.status = statusUsage
 				return err
@@ -57,7 +68,7 @@ func printExplanation(e hutch.Explanation) error {
 		always bool
 	}{
 		{"Writable", e.Writable, true}, {"Readable", e.Readable, false}, {"Hidden", e.Hidden, false},
-		{"Reachable", e.Reachable, true}, {"Denied", e.Denied, false}, {"Secrets", e.Secrets, true},
+		{"Reachable", e.Reachable, true}, {"Denied", e.Denied, false}, {"Secrets", e.Secrets, true}, {"Limits", e.Limits, false},
 	} {
 		if len(section.grants) > 0 || section.always {
 			heading(section.title)

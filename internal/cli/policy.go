@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -41,6 +44,15 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.StringVar(&p.Agent, "agent", "", "use the profile of agent `NAME`, or none (default: by the command)")
 	flags.StringVar(&p.Backend, "backend", "", "`NAME`: auto (default), native, or host for no wall")
 	flags.DurationVar(&p.Timeout, "timeout", 0, "end the command after a `TIME` like 90s or 15m")
+	flags.StringArrayVarP(&p.Publish, "publish", "p", nil, "publish `[HOSTPORT:]PORT` on 127.0.0.1; HOSTPORT 0 picks a free one")
+	flags.StringVar(&p.CPUs, "cpus", "", "limit CPU to `N` cores (default 4)")
+	flags.StringVar(&p.Memory, "memory", "", "limit memory to a `SIZE` like 512m (default 8GiB)")
+	flags.StringVar(&p.Disk, "disk", "", "limit what it writes to a `SIZE` (default 30GiB)")
+	flags.StringVar(&p.Pids, "pids", "", "limit processes and threads to `N` (default 4096)")
+	flags.StringVar(&p.CPUTime, "cpu-time", "", "limit each process's CPU `TIME`")
+	flags.StringVar(&p.AddressSpace, "address-space", "", "limit each process's address space to a `SIZE`; Node and Go need a lot")
+	flags.StringVar(&p.OpenFiles, "open-files", "", "limit each process to `N` open files")
+	flags.StringVar(&p.FileSize, "file-size", "", "limit each file to a `SIZE`")
 
 	for flag, choices := range map[string]func() []string{
 		"workspace": func() []string { return []string{"live", "copy", "readonly", "private"} },
@@ -61,4 +73,30 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 		}
 		return agent.Names(), cobra.ShellCompDirectiveDefault
 	}
+}
+
+// addLastingFlags is addPolicyFlags for a command that takes a name, and no command.
+func addLastingFlags(command *cobra.Command, p *hutch.Policy) {
+	addPolicyFlags(command, p)
+	flags := command.Flags()
+	flags.SetInterspersed(true)
+	_ = flags.MarkHidden("checkpoint")
+	flags.Lookup("project").Usage = "the project's `DIR`"
+	flags.Lookup("workspace").Usage = "`MODE`: live (default with -C), copy, readonly, or private (default without)"
+	flags.Lookup("agent").Usage = "use the profile of agent `NAME`"
+	flags.Lookup("timeout").Usage = "end each exec after a `TIME` like 90s or 15m"
+	timeOrNever := func(into *time.Duration) func(string) error {
+		return func(text string) (err error) {
+			if slices.Contains([]string{"never", "off"}, text) {
+				text = "0"
+			}
+			if *into, err = time.ParseDuration(text); err == nil && *into < 0 {
+				return errors.New("it is negative")
+			}
+			*into = cmp.Or(*into, hutch.Never)
+			return err
+		}
+	}
+	flags.Func("idle", "sleep after this `TIME` idle, or never (default 15m)", timeOrNever(&p.Idle))
+	flags.Func("stop-after", "stop after this `TIME` asleep, or never (default 2h)", timeOrNever(&p.StopAfter))
 }

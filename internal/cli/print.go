@@ -30,6 +30,14 @@ func printable(text string) string {
 	return out.String()
 }
 
+func printableWithTabs(text string) string {
+	columns := strings.Split(text, "\t")
+	for i := range columns {
+		columns[i] = printable(columns[i])
+	}
+	return strings.Join(columns, "\t")
+}
+
 // The colours that hutch uses, as terminals number them.
 const (
 	bold   = "1"

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,23 +38,29 @@ func (a *app) runCommand() *cobra.Command {
 				return err
 			}
 			result, err := client.Run(command.Context(), policy, hutch.Command{
-				Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, Notify: say,
+				Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true,
 			})
-			a.status = result.Status
-			if result.TimedOut {
-				say(fmt.Sprintf("the command was ended after %v (--timeout)", policy.Timeout))
-			}
-			summarise(result)
-			warnOfFlags(result.Flags)
-			if result.Interrupted {
-				console.PassOnInterrupt()
-			}
+			a.report(result, policy.Timeout)
 			return err
 		},
 	}
 	addPolicyFlags(command, &policy)
 	command.Flags().StringVar(&name, "name", "", "the sandbox's `NAME`, for its events and its copy")
 	return command
+}
+
+// report takes a command's status, and says what else there is to say of its end.
+func (a *app) report(result hutch.Result, timeout time.Duration) {
+	if a.status = result.Status; result.TimedOut && timeout > 0 {
+		say(fmt.Sprintf("the command was ended after %v (--timeout)", timeout))
+	} else if result.TimedOut {
+		say("the command was ended by the sandbox's --timeout")
+	}
+	summarise(result)
+	warnOfFlags(result.Flags)
+	if result.Interrupted {
+		console.PassOnInterrupt()
+	}
 }
 
 func summarise(result hutch.Result) {

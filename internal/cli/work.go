@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -30,14 +28,7 @@ func (a *app) workCommand(command *cobra.Command, do func(client *hutch.Client, 
 		}
 		return err
 	}
-	command.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		if client, err := hutch.Open(a.options); err == nil && len(args) == 0 {
-			for _, sandbox := range client.List(command.Context()) {
-				names = append(names, sandbox.Name)
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
+	command.ValidArgsFunction = a.completeNames(1)
 	return command
 }
 
@@ -119,31 +110,4 @@ func (a *app) undoCommand() *cobra.Command {
 		}
 		return undone, err
 	})
-}
-
-func (a *app) lsCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ls", Short: "List the copies that wait for you", Example: "  hutch ls --json", Args: cobra.NoArgs}
-	asJSON := command.Flags().Bool("json", false, "print one JSON array")
-	command.RunE = func(*cobra.Command, []string) error {
-		client, err := a.open(command)
-		if err != nil {
-			return err
-		}
-		sandboxes := client.List(command.Context())
-		if *asJSON {
-			return printJSON(sandboxes)
-		}
-		if len(sandboxes) == 0 && console.IsTerminal(os.Stdout) {
-			say("nothing is waiting; `hutch run --copy COMMAND` works in a copy")
-		}
-		out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		for i, s := range sandboxes {
-			if i == 0 {
-				fmt.Fprintln(out, "NAME\tSTATE\tWORKSPACE\tCHANGED\tPROJECT")
-			}
-			fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\n", printable(s.Name), s.State, s.Workspace, s.Changed.Local().Format(time.DateTime), printable(s.Project))
-		}
-		return out.Flush()
-	}
-	return command
 }

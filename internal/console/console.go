@@ -115,6 +115,9 @@ func (c *Console) Terminal() *link.Terminal {
 	return &link.Terminal{WindowSize: c.size(), Streams: c.streams, Cooked: !c.interactive}
 }
 
+// Interactive reports whether the command has the terminal to itself.
+func (c *Console) Interactive() bool { return c.interactive }
+
 // Screen is where the pty's output goes.
 func (c *Console) Screen() io.Writer { return c.out }
 

@@ -125,6 +125,9 @@ func (g *Gate) Take(host string, port uint16, client relay.Conn) {
 	}()
 }
 
+// Open counts the connections that it is serving.
+func (g *Gate) Open() int { return len(g.slots) }
+
 // Close ends every connection, after up to grace for what clients have already
 // sent to arrive. Take must not be called any more.
 func (g *Gate) Close(grace time.Duration) {

@@ -2,15 +2,24 @@ package guest
 
 import (
 	"errors"
+	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/link"
 )
 
 // children forks and reaps every process of the sandbox.
 type children struct {
 	forks  chan func()
 	forked chan struct{}
+	cgroup *os.File
+	// threads is the limit of TypeThreads, or 0.
+	threads atomic.Int64
 
 	mu      sync.Mutex
 	watched map[int]*process
@@ -22,11 +31,13 @@ type process struct {
 	pid     int
 	stopped chan struct{}
 	exited  chan syscall.WaitStatus
+	// cpu is set before exited is.
+	cpu time.Duration
 }
 
-func newChildren() *children {
+func newChildren(cgroup *os.File) *children {
 	c := &children{
-		forks: make(chan func()), forked: make(chan struct{}, 1),
+		forks: make(chan func()), forked: make(chan struct{}, 1), cgroup: cgroup,
 		watched: map[int]*process{}, none: make(chan struct{}),
 	}
 	close(c.none)
@@ -46,14 +57,23 @@ func (c *children) forkUntil(done <-chan struct{}) {
 	}
 }
 
-func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*process, error) {
-	p := &process{stopped: make(chan struct{}, 1), exited: make(chan syscall.WaitStatus, 1)}
+func (c *children) onForkThread(do func() error) error {
 	result := make(chan error)
-	c.forks <- func() {
+	c.forks <- func() { result <- do() }
+	return <-result
+}
+
+func (c *children) start(path string, args []string, attr *syscall.ProcAttr, request link.Exec) (*process, error) {
+	p := &process{stopped: make(chan struct{}, 1), exited: make(chan syscall.WaitStatus, 1)}
+	if attr.Sys.Ptrace = len(request.Rlimits) > 0; c.cgroup != nil {
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.cgroup.Fd())
+	}
+	err := c.onForkThread(func() (err error) {
 		// Held across the fork, so the reaper cannot meet a child that is not yet watched.
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		var err error
+		defer lendSoftLimit(unix.RLIMIT_LOCKS, request.Mark)()
+		defer lendSoftLimit(unix.RLIMIT_NPROC, c.threadLimit())()
 		if p.pid, err = syscall.ForkExec(path, args, attr); err == nil {
 			c.watched[p.pid] = p
 			if isClosed(c.none) {
@@ -61,9 +81,12 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*p
 			}
 			notify(c.forked)
 		}
-		result <- err
+		return err
+	})
+	if err == nil && attr.Sys.Ptrace {
+		err = c.limitAndRelease(p, request.Rlimits)
 	}
-	return p, <-result
+	return p, err
 }
 
 func (c *children) reap() {
@@ -76,7 +99,8 @@ func (c *children) reap() {
 // reapOne waits for one change, and reports whether there may be more.
 func (c *children) reapOne() bool {
 	var status syscall.WaitStatus
-	pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED|syscall.WALL, nil)
+	var usage syscall.Rusage
+	pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED|syscall.WALL, &usage)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if errors.Is(err, syscall.ECHILD) {
@@ -91,6 +115,7 @@ func (c *children) reapOne() bool {
 		notify(p.stopped)
 	default:
 		delete(c.watched, pid)
+		p.cpu = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 		p.exited <- status
 	}
 	return true

@@ -36,13 +36,18 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 	if err != nil {
 		return err
 	}
-	defer streams.close()
+	if request.Mark == 0 {
+		defer streams.close()
+	} else {
+		defer streams.linger()
+	}
 
 	p, err := g.start(request, streams)
 	streams.closeChildEnds()
 	if err != nil {
 		return channel.Send(link.TypeExit, failureToStart(string(request.Args[0]), err))
 	}
+	_ = channel.Send(link.TypeStarted, p.pid)
 	var pumps sync.WaitGroup
 	for kind, file := range streams.outputs {
 		pumps.Go(func() { pump(channel, kind, file) })
@@ -59,7 +64,7 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 			streams.stopWaiting()
 			pumps.Wait()
 			if status.Signaled() {
-				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal()), Signaled: true})
+				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal()), Signaled: true, CPUSeconds: p.cpu.Seconds()})
 			}
 			return channel.Send(link.TypeExit, link.Exit{Status: status.ExitStatus()})
 		}
@@ -72,11 +77,11 @@ func (g *guest) start(request link.Exec, streams *streams) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: streams.session()}
-	p, err := g.children.start(path, args, attr)
+	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: streams.session(request)}
+	p, err := g.children.start(path, args, attr, request)
 	if errors.Is(err, syscall.ENOEXEC) && isText(path) {
 		// As in a shell, a script needs no #! line.
-		return g.children.start("/bin/sh", slices.Concat([]string{"sh", path}, args[1:]), attr)
+		return g.children.start("/bin/sh", slices.Concat([]string{"sh", path}, args[1:]), attr, request)
 	}
 	return p, err
 }

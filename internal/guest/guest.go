@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/hutch/hutch/internal/archive"
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/link"
 )
@@ -25,8 +26,8 @@ type guest struct {
 
 // Serve obeys the keeper until the link breaks, then ends all that it started.
 // Every process is forked from the calling goroutine, and so inherits whatever
-// a backend has set on that thread. sockets may be nil.
-func Serve(transport link.Transport, sockets *capture.Sockets) error {
+// a backend has set on that thread. sockets may be nil, and so may cgroup, which they are forked into.
+func Serve(transport link.Transport, sockets *capture.Sockets, cgroup *os.File) error {
 	if err := becomeInit(); err != nil {
 		return err
 	}
@@ -34,7 +35,7 @@ func Serve(transport link.Transport, sockets *capture.Sockets) error {
 	if err != nil {
 		return err
 	}
-	g := &guest{link: end, children: newChildren()}
+	g := &guest{link: end, children: newChildren(cgroup)}
 	if sockets != nil {
 		g.network = serveNetwork(end, sockets)
 	}
@@ -70,6 +71,30 @@ func (g *guest) handle(channel *link.Channel) {
 		if err = g.exec(channel, frame); err == nil {
 			return
 		}
+	case link.TypeThreads:
+		var threads int64
+		if err = frame.Decode(&threads); err == nil {
+			g.children.limitThreads(threads)
+		}
+	case link.TypeDial:
+		if err = dial(channel, frame); err == nil {
+			return
+		}
+	case link.TypePack:
+		var path string
+		if err = frame.Decode(&path); err == nil {
+			err = archive.Pack(channel.Writer(link.TypeStdout), path)
+		}
+	case link.TypeUnpack:
+		var where link.Unpack
+		if err = frame.Decode(&where); err == nil {
+			err = archive.Unpack(channel.Reader(), archive.Target{To: where.To, Name: where.Name})
+		}
+		// The keeper may be sending still.
+		defer func() {
+			channel.Close()
+			_, _ = io.Copy(io.Discard, channel.Conn())
+		}()
 	case link.TypeShutdown:
 		g.children.killAll()
 		if g.network != nil {
@@ -91,6 +116,7 @@ func (g *guest) setUp(frame link.Frame) error {
 		return fmt.Errorf("the guest speaks version %d of the link, and the keeper version %d", link.Version, setup.Version)
 	}
 	g.gentle.Store(setup.Gentle)
+	g.children.threads.Store(setup.Threads)
 	for _, file := range setup.Files {
 		if err := writeFile(file); err != nil {
 			return err

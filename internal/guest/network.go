@@ -13,6 +13,7 @@ import (
 
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/relay"
 )
 
 // network hands each caught connection to the keeper, under the name it was made for.
@@ -98,4 +99,25 @@ func hasPending(listener *net.TCPListener) bool {
 		_ = raw.Control(func(fd uintptr) { ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) })
 	}
 	return ready > 0
+}
+
+// dial serves one connection to a published port.
+func dial(channel *link.Channel, frame link.Frame) error {
+	var port uint16
+	if err := frame.Decode(&port); err != nil {
+		return err
+	}
+	dialer := net.Dialer{Timeout: 10 * time.Second}
+	conn, err := dialer.Dial("tcp", fmt.Sprint("127.0.0.1:", port))
+	if err != nil {
+		if conn, _ = dialer.Dial("tcp", fmt.Sprint("[::1]:", port)); conn == nil {
+			return err
+		}
+	}
+	if err := channel.Reply(nil); err != nil {
+		conn.Close()
+		return err
+	}
+	relay.Join(conn.(*net.TCPConn), channel.Conn())
+	return nil
 }

@@ -2,7 +2,9 @@ package guest
 
 import (
 	"errors"
+	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -24,6 +26,8 @@ type streams struct {
 	outputs map[link.Type]*os.File
 	// terminal and terminalPeer are the two ends of the pty, if there is one.
 	terminal, terminalPeer *os.File
+	// adopted means that it is the guest's own controlling terminal.
+	adopted bool
 }
 
 func openStreams(request link.Exec) (_ *streams, err error) {
@@ -71,19 +75,20 @@ func (s *streams) childFDs() []uintptr {
 }
 
 // session says where the child goes in the tree of sessions and groups.
-func (s *streams) session() *syscall.SysProcAttr {
+func (s *streams) session(request link.Exec) *syscall.SysProcAttr {
 	for i, file := range s.child {
 		if s.terminal == nil || file != s.terminalPeer {
 			continue
 		}
 		// Ctrl-Z only stops a group whose parent is in the same session, so the
 		// guest plays the shell's part. It can do so for one terminal.
-		if adoptTerminal(s.terminalPeer) == nil {
+		if s.adopted = !request.Detached && adoptTerminal(s.terminalPeer) == nil; s.adopted {
 			return &syscall.SysProcAttr{Foreground: true, Ctty: int(s.terminalPeer.Fd())}
 		}
 		return &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: i}
 	}
-	return &syscall.SysProcAttr{Setpgid: true}
+	// Beside other commands it needs a session of its own, or it would share their terminal.
+	return &syscall.SysProcAttr{Setpgid: request.Mark == 0, Setsid: request.Mark != 0}
 }
 
 // feed writes to stdin. No data means that there will be no more.
@@ -122,9 +127,31 @@ func (s *streams) close() {
 	}
 }
 
+// linger is close for a command whose background processes go on. Their output
+// is dropped: with nobody reading it, they would die of SIGPIPE.
+func (s *streams) linger() {
+	if s.adopted {
+		releaseTerminal(s.terminalPeer)
+	}
+	if s.terminalPeer.Close(); s.input != s.terminal {
+		s.input.Close()
+	}
+	for _, file := range s.outputs {
+		_ = file.SetReadDeadline(time.Time{})
+		go func() {
+			defer file.Close()
+			_, _ = io.Copy(io.Discard, file)
+		}()
+	}
+}
+
+var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+
 // pump sends output until it ends or, after stopWaiting, until none is buffered.
 func pump(channel *link.Channel, kind link.Type, file *os.File) {
-	buffer := make([]byte, chunkSize)
+	chunk := chunks.Get().(*[chunkSize]byte)
+	defer chunks.Put(chunk)
+	buffer := chunk[:]
 	for {
 		n, err := file.Read(buffer)
 		if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -55,6 +56,19 @@ func resize(master *os.File, size link.WindowSize) error {
 // adoptTerminal makes peer the controlling terminal of the guest's own session.
 func adoptTerminal(peer *os.File) error {
 	return unix.IoctlSetInt(int(peer.Fd()), unix.TIOCSCTTY, 0)
+}
+
+// releaseTerminal frees the guest to adopt another. The hang-up goes to the
+// foreground group, so the guest first takes that place itself.
+func releaseTerminal(peer *os.File) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var blocked, before unix.Sigset_t
+	blocked.Val[0] = 1 << (unix.SIGTTOU - 1)
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &before)
+	_ = unix.IoctlSetPointerInt(int(peer.Fd()), unix.TIOCSPGRP, unix.Getpgrp())
+	_ = unix.IoctlSetInt(int(peer.Fd()), unix.TIOCNOTTY, 0)
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 }
 
 // withFD lends a descriptor without the switch to blocking mode that File.Fd makes.

@@ -47,17 +47,32 @@ func (r *Reasoned) Unwrap() error { return r.error }
 const (
 	AlreadyCheckedOut = "already-checked-out"
 	BranchExists      = "branch-exists"
+	Busy              = "busy"
 	Conflict          = "conflict"
+	Exists            = "exists"
 	Flagged           = "flagged"
 	NotFound          = "not-found"
 	PathExists        = "path-exists"
 	Running           = "running"
+	Stopped           = "stopped"
+	Unmerged          = "unmerged"
 	TooLarge          = "too-large"
 )
 
 // Because gives err a reason, and a next step.
 func Because(reason string, err error, next string, paths ...string) error {
-	return Wrap(&Reasoned{err, reason, paths}, next)
+	return Wrap(WithReason(reason, err, paths...), next)
+}
+
+// WithReason gives err only a reason.
+func WithReason(reason string, err error, paths ...string) error {
+	return &Reasoned{err, reason, paths}
+}
+
+// Is reports whether err has this reason.
+func Is(err error, reason string) bool {
+	reasoned, has := errors.AsType[*Reasoned](err)
+	return has && reasoned.Reason == reason
 }
 
 // List names the first few of items.
@@ -77,4 +92,38 @@ func ShellWord(text string) string {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Nearest returns the one of names that a mistyped text most likely meant, or "".
+func Nearest(text string, names []string) (nearest string) {
+	least := 1 + max(1, len(text)/3)
+	for _, name := range names {
+		if d := distance(strings.ToLower(text), strings.ToLower(name)); d < least {
+			nearest, least = name, d
+		}
+	}
+	return nearest
+}
+
+// distance counts the bytes to add, drop, change or swap.
+func distance(a, b string) int {
+	var older []int
+	last := make([]int, len(b)+1)
+	for j := range last {
+		last[j] = j
+	}
+	for i := range len(a) {
+		row := []int{i + 1}
+		for j := range len(b) {
+			cost := min(last[j+1], row[j], last[j]) + 1
+			if a[i] == b[j] {
+				cost = last[j]
+			} else if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				cost = min(cost, older[j-1]+1)
+			}
+			row = append(row, cost)
+		}
+		older, last = last, row
+	}
+	return last[len(b)]
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // Explanation says what a plan gives and withholds. Package hutch documents the fields.
@@ -23,6 +24,7 @@ type Explanation struct {
 
 	Readable, Writable, Hidden []Grant
 	Reachable, Denied, Secrets []Grant
+	Limits                     []Grant
 	Env, NotEnforced           []string
 }
 
@@ -44,11 +46,20 @@ func Explain(ctx context.Context, host Host, asked policy.Policy, args []string)
 	return p.explain(), nil
 }
 
+// ExplainLasting does the same for a lasting sandbox.
+func ExplainLasting(ctx context.Context, host Host, spec store.Spec) (Explanation, error) {
+	p, err := lastingPlan(ctx, host, spec, false)
+	if err != nil {
+		return Explanation{}, err
+	}
+	return p.explain(), nil
+}
+
 func (p *plan) explain() Explanation {
 	e := Explanation{
 		Backend: p.backendName, Enforces: p.backend.Enforces(), Workspace: string(p.mode), Dir: p.dir,
 		Net: string(p.network.mode), Env: slices.Sorted(maps.Keys(p.env)),
-		NotEnforced: p.backend.Caveats(backend.Plan{Program: p.host.Program, Mounts: p.view.planned()}),
+		NotEnforced: p.backend.Caveats(backend.Plan{Program: p.host.Program, Mounts: p.view.planned(), Limits: p.wallLimits(p.limits)}),
 	}
 	if !p.walled {
 		e.Net, e.Writable = string(policy.NetOpen), []Grant{{"/", "all that you can write"}}
@@ -61,9 +72,7 @@ func (p *plan) explain() Explanation {
 	p.explainFiles(&e)
 	p.explainNetwork(&e)
 	e.NotEnforced = append(e.NotEnforced, p.notices...)
-	if !e.Enforces.Limits {
-		e.NotEnforced = append(e.NotEnforced, "CPU, memory, disk and the number of processes have no limit")
-	}
+	p.explainLimits(&e)
 	return e
 }
 
@@ -76,7 +85,7 @@ func (p *plan) explainFiles(e *Explanation) {
 		if showsHost(m.Mount) && m.Source != m.Target {
 			grant.Why += ", from " + m.Source
 		}
-		if m.Kind == backend.Private && m.Target == p.user.realHome && p.project != "" {
+		if m.Kind == backend.Private && m.Target == p.user.realHome && (p.project != "" || p.lasting) {
 			e.Home = m.Source
 		}
 		if m.Writable {

@@ -34,7 +34,7 @@ func (p *plan) addSystem() {
 		}
 	}
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
-		v.add(backend.Mount{Kind: backend.Memory, Target: dir, Writable: true}, "private, in memory")
+		v.add(backend.Mount{Kind: backend.Memory, Target: dir, Writable: true, Size: p.limits.Memory / 2}, "private, in memory")
 	}
 	for _, file := range p.user.etcFiles() {
 		v.add(backend.Mount{Kind: backend.GuestFile, Source: file.Name, Target: "/etc/" + file.Name}, "")
@@ -45,11 +45,15 @@ func (p *plan) addSystem() {
 func (p *plan) planFiles(shares []share) error {
 	v := &p.view
 	p.addSystem()
-	if p.mode == policy.Private {
-		p.addOwnFolder("home", p.user.realHome, "private home, for this run")
-		p.addOwnFolder("workspace", p.dir, "private workspace, for this run")
+	kept := "kept for this project"
+	if p.lasting {
+		kept = "kept with the sandbox"
+	} else if p.mode == policy.Private {
+		kept = "for this run"
+	}
+	if p.addOwnFolder("home", p.user.realHome, "private home, "+kept); p.mode == policy.Private {
+		p.addOwnFolder("workspace", p.dir, "private workspace, "+kept)
 	} else {
-		p.addOwnFolder("home", p.user.realHome, "private home, kept for this project")
 		// A copy is planned as the project itself, so that the same paths are covered. backendPlan swaps it in.
 		v.add(backend.Mount{Kind: backend.Shared, Source: p.project, Target: p.project, Writable: p.mode != policy.ReadOnly}, "workspace")
 	}

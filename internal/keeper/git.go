@@ -82,8 +82,12 @@ func (p *plan) planGit(ctx context.Context) error {
 	if p.project == "" {
 		return nil
 	}
-	p.work = work.New(machine, record)
-	for _, pair := range record.Pairs {
+	if p.work = work.New(machine, record); p.resumes && p.mode == policy.Copy && work.IsWaiting(machine, p.name) {
+		if p.work, err = work.Resume(machine, p.name, p.project); err != nil {
+			return err
+		}
+	}
+	for _, pair := range p.work.Pairs {
 		p.addGitMounts(pair)
 	}
 	return nil

@@ -27,8 +27,10 @@ type seed struct {
 // It returns what the user should be told.
 func (p *plan) furnishHome(atTerminal bool) (notices []string, err error) {
 	update := func(known *store.Project) bool {
-		changed, told := p.plantSeeds(known)
-		notices = told
+		changed := false
+		if !p.lasting {
+			changed, notices = p.plantSeeds(known)
+		}
 		masks := p.masks()
 		if all := hostpath.Names(append(masks, stillThere(known.Masked)...)); !slices.Equal(all, known.Masked) {
 			known.Masked, changed = all, true
@@ -45,6 +47,14 @@ func (p *plan) furnishHome(atTerminal bool) (notices []string, err error) {
 			known.Announced, changed = hostpath.Names(append(news, stillThere(known.Announced)...)), true
 		}
 		return changed
+	}
+	if p.lasting {
+		var own store.Project
+		_ = store.Read(p.folder().Path(store.Seeds), &own) // without it, all are planted again
+		var changed bool
+		if changed, notices = p.plantSeeds(&own); changed {
+			_ = store.Write(p.folder().Path(store.Seeds), &own)
+		}
 	}
 	if p.project == "" {
 		update(&store.Project{})

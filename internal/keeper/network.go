@@ -55,12 +55,14 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 	if n.mode, err = policy.ParseNetMode(p.policy.Net); err != nil {
 		return err
 	}
-	n.registries = sync.OnceValue(func() registry.Preset {
-		return registry.Learn(ctx, registry.User{
-			Home: p.user.home, Paths: p.paths, Pass: toolchain.Variables, CacheDir: p.host.Store.CacheDir(), Scope: p.ownDir,
-			Asking: func() { progress("asking your package managers which registries they use") },
+	if n.registries == nil {
+		n.registries = sync.OnceValue(func() registry.Preset {
+			return registry.Learn(ctx, registry.User{
+				Home: p.user.home, Paths: p.paths, Pass: toolchain.Variables, CacheDir: p.host.Store.CacheDir(), Scope: p.ownDir,
+				Asking: func() { progress("asking your package managers which registries they use") },
+			})
 		})
-	})
+	}
 	if err := p.parseRoutes(); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hutch/hutch/internal/agent"
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
@@ -35,20 +36,25 @@ type Host struct {
 	Backends map[string]backend.Backend
 }
 
+// ConfigFile is where the user's config.toml is, or would be.
+func (h Host) ConfigFile() string { return config.Path(HomeDir(), h.Store.Dir) }
+
 // plan is a checked policy, worked out for one command. Making it starts nothing.
 type plan struct {
 	host Host
 	name string
 	// named means that the user chose the name, and so may ask for it later.
-	named       bool
-	policy      policy.Policy
-	backendName string
-	backend     backend.Backend
-	walled      bool
-	args        []string
-	user        account
-	agent       *agent.Profile
-	paths       hostpath.Resolver
+	named bool
+	// lasting is set for a sandbox that outlives its commands. resumes lets planning take up its waiting copy.
+	lasting, resumes bool
+	policy           policy.Policy
+	backendName      string
+	backend          backend.Backend
+	walled           bool
+	args             []string
+	user             account
+	agent            *agent.Profile
+	paths            hostpath.Resolver
 
 	mode policy.WorkspaceMode
 	// project is the workspace's real path on the host; "" if it is private.
@@ -68,7 +74,10 @@ type plan struct {
 
 	view    view
 	network network
-	env     map[string]string
+	limits  policy.Limits
+	ports   []policy.Port
+	// wallEnv is env before the network and the user have added to it.
+	env, wallEnv map[string]string
 	// homeFiles are written into the private home.
 	homeFiles map[string][]byte
 	// extraRoots are the certificates of --ca.
@@ -85,6 +94,8 @@ func newPlan(host Host, asked policy.Policy, command Command) (*plan, error) {
 	return p, cmp.Or(store.CheckName(p.name), p.chooseBackend())
 }
 
+func (p *plan) folder() store.Folder { return p.host.Store.Folder(p.name) }
+
 // complete checks the policy and works it out. progress is told of slow steps.
 func (p *plan) complete(ctx context.Context, progress func(string)) (err error) {
 	p.paths.Folders = new(sync.Map)
@@ -99,6 +110,12 @@ func (p *plan) complete(ctx context.Context, progress func(string)) (err error) 
 		return err
 	}
 	if err := p.chooseWorkspace(); err != nil {
+		return err
+	}
+	if p.lasting {
+		p.ownDir = p.folder().Path(store.OwnFiles)
+	}
+	if err := p.chooseLimits(); err != nil {
 		return err
 	}
 	p.passEnvironment()
@@ -124,7 +141,16 @@ func (p *plan) planWall(ctx context.Context, progress func(string)) error {
 	if err := p.planGit(ctx); err != nil {
 		return err
 	}
+	p.wallEnv = maps.Clone(p.env)
 	return p.planNetwork(ctx, progress)
+}
+
+// revised works out a policy that has the same files as p's.
+func (p plan) revised(ctx context.Context, asked policy.Policy) (*plan, error) {
+	p.policy, p.env, p.homeFiles, p.notices = asked, maps.Clone(p.wallEnv), map[string][]byte{}, nil
+	p.network = network{registries: p.network.registries}
+	err := cmp.Or(p.chooseLimits(), p.planNetwork(ctx, func(string) {}), p.addUserEnvironment())
+	return &p, err
 }
 
 func (p *plan) chooseBackend() error {
@@ -157,7 +183,9 @@ func (p *plan) chooseBackend() error {
 		{"--no-presets", asked.NoPresets, promises.Network},
 		{"--route", len(asked.Routes) > 0, promises.Network},
 		{"--ca", len(asked.CAs) > 0, promises.Network},
+		{"-p", len(asked.Publish) > 0, promises.Network},
 		{"--secret", len(asked.Secrets) > 0, promises.Secrets},
+		{"a limit", asked.CPUs+asked.Memory+asked.Disk+asked.Pids != "", promises.Limits},
 	} {
 		if ask.made && !ask.kept {
 			return hint.Wrap(fmt.Errorf("the %s backend cannot enforce %s", name, ask.flag), "drop that flag, or use --backend native")
@@ -172,6 +200,15 @@ func (p *plan) chooseModes() (err error) {
 	}
 	if p.policy.Checkpoint && p.mode != policy.Live {
 		return hint.Wrap(fmt.Errorf("a %s workspace changes nothing that --checkpoint could undo", p.mode), "drop one of the two")
+	}
+	if p.lasting && p.policy.Checkpoint {
+		return hint.Wrap(errors.New("a lasting sandbox has no --checkpoint"), "use --copy, or `hutch run --checkpoint`")
+	}
+	if p.lasting && !p.walled {
+		return hint.Wrap(fmt.Errorf("the %s backend cannot keep a lasting sandbox", p.backendName), "use --backend native, or `hutch run`")
+	}
+	if !p.lasting && (p.policy.Idle != 0 || p.policy.StopAfter != 0) {
+		return hint.Wrap(errors.New("--idle and --stop-after are for lasting sandboxes"), "use `hutch create`, or --timeout")
 	}
 	if p.policy.Timeout < 0 {
 		return hint.Wrap(errors.New("the timeout is negative"), "write it like 90s or 15m")

@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/gitpair"
 	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/job"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/work"
@@ -87,14 +88,14 @@ func (h Host) openRoom(ctx context.Context, mounts []backend.Mount, unseen []str
 }
 
 // Run implements git.Runner.
-func (r room) Run(job git.Job) (int, error) {
-	ctx, cancel := context.WithTimeoutCause(r.ctx, jobTimeout, fmt.Errorf("%s took over %v", job.Args[0], jobTimeout))
+func (r room) Run(program git.Job) (int, error) {
+	ctx, cancel := context.WithTimeoutCause(r.ctx, jobTimeout, fmt.Errorf("%s took over %v", program.Args[0], jobTimeout))
 	defer cancel()
-	request := link.Exec{Args: link.Bytes(job.Args), Env: link.Bytes(append(r.plan.environment(), job.Env...)), Dir: []byte("/")}
-	if job.Dir != "" {
-		request.Dir = []byte(job.Dir)
+	request := link.Exec{Args: link.Bytes(program.Args), Env: link.Bytes(append(r.plan.environment(), program.Env...)), Dir: []byte("/")}
+	if program.Dir != "" {
+		request.Dir = []byte(program.Dir)
 	}
-	exit, _, err := r.exec(ctx, request, Command{Stdin: job.Stdin, Stdout: job.Stdout, Stderr: job.Stderr}, nil)
+	exit, _, err := r.exec(ctx, request, job.Streams{Stdin: program.Stdin, Stdout: program.Stdout, Stderr: program.Stderr}, nil)
 	if err == nil && exit.Failure != "" {
 		err = &StartError{exit.Failure}
 	}

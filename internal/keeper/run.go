@@ -8,18 +8,17 @@ import (
 	"io"
 	"os"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/job"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
-	"github.com/hutch/hutch/internal/review"
-	"github.com/hutch/hutch/internal/snapshot"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/work"
 )
@@ -38,11 +37,9 @@ type Command struct {
 type Result struct {
 	Name        string
 	Status      int
-	TimedOut    bool
 	Interrupted bool
-	Refusals    []Refusal
-	Flags       []review.Flag
 	Waiting     bool
+	control.Ending
 }
 
 // Run runs one command in a new sandbox, and removes the sandbox.
@@ -51,13 +48,13 @@ func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (
 	if err != nil {
 		return Result{}, err
 	}
+	if p.named && p.folder().IsLasting() {
+		return Result{}, hint.Because(hint.Exists, fmt.Errorf("%q is a lasting sandbox", p.name), "use `hutch exec`, or choose another --name")
+	}
 	if cold, warms := p.backend.(backend.Warmer); warms {
 		var discard func()
 		p.backend, discard = cold.Warm(host.Program)
 		defer discard()
-	}
-	if command.Notify == nil {
-		command.Notify = func(string) {}
 	}
 	for _, notice := range work.Recover(host.Machine(ctx)) {
 		command.Notify(notice)
@@ -87,90 +84,94 @@ func (p *plan) run(ctx context.Context, command Command) (result Result, err err
 		}
 		defer func() { err = cmp.Or(err, scratch.Remove()) }()
 	}
-	if err := p.makeFolders(); err != nil {
-		return result, hint.Wrap(fmt.Errorf("prepare the sandbox's folders: %w", err), "free some space, or set HUTCH_HOME to another folder")
-	}
-	r := &run{sandbox: &sandbox{plan: p}, command: command}
-	r.log = p.host.Store.NewEventLog(store.Record{Name: p.name, Backend: p.backendName, Project: p.project})
-	defer func() { err = cmp.Or(err, r.log.Close()) }()
-	if err := r.beginWork(); err != nil {
-		return result, err
-	}
-	result, err = r.runCommand(ctx)
-	return result, cmp.Or(r.endWork(&result), err)
-}
-
-// run is one command's sandbox.
-type run struct {
-	*sandbox
-	command Command
-	// hasWork means that the plan's work has a folder. began is zero until the command starts.
-	hasWork   bool
-	began     time.Time
-	fileClock int64
-}
-
-func (r *run) runCommand(ctx context.Context) (result Result, err error) {
-	p, command := r.plan, r.command
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	watcher, err := p.newWatcher()
-	if err != nil {
-		return result, err
-	}
-	defer watcher.close()
-	var foreground *console.Console
-	if command.Foreground {
-		foreground = console.Open(command.Stdin, command.Stdout, command.Stderr, fail)
-		defer foreground.Close()
-	}
-	var background sync.WaitGroup
-	running, ended := context.WithCancel(ctx)
+	log := p.host.Store.NewEventLog(store.Record{Name: p.name, Backend: p.backendName, Project: p.project})
 	defer func() {
-		ended()
-		r.stop()
-		background.Wait()
-		// With the sandbox gone, nothing can change behind this last look.
-		err = cmp.Or(watcher.check(nil), err)
-		result.Refusals = r.refusals()
+		if !p.named {
+			log.Forget()
+		}
+		err = cmp.Or(err, log.Close())
 	}()
-
-	var notices []string
-	if err := r.start(ctx, func() (files []link.File, err error) {
-		filled := r.fillWorkAside()
-		files, notices, err = r.prepareOutside(console.IsTerminal(command.Stderr), fail)
-		return files, cmp.Or(<-filled, err)
-	}); err != nil {
+	l := newLife(ctx, p, log, command.Notify, console.IsTerminal(command.Stderr))
+	defer l.fail(nil)
+	if err := l.beginWork(); err != nil {
 		return result, err
 	}
-	if !p.walled {
-		notices = p.backend.Caveats(p.backendPlan())
+	result, err = l.runCommand(command)
+	if !l.began.IsZero() {
+		result.Flags = l.touched(l.fileClock, l.began)
 	}
-	for _, notice := range slices.Concat(p.notices, notices) {
-		command.Notify(notice)
-	}
-	if wall, covers := r.wall.(backend.Coverer); covers {
-		background.Go(func() {
-			// Once the command has ended, a cover that fails means only that the sandbox has.
-			if err := watcher.run(running, wall); err != nil && running.Err() == nil {
-				fail(err)
-			}
-		})
-	}
-	background.Go(p.host.Store.Sweep)
-	if r.hasWork {
-		background.Go(func() { p.work.Follow(running) })
-	}
+	waiting, endErr := l.endWork()
+	result.Waiting = waiting
+	return result, cmp.Or(endErr, err)
+}
 
-	r.began, r.fileClock = time.Now(), snapshot.Now()
-	request := link.Exec{Args: link.Bytes(p.args), Env: link.Bytes(p.environment()), Dir: []byte(p.dir)}
-	exit, timedOut, err := r.exec(ctx, request, command, foreground)
-	result.Status, result.TimedOut = exit.Status, timedOut
-	result.Interrupted = foreground != nil && foreground.SawCtrlC() && exit.Signaled && exit.Status == 128+int(syscall.SIGINT)
+// listAfter spares a short run the cost of showing up in `hutch ls`.
+const listAfter = 100 * time.Millisecond
+
+var errStopped = errors.New("it was stopped by `hutch stop`")
+
+func (l *life) runCommand(command Command) (result Result, err error) {
+	p := l.plan
+	one := &process{Process: store.Process{ID: 1, Args: link.Bytes(p.args), Started: time.Now().UTC()}}
+	l.processes = []*process{one}
+	streams := job.Streams{Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr}
+	streams.Saw, streams.Typed = func(frame link.Frame) { l.saw(one, frame) }, func() { l.typed(one) }
+	var struck []string
+	// Once the terminal is the user's again.
+	defer func() {
+		for _, notice := range struck {
+			command.Notify(notice)
+		}
+	}()
+	if command.Foreground {
+		streams.Console = console.Open(command.Stdin, command.Stdout, command.Stderr, l.fail)
+		defer streams.Console.Close()
+	}
+	defer func() {
+		err = cmp.Or(l.close(), err)
+		result.Refusals = l.refusals()
+	}()
+	if err := l.open(); err != nil {
+		return result, err
+	}
+	l.background.Go(l.listRun)
+
+	request := link.Exec{Args: one.Args, Env: link.Bytes(p.environment()), Dir: []byte(p.dir), Rlimits: p.rlimits()}
+	exit, timedOut, err := l.exec(l.ctx, request, streams, func(j *job.Job) {
+		if j.Console != nil && j.Console.Interactive() {
+			l.background.Go(func() { l.showTitle(j, one) })
+		}
+	})
+	if result.Status, result.TimedOut = exit.Status, timedOut; err == nil && !timedOut {
+		result.Limit, struck = l.limitsBehind(exit, nil)
+	}
+	result.Interrupted = streams.Console != nil && streams.Console.SawCtrlC() && exit.Signaled && exit.Status == 128+int(syscall.SIGINT)
 	if exit.Failure != "" {
 		err = &StartError{exit.Failure[:min(len(exit.Failure), 1024)]}
 	}
 	return result, err
+}
+
+// listRun answers other commands' questions about a run, until it ends.
+func (l *life) listRun() {
+	if !pause(l.running, listAfter) || l.log.Claim() != nil {
+		return
+	}
+	listener, err := l.plan.folder().Listen()
+	if err != nil {
+		return
+	}
+	defer l.plan.folder().RemoveSocket()
+	context.AfterFunc(l.running, func() { listener.Close() })
+	accept(listener, func(c *control.Conn, request control.Request) {
+		if request.Op != control.OpStop {
+			c.Answer(l.answer(request))
+			return
+		}
+		l.fail(errStopped)
+		<-l.running.Done()
+		c.Answer(nil, nil)
+	})
 }
 
 // StartError says that the sandbox started, but its command could not.
@@ -200,5 +201,5 @@ func (p *plan) backendPlan() backend.Plan {
 		mounts = slices.Replace(mounts, i, i+1, p.work.CopyMounts()...)
 		sortParentsFirst(mounts)
 	}
-	return backend.Plan{Program: p.host.Program, Hostname: hostname, Mounts: mounts}
+	return backend.Plan{Program: p.host.Program, Hostname: hostname, Mounts: mounts, Limits: p.wallLimits(p.limits)}
 }

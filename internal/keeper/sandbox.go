@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
-	"github.com/hutch/hutch/internal/gate"
+	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
-	"github.com/hutch/hutch/internal/relay"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/trust"
 )
@@ -34,8 +33,10 @@ type sandbox struct {
 	log    *store.EventLog
 
 	recorder *recorder
-	gate     *gate.Gate
+	gates    *gates
 	wall     backend.Wall
+	// governor is nil for a wall without limits.
+	governor backend.Governor
 	link     *link.Link
 	// handedOver is closed when the guest has no more connections for the gate.
 	handedOver chan struct{}
@@ -60,6 +61,9 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	if err := cmp.Or(<-outside, err); err != nil {
 		return err
 	}
+	if s.plan.limits.Memory > 0 {
+		s.governor, _ = wall.(backend.Governor)
+	}
 	if s.link, err = link.Keeper(wall.Transport()); err != nil {
 		return err
 	}
@@ -67,8 +71,8 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	s.handedOver = make(chan struct{})
 	go func() {
 		defer close(s.handedOver)
-		if s.gate != nil {
-			s.link.Connections(func(to link.Destination, conn relay.Conn) { s.gate.Take(to.Host, to.Port, conn) })
+		if s.gates != nil {
+			s.link.Connections(s.gates.take)
 		}
 	}()
 	if err := s.setUpGuest(files); err != nil {
@@ -92,10 +96,8 @@ func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files []lin
 		return nil, nil, err
 	}
 	s.recorder = &recorder{sandbox: p.name, log: s.log, fail: fail}
-	s.gate = gate.New(gate.Config{
-		Network: p.network.judge(), Secrets: p.network.secrets,
-		Authority: authority, ExtraRoots: p.extraRoots, Record: s.recorder.record,
-	})
+	s.gates = &gates{authority: authority, record: s.recorder.record}
+	s.gates.follow(p, false)
 	if files, err = p.trustFiles(authority); err != nil {
 		return nil, nil, err
 	}
@@ -109,12 +111,24 @@ func (n *network) judge() *policy.Network {
 
 func (s *sandbox) setUpGuest(files []link.File) error {
 	setup := link.Setup{Version: link.Version, Files: files, Gentle: s.gentle}
+	if s.watched() {
+		setup.Threads = s.plan.limits.Pids
+	}
 	for _, route := range s.plan.network.routes {
 		if route.From.Host == policy.Localhost && !slices.Contains(setup.LocalPorts, route.From.Port) {
 			setup.LocalPorts = append(setup.LocalPorts, route.From.Port)
 		}
 	}
-	channel, err := s.link.Open(link.TypeSetup, setup)
+	return s.askGuest(link.TypeSetup, setup)
+}
+
+// watched reports whether the limits have no cgroup to hold them.
+func (s *sandbox) watched() bool {
+	return s.governor != nil && s.governor.EnforcedBy() == backend.Watcher
+}
+
+func (s *sandbox) askGuest(t link.Type, request any) error {
+	channel, err := s.link.Open(t, request)
 	if err != nil {
 		return err
 	}
@@ -150,13 +164,13 @@ func (s *sandbox) stop() {
 		if s.wall != nil {
 			s.wall.Close()
 		}
-		if s.gate != nil {
-			s.gate.Close(deliveryGrace)
+		if s.gates != nil {
+			s.gates.close()
 		}
 	})
 }
 
-func (s *sandbox) refusals() []Refusal {
+func (s *sandbox) refusals() []control.Refusal {
 	if s.recorder == nil {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/secret"
+	"github.com/hutch/hutch/internal/vault"
 )
 
 // addSecret applies one --secret, which also allows its hosts.
@@ -19,8 +20,17 @@ func (p *plan) addSecret(text string) error {
 	if err != nil {
 		return err
 	}
-	if os.Getenv(name) == "" {
-		return hint.Wrap(fmt.Errorf("--secret %s: the variable is not set", name), "run `export "+name+"=...` first")
+	value, stored, err := p.findSecret(name)
+	switch {
+	case err != nil:
+		return err
+	case value == "" && p.lasting:
+		return hint.Wrap(fmt.Errorf("--secret %s: it is not in the vault, and a lasting sandbox takes none from the environment", name),
+			fmt.Sprintf("run `hutch secret set %s --scope %s` first", name, hint.ShellWord("sandbox:"+p.name)))
+	case value == "":
+		return hint.Wrap(fmt.Errorf("--secret %s: the variable is not set", name), "run `export "+name+"=...` or `hutch secret set "+name+"` first")
+	case hosts == nil:
+		hosts = stored
 	}
 	for _, host := range hosts {
 		if err := host.CheckAllowable(); err != nil && !p.network.routed(host) {
@@ -39,16 +49,35 @@ func (p *plan) addSecret(text string) error {
 	for _, host := range hosts {
 		p.network.allow = append(p.network.allow, policy.Rule{Pattern: host, Origin: "secret " + name})
 	}
-	return p.bind(name, hosts)
+	return p.bind(name, value, hosts)
 }
 
-func (p *plan) bind(name string, hosts []policy.Pattern) error {
+// findSecret looks in the narrowest scope of the vault first. The value is "" if there is none.
+func (p *plan) findSecret(name string) (value string, hosts []policy.Pattern, err error) {
+	var scopes []vault.Scope
+	if p.named {
+		scopes = append(scopes, vault.Sandbox(p.host.Store, p.name))
+	}
+	if p.project != "" {
+		scopes = append(scopes, vault.Project(p.host.Store, p.project))
+	}
+	value, stored, err := vault.Vault{Store: p.host.Store}.Get(name, append(scopes, vault.User(p.host.Store))...)
+	if err == nil && len(stored) > 0 {
+		_, hosts, err = policy.ParseSecret(name + "@" + strings.Join(stored, ","))
+	}
+	if value == "" && !p.lasting {
+		value = os.Getenv(name)
+	}
+	return value, hosts, err
+}
+
+func (p *plan) bind(name, value string, hosts []policy.Pattern) error {
 	n := &p.network
 	if i := slices.IndexFunc(n.secrets, func(s secret.Secret) bool { return s.Name == name }); i >= 0 {
 		n.secrets[i].Hosts = slices.Concat(n.secrets[i].Hosts, hosts)
 		return nil
 	}
-	bound, err := secret.New(p.ownDir, name, os.Getenv(name), hosts)
+	bound, err := secret.New(p.ownDir, name, value, hosts)
 	if err == nil {
 		n.secrets, p.env[name] = append(n.secrets, bound), bound.StandIn
 	}
@@ -59,7 +88,14 @@ func (p *plan) bind(name string, hosts []policy.Pattern) error {
 func (p *plan) addAgent() error {
 	origin := "agent " + p.agent.Name
 	rules := named(origin, p.agent.Hosts)
-	for _, provider := range p.agent.Providers(os.Getenv) {
+	// A vault that cannot be read counts as having the key, so that the error is met below.
+	lookUp := func(name string) string {
+		if value, _, err := p.findSecret(name); err == nil {
+			return value
+		}
+		return name
+	}
+	for _, provider := range p.agent.Providers(lookUp) {
 		hosts, err := p.providerHosts(provider)
 		if err != nil {
 			return err
@@ -68,10 +104,17 @@ func (p *plan) addAgent() error {
 			rules = append(rules, policy.Rule{Pattern: host, Origin: origin})
 		}
 		for _, key := range provider.Keys {
-			if os.Getenv(key) == "" || p.network.hasSecret(key) || p.setByUser(key) {
+			if p.network.hasSecret(key) || p.setByUser(key) {
 				continue
 			}
-			if err := p.bind(key, hosts); err != nil {
+			value, bound, err := p.findSecret(key)
+			if bound == nil {
+				bound = hosts
+			}
+			if err == nil && value != "" {
+				err = p.bind(key, value, bound)
+			}
+			if err != nil {
 				return err
 			}
 		}

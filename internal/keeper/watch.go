@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -27,13 +28,16 @@ type watcher struct {
 	covers  []cover
 	anchors []*workspace.Anchor
 	strays  []string // as last remembered
+	// asleep ends the look for sockets, which is all that costs anything. changed says that it was set.
+	asleep  atomic.Bool
+	changed chan struct{}
 }
 
 var errMoved = errors.New("a protected path was moved")
 
 // newWatcher must come before the wall, so that it holds what the wall will cover.
 func (p *plan) newWatcher() (*watcher, error) {
-	w := &watcher{plan: p}
+	w := &watcher{plan: p, changed: make(chan struct{}, 1)}
 	for _, c := range p.view.covers {
 		inProject := p.project != "" && hostpath.Within(c.path, p.project) && c.kind == backend.Seal && c.role == stopIfMoved
 		if inProject && p.mode != policy.Live || !inProject && len(p.view.mountsFor(c)) == 0 {
@@ -52,15 +56,31 @@ func (p *plan) newWatcher() (*watcher, error) {
 	return w, nil
 }
 
+func (w *watcher) setAsleep(asleep bool) {
+	if w.asleep.Swap(asleep) != asleep {
+		nudge(w.changed)
+	}
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
 // run returns when ctx ends, or with an error if the sandbox must.
 func (w *watcher) run(ctx context.Context, wall backend.Coverer) error {
 	var changes <-chan struct{}
-	watch, err := workspace.NewWatch()
-	if err == nil {
-		changes = watch.Changes
-		defer watch.Close()
+	var watch *workspace.Watch
+	// A user has only so many instances of inotify.
+	if len(w.anchors) > 0 {
+		if watch, _ = workspace.NewWatch(); watch != nil {
+			changes = watch.Changes
+			defer watch.Close()
+		}
 	}
-	for sockets := time.Tick(socketsEvery); ; {
+	for sockets := time.NewTimer(socketsEvery); ; {
 		var poll <-chan time.Time
 		if slices.ContainsFunc(w.anchors, func(a *workspace.Anchor) bool { return watch == nil || watch.Add(a) != nil }) {
 			poll = time.After(pollInterval)
@@ -73,7 +93,13 @@ func (w *watcher) run(ctx context.Context, wall backend.Coverer) error {
 			return nil
 		case <-changes:
 		case <-poll:
-		case <-sockets:
+		case <-w.changed:
+			sockets.Reset(pollInterval)
+		case <-sockets.C:
+			if w.asleep.Load() {
+				continue
+			}
+			sockets.Reset(socketsEvery)
 			for _, socket := range workspace.HostSockets() {
 				if slices.Contains(w.plan.view.granted, socket) {
 					continue

@@ -1,72 +1,85 @@
 package keeper
 
 import (
+	"fmt"
 	"time"
 
-	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/review"
 	"github.com/hutch/hutch/internal/work"
 )
 
 // beginWork makes what the wall will mount. A copy or a checkpoint must be whole before that.
-func (r *run) beginWork() error {
-	w := r.plan.work
-	if w == nil || len(w.Pairs) == 0 {
+func (l *life) beginWork() error {
+	w := l.plan.work
+	l.hasWork = w != nil && w.Resumed()
+	if err := l.plan.makeFolders(); err != nil {
+		return hint.Wrap(fmt.Errorf("prepare the sandbox's folders: %w", err), "free some space, or set HUTCH_HOME to another folder")
+	}
+	if w == nil || len(w.Pairs) == 0 || l.hasWork {
 		return nil
 	}
 	if err := w.Create(); err != nil {
 		return err
 	}
-	if r.hasWork = true; !w.Snapshot {
+	if l.hasWork = true; !w.Snapshot {
 		return nil
 	}
 	slow := time.AfterFunc(time.Second, func() {
-		if console.IsTerminal(r.command.Stderr) {
-			r.command.Notify("reading the project's files")
+		if l.atTerminal {
+			l.notify("reading the project's files")
 		}
 	})
 	defer slow.Stop()
 	err := w.Fill()
 	if err != nil {
-		w.Abandon()
-		w.Close()
+		_, _ = l.endWork()
 	}
 	return err
 }
 
 // fillWorkAside does what beginWork has left, while the wall is built.
-func (r *run) fillWorkAside() <-chan error {
+func (l *life) fillWorkAside() <-chan error {
 	filled := make(chan error, 1)
-	if r.hasWork && !r.plan.work.Snapshot {
-		go func() { filled <- r.plan.work.Fill() }()
+	if l.hasWork && !l.plan.work.Snapshot {
+		go func() { filled <- l.plan.work.Fill() }()
 	} else {
 		filled <- nil
 	}
 	return filled
 }
 
-// endWork keeps what the sandbox has done, once nothing runs in it.
-func (r *run) endWork(result *Result) error {
-	w := r.plan.work
-	if r.hasWork {
-		defer w.Close()
+// catchUp carries commits both ways now.
+func (l *life) catchUp() {
+	if l.hasWork {
+		l.plan.work.CatchUp()
 	}
-	if r.began.IsZero() {
-		if r.hasWork {
-			w.Abandon()
-		}
-		return nil
+}
+
+// touched flags what has changed in a live project since a command began.
+func (l *life) touched(fileClock int64, began time.Time) []review.Flag {
+	if w := l.plan.work; w != nil && w.Mode == policy.Live {
+		return w.Touched(fileClock, time.Since(began))
 	}
-	if w != nil && w.Mode == policy.Live {
-		result.Flags = w.Touched(r.fileClock, time.Since(r.began))
+	return nil
+}
+
+// endWork keeps what the sandbox has done, once nothing runs in it, and reports whether that waits for the user.
+func (l *life) endWork() (waiting bool, err error) {
+	if !l.hasWork {
+		return false, nil
 	}
-	if !r.hasWork {
-		return nil
+	w := l.plan.work
+	defer w.Close()
+	if l.began.IsZero() {
+		l.hasWork = false
+		w.Abandon()
+		return false, nil
 	}
 	notices, err := w.Finish()
 	for _, notice := range notices {
-		r.command.Notify(notice)
+		l.notify(notice)
 	}
-	result.Waiting = w.State == work.Waiting || w.State == work.Held
-	return err
+	return w.State == work.Waiting || w.State == work.Held, err
 }

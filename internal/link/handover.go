@@ -104,3 +104,19 @@ func (s streamConn) Close() error {
 	_ = s.SetDeadline(time.Unix(1, 0))
 	return s.Stream.Close()
 }
+
+// Dial connects to a port of the sandbox's localhost.
+func (l *Link) Dial(port uint16) (relay.Conn, error) {
+	channel, err := l.Open(TypeDial, port)
+	if err != nil {
+		return nil, err
+	}
+	if err := channel.AwaitReply(); err != nil {
+		channel.Close()
+		return nil, err
+	}
+	return channel.Conn(), nil
+}
+
+// Conn returns the stream of a Link's channel, for bytes that are not frames.
+func (c *Channel) Conn() relay.Conn { return streamConn{c.stream.(*yamux.Stream)} }

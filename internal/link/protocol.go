@@ -29,6 +29,15 @@ const (
 	TypeExit        // guest: an Exit, after all output
 
 	TypePlan // a backend to its own set-up code, before the link starts
+
+	TypeStarted // guest: the process's id, before any output
+	TypeThreads // keeper: the soft RLIMIT_NPROC for every process, now and later
+	TypeDial    // keeper: a port of localhost; after the reply, the connection's own bytes
+	TypePack    // keeper: a path; the guest sends an archive of it as TypeStdout, then replies
+	TypeUnpack  // keeper: an Unpack, then an archive as TypeInput; the guest replies
+
+	// TypeFirstFree and above are for protocols that carry these frames among their own.
+	TypeFirstFree Type = 128
 )
 
 // GuestDir is where the guest keeps the files of a Setup.
@@ -42,6 +51,8 @@ type Setup struct {
 	LocalPorts []uint16
 	// Gentle gives processes a moment to clean up if the link breaks, as git must for its lock files.
 	Gentle bool
+	// Threads is a first TypeThreads, if it is not 0.
+	Threads int64 `json:",omitempty"`
 }
 
 // File is written to GuestDir as Head, then the file inside at Body, then Tail.
@@ -61,7 +72,22 @@ type Exec struct {
 	// MergeStderr gives stdout and stderr one pipe, which keeps their order.
 	MergeStderr bool
 	Terminal    *Terminal
+	// Mark is not 0 in a lasting sandbox, where what a command leaves running goes on. Every
+	// descendant inherits it as its soft RLIMIT_LOCKS, which Linux keeps but does not use.
+	Mark int64 `json:",omitempty"`
+	// Detached means that no user's shell stands behind its terminal.
+	Detached bool     `json:",omitempty"`
+	Rlimits  []Rlimit `json:",omitempty"`
 }
+
+// Rlimit is both the soft and the hard limit on a resource of setrlimit(2).
+type Rlimit struct {
+	Resource int
+	Value    int64
+}
+
+// Unpack says where an archive of something named Name goes, as cp(1) would put it.
+type Unpack struct{ To, Name string }
 
 // Terminal asks for a pty.
 type Terminal struct {
@@ -85,6 +111,8 @@ type Signal struct {
 type Exit struct {
 	Status   int
 	Signaled bool `json:",omitempty"`
+	// CPUSeconds tells RLIMIT_CPU's SIGKILL from another.
+	CPUSeconds float64 `json:",omitempty"`
 	// Failure says why the process could not start.
 	Failure string `json:",omitempty"`
 }

@@ -10,27 +10,38 @@ import (
 )
 
 // Policy is what the user asked for, still as text. Package hutch documents
-// each field, and converts its own Policy to this one.
+// each field, and converts its own Policy to this one. Each is stored under the name of its flag.
 type Policy struct {
-	Backend    string
-	Dir        string
-	Workspace  string
-	CopyLimit  string
-	Checkpoint bool
-	ReadOnly   []string
-	ReadWrite  []string
-	Hide       []string
-	Env        []string
-	EnvFiles   []string
-	Agent      string
-	Net        string
-	Allow      []string
-	Deny       []string
-	NoPresets  bool
-	Routes     []string
-	CAs        []string
-	Secrets    []string
-	Timeout    time.Duration
+	Backend      string        `json:"backend,omitempty"`
+	Dir          string        `json:"project,omitempty"`
+	Workspace    string        `json:"workspace,omitempty"`
+	CopyLimit    string        `json:"copy-limit,omitempty"`
+	Checkpoint   bool          `json:"checkpoint,omitempty"`
+	ReadOnly     []string      `json:"ro,omitempty"`
+	ReadWrite    []string      `json:"rw,omitempty"`
+	Hide         []string      `json:"hide,omitempty"`
+	Env          []string      `json:"env,omitempty"`
+	EnvFiles     []string      `json:"env-file,omitempty"`
+	Agent        string        `json:"agent,omitempty"`
+	Net          string        `json:"net,omitempty"`
+	Allow        []string      `json:"allow,omitempty"`
+	Deny         []string      `json:"deny,omitempty"`
+	NoPresets    bool          `json:"no-presets,omitempty"`
+	Routes       []string      `json:"route,omitempty"`
+	CAs          []string      `json:"ca,omitempty"`
+	Secrets      []string      `json:"secret,omitempty"`
+	Publish      []string      `json:"publish,omitempty"`
+	CPUs         string        `json:"cpus,omitempty"`
+	Memory       string        `json:"memory,omitempty"`
+	Disk         string        `json:"disk,omitempty"`
+	Pids         string        `json:"pids,omitempty"`
+	CPUTime      string        `json:"cpu-time,omitempty"`
+	AddressSpace string        `json:"address-space,omitempty"`
+	OpenFiles    string        `json:"open-files,omitempty"`
+	FileSize     string        `json:"file-size,omitempty"`
+	Timeout      time.Duration `json:"timeout,omitempty"`
+	Idle         time.Duration `json:"idle,omitempty"`
+	StopAfter    time.Duration `json:"stop-after,omitempty"`
 }
 
 // WorkspaceMode says how the project appears inside.

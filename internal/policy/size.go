@@ -22,3 +22,12 @@ func ParseSize(text string) (int64, error) {
 	}
 	return 0, hint.Wrap(fmt.Errorf("%.40q is not a size", text), "write it like 512m or 1.5GiB")
 }
+
+// FormatSize spells a number of bytes for people.
+func FormatSize(bytes int64) string {
+	number, unit := float64(bytes), 0
+	for ; number >= 1024 && unit < 4; unit++ {
+		number /= 1024
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(number, 'f', 1, 64), ".0") + " " + []string{"B", "KiB", "MiB", "GiB", "TiB"}[unit]
+}

@@ -117,6 +117,16 @@ func openForAppend(path string) (*os.File, int64, error) {
 	return file, info.Size(), err
 }
 
+// Forget removes the record of a claimed run that had no events. Close must follow.
+func (l *EventLog) Forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lock != nil && l.file == nil {
+		os.Remove(filepath.Join(l.dir, recordFile))
+		os.Remove(l.dir)
+	}
+}
+
 // Close gives the name back.
 func (l *EventLog) Close() error {
 	l.mu.Lock()
@@ -144,7 +154,7 @@ type position struct {
 // ReadEvents starts reading the log of name, or every log if name is "".
 func (s *Store) ReadEvents(name string) (*EventReader, error) {
 	if name != "" {
-		err := read(filepath.Join(s.sandboxDir(name), recordFile), new(Record))
+		err := Read(filepath.Join(s.sandboxDir(name), recordFile), new(Record))
 		if errors.Is(err, fs.ErrNotExist) {
 			err = hint.Wrap(fmt.Errorf("there is no sandbox named %q", name), "`hutch events` shows the events of every recent run")
 		}
@@ -172,7 +182,7 @@ func (r *EventReader) Next() ([]Event, error) {
 	var events []Event
 	for _, dir := range dirs {
 		at, known := r.done[dir]
-		if !known && read(filepath.Join(dir, recordFile), new(Record)) != nil {
+		if !known && Read(filepath.Join(dir, recordFile), new(Record)) != nil {
 			continue // not begun yet, or of a format that this version cannot read
 		}
 		for _, name := range []string{olderFile, eventsFile} {

@@ -32,7 +32,7 @@ func (s *Store) ProjectDir(path string) string { return filepath.Join(s.Dir, "pr
 // Project returns what is known of the workspace at path, which may be nothing.
 func (s *Store) Project(path string) (*Project, error) {
 	project := &Project{Path: hostpath.Name(path)}
-	err := read(filepath.Join(s.ProjectDir(path), "project.json"), project)
+	err := Read(filepath.Join(s.ProjectDir(path), "project.json"), project)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
@@ -50,7 +50,7 @@ func (s *Store) UpdateProject(path string, change func(*Project) bool) error {
 	if err != nil || !change(project) {
 		return err
 	}
-	return write(filepath.Join(s.ProjectDir(path), "project.json"), project)
+	return Write(filepath.Join(s.ProjectDir(path), "project.json"), project)
 }
 
 type writtenList struct {
@@ -63,7 +63,7 @@ func (s *Store) writtenFile() string { return filepath.Join(s.Dir, "projects", "
 // Written lists the host's folders that a sandbox has been able to write.
 func (s *Store) Written() ([]string, error) {
 	var list writtenList
-	err := read(s.writtenFile(), &list)
+	err := Read(s.writtenFile(), &list)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
@@ -85,5 +85,5 @@ func (s *Store) AddWritten(dirs []string) error {
 		_, err := os.Lstat(dir)
 		return errors.Is(err, fs.ErrNotExist)
 	})
-	return write(s.writtenFile(), &writtenList{Paths: hostpath.Names(append(known, dirs...))})
+	return Write(s.writtenFile(), &writtenList{Paths: hostpath.Names(append(known, dirs...))})
 }

@@ -49,14 +49,14 @@ func (s *Store) sandboxDir(name string) string { return filepath.Join(s.Dir, "sa
 func claim(dir string, record Record) (*os.File, error) {
 	held, err := lock(dir, false)
 	if errors.Is(err, errLocked) {
-		return nil, hint.Wrap(fmt.Errorf("a sandbox named %q is running", record.Name), "choose another --name")
+		return nil, hint.Because(hint.Running, fmt.Errorf("a sandbox named %q is running", record.Name), "choose another --name")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("record the sandbox: %w", err)
 	}
 	path := filepath.Join(dir, recordFile)
-	if err = read(path, new(Record)); err == nil || errors.Is(err, fs.ErrNotExist) {
-		err = write(path, &record)
+	if err = Read(path, new(Record)); err == nil || errors.Is(err, fs.ErrNotExist) {
+		err = Write(path, &record)
 	}
 	if err != nil {
 		held.Close()
@@ -87,46 +87,4 @@ func NewScratch(dir string) (*Scratch, error) {
 func (s *Scratch) Remove() error {
 	defer s.lock.Close()
 	return removeAll(s.Dir)
-}
-
-// Sweep removes the scratch folders of keepers that were killed and, once a
-// day, old runs. Whatever it cannot remove waits for the next call.
-func (s *Store) Sweep() {
-	sweep(filepath.Join(s.Dir, "scratch"), func(string) bool { return true })
-
-	stamp := filepath.Join(s.Dir, "swept")
-	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()) < 24*time.Hour {
-		return
-	}
-	_ = os.WriteFile(stamp, []byte("\n"), 0o600)
-	sweep(filepath.Join(s.Dir, "sandboxes"), func(dir string) bool {
-		err := read(filepath.Join(dir, recordFile), new(Record))
-		return (err == nil || errors.Is(err, fs.ErrNotExist)) && time.Since(lastChange(dir)) > keepEnded
-	})
-}
-
-func sweep(parent string, expired func(dir string) bool) {
-	entries, _ := os.ReadDir(parent)
-	for _, entry := range entries {
-		dir := filepath.Join(parent, entry.Name())
-		if !expired(dir) {
-			continue
-		}
-		if held, err := lockExisting(dir, false); err == nil {
-			if expired(dir) {
-				_ = removeAll(dir)
-			}
-			held.Close()
-		}
-	}
-}
-
-func lastChange(dir string) time.Time {
-	var last time.Time
-	for _, path := range []string{dir, filepath.Join(dir, eventsFile)} {
-		if info, err := os.Stat(path); err == nil && info.ModTime().After(last) {
-			last = info.ModTime()
-		}
-	}
-	return last
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -74,7 +75,8 @@ func (v *Versioned) format() *Versioned { return v }
 // Document is what is stored as JSON.
 type Document interface{ format() *Versioned }
 
-func read(path string, into Document) error {
+// Read refuses a document that is damaged, or of a newer format.
+func Read(path string, into Document) error {
 	data, err := hostpath.ReadFile(path, maxDocument)
 	if err != nil {
 		return err
@@ -89,16 +91,23 @@ func read(path string, into Document) error {
 	return nil
 }
 
-func write(path string, doc Document) error {
+// Write replaces a document in one step.
+func Write(path string, doc Document) error {
 	doc.format().Version = formatVersion
 	data, err := json.Marshal(doc)
 	if err != nil {
 		return err
 	}
-	return hostpath.WriteFile(path, append(data, '\n'))
+	if err = hostpath.WriteFile(path, append(data, '\n')); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return hint.Wrap(err, "free some space, or set HUTCH_HOME to a folder on another disk")
+	}
+	return err
 }
 
 var errLocked = errors.New("in use")
+
+// Lock makes dir, and waits until no other process holds it.
+func Lock(dir string) (io.Closer, error) { return lock(dir, true) }
 
 // lock makes dir and holds it until the result is closed, or this process ends.
 func lock(dir string, wait bool) (*os.File, error) {

@@ -83,13 +83,13 @@ func (f *WorkFolder) Unlock() { f.lock.Close() }
 
 // Read reads one of the folder's documents.
 func (f *WorkFolder) Read(name string, into Document) error {
-	return read(filepath.Join(f.Dir, name), into)
+	return Read(filepath.Join(f.Dir, name), into)
 }
 
 // Write replaces one.
 func (f *WorkFolder) Write(name string, doc Document) error {
 	defer crash.Point()
-	return write(filepath.Join(f.Dir, name), doc)
+	return Write(filepath.Join(f.Dir, name), doc)
 }
 
 // Shelve moves the folder. On the shelf Done, it replaces an older one of its name.

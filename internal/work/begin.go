@@ -18,14 +18,12 @@ import (
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/snapshot"
-	"github.com/hutch/hutch/internal/store"
 )
 
 // Create takes the name, and makes the folders that a wall will mount. Fill must follow, and Close.
 func (w *Work) Create() error {
-	if w.Named && w.machine.Store.WorkFolder(store.Waiting, w.Name).Exists() {
-		return hint.Because(hint.PathExists, fmt.Errorf("work is waiting under the name %q", w.Name),
-			"merge or discard it first, or choose another --name")
+	if w.Named && IsWaiting(w.machine, w.Name) {
+		return nameTaken(w.Name)
 	}
 	err := w.folder.Create()
 	if errors.Is(err, fs.ErrExist) {
@@ -40,14 +38,23 @@ func (w *Work) Create() error {
 	return err
 }
 
+func nameTaken(name string) error {
+	return hint.Because(hint.PathExists, fmt.Errorf("work is waiting under the name %q", name),
+		fmt.Sprintf("first `hutch merge %s` or `hutch discard %[1]s`, or choose another name", hint.ShellWord(name)))
+}
+
+// namespace differs from that of any earlier work of this name, whose refs an undo may bring back.
+func (w *Work) namespace() string {
+	if w.Generation == 0 {
+		return w.Name
+	}
+	return fmt.Sprintf("%s-%d", w.Name, w.Generation+1)
+}
+
 // Fill fills the private git directories, and takes the copy or the checkpoint.
 func (w *Work) Fill() error {
 	wanted := w.Snapshot
 	w.Snapshot = false
-	namespace := w.Name
-	if w.Generation > 0 {
-		namespace = fmt.Sprintf("%s-%d", w.Name, w.Generation+1)
-	}
 	if err := w.each(func(pair *gitpair.Pair) error {
 		var withheld []string
 		for _, path := range hostpath.Strings(w.Withheld) {
@@ -55,7 +62,7 @@ func (w *Work) Fill() error {
 				withheld = append(withheld, path[len(pair.Top)+1:])
 			}
 		}
-		if err := errors.Join(pair.ChooseNamespace(namespace, !w.Named), pair.Fill(withheld, w.Mode == policy.Copy)); err != nil {
+		if err := errors.Join(pair.ChooseNamespace(w.namespace(), !w.Named), pair.Fill(withheld, w.Mode == policy.Copy)); err != nil {
 			return fmt.Errorf("prepare git for %s: %w", pair.Top, err)
 		}
 		return nil
@@ -73,9 +80,12 @@ func (w *Work) Fill() error {
 	return w.save()
 }
 
-// Abandon removes work whose sandbox never ran a command.
+// Abandon removes work whose sandbox never ran a command, or lets it wait again.
 func (w *Work) Abandon() {
-	w.State, w.Snapshot = Over, true
+	if w.State, w.Snapshot = Over, true; w.resumed {
+		w.State = Waiting
+		_ = w.save()
+	}
 	_ = w.settle() // or else the next command will
 }
 

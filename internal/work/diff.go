@@ -10,17 +10,20 @@ import (
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/gitpair"
 	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/review"
 	"github.com/hutch/hutch/internal/snapshot"
 )
 
 // Diff is all that a sandbox has done. Package hutch documents the fields.
 type Diff struct {
+	Project hostpath.Name
 	Files   []FileChange
 	Commits []Commit
 	Flags   []review.Flag
 	Notices []string
-	Patch   string
+	// Patch is a Name only so that JSON keeps its bytes.
+	Patch hostpath.Name
 }
 
 // FileChange is one file of a Diff.
@@ -52,7 +55,7 @@ type inspection struct {
 
 func (w *Work) inspect() (*inspection, error) {
 	seen := &inspection{lines: map[*gitpair.Pair][]gitpair.Line{}}
-	if w.State == Waiting {
+	if w.Mode == policy.Copy {
 		if err := cmp.Or(w.sync(true), w.inspectFiles(seen)); err != nil {
 			return nil, err
 		}
@@ -87,7 +90,7 @@ func (w *Work) inspect() (*inspection, error) {
 
 // inspectIndex covers what is staged, and in neither a commit nor a file.
 func (w *Work) inspectIndex(pair *gitpair.Pair, seen *inspection, checked map[string]bool) error {
-	if w.State != Waiting {
+	if w.Mode != policy.Copy {
 		return nil
 	}
 	staged, err := pair.StagedChanges()
@@ -143,16 +146,20 @@ func (w *Work) check(name string, c git.Change, read func(id string) []byte) []r
 
 // Diff compares the work with the project as it was at the start.
 func (w *Work) Diff() (Diff, error) {
+	w.busy.Lock()
+	defer w.busy.Unlock()
 	seen, err := w.inspect()
 	if err != nil {
 		return Diff{}, err
 	}
-	d := Diff{Commits: seen.commits, Flags: seen.flags, Notices: w.report(func(*gitpair.Pair) map[string]gitpair.Outcome { return nil })}
+	d := Diff{Project: w.Project, Commits: seen.commits, Flags: seen.flags, Notices: w.report(func(*gitpair.Pair) map[string]gitpair.Outcome { return nil })}
 	shown := map[string]string{}
 	if len(seen.changes) > 0 {
-		if d.Files, d.Patch, err = w.describe(seen.changes); err != nil {
+		var patch string
+		if d.Files, patch, err = w.describe(seen.changes); err != nil {
 			return Diff{}, err
 		}
+		d.Patch = hostpath.Name(patch)
 	}
 	for _, c := range seen.changes {
 		shown[string(c.Path)] = "=" + c.After.ID
@@ -170,7 +177,7 @@ func (w *Work) Diff() (Diff, error) {
 			if err != nil {
 				return err
 			}
-			d.Patch += "\n# As committed on " + filepath.Join(w.relative(string(pair.Top)), line.Ref) + ", where that differs from the files:\n" + patch
+			d.Patch += hostpath.Name("\n# As committed on " + filepath.Join(w.relative(string(pair.Top)), line.Ref) + ", where that differs from the files:\n" + patch)
 		}
 		return nil
 	})

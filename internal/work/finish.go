@@ -25,6 +25,9 @@ const (
 	syncEvery = 200 * time.Millisecond
 )
 
+// CopyIsKept begins the notice that says so.
+const CopyIsKept = "the copy is kept as "
+
 func (w *Work) syncMode() gitpair.Mode {
 	return map[policy.WorkspaceMode]gitpair.Mode{policy.ReadOnly: gitpair.ReadOnly, policy.Copy: gitpair.Waiting}[w.Mode]
 }
@@ -49,17 +52,30 @@ func (w *Work) Follow(ctx context.Context) {
 		case <-time.After(wait):
 		}
 		began := time.Now()
+		w.busy.Lock()
 		if pinned = pinned || w.each((*gitpair.Pair).Pin) == nil; wait > pinAfter {
 			_ = w.sync(false)
 		}
+		w.busy.Unlock()
 		// A repository that is slow to look at is looked at less often.
 		wait = min(max(syncEvery, 4*time.Since(began)), 10*time.Second)
+	}
+}
+
+// CatchUp does now what Follow soon would.
+func (w *Work) CatchUp() {
+	w.busy.Lock()
+	defer w.busy.Unlock()
+	if w.State == Running {
+		_ = w.sync(false)
 	}
 }
 
 // Finish brings out the last commits of a sandbox that has ended, and keeps
 // what must be kept. It returns what the user should be told.
 func (w *Work) Finish() (notices []string, err error) {
+	w.busy.Lock()
+	defer w.busy.Unlock()
 	stuck := w.sync(true)
 	refused := w.anyRefused()
 	name := hint.ShellWord(w.Name)
@@ -69,7 +85,7 @@ func (w *Work) Finish() (notices []string, err error) {
 		notices = w.report(func(*gitpair.Pair) map[string]gitpair.Outcome { return nil })
 		if w.Named || stuck != nil || refused || w.holdsChanges() {
 			w.State = Waiting
-			notices = append(notices, fmt.Sprintf("the copy is kept as %s: see `hutch diff %[1]s`, then `hutch merge %[1]s` or `hutch discard %[1]s`", name))
+			notices = append(notices, fmt.Sprintf(CopyIsKept+"%s: see `hutch diff %[1]s`, then `hutch merge %[1]s` or `hutch discard %[1]s`", name))
 		}
 	case w.Mode != policy.Copy:
 		notices = w.report(func(pair *gitpair.Pair) map[string]gitpair.Outcome { return pair.Kept })

@@ -24,6 +24,8 @@ var notLookedIn = []string{"node_modules", ".venv", "venv", "__pycache__", "targ
 // Touched flags what has changed in a live project since a time from snapshot.Now.
 // It has no snapshot to compare with, so it goes by the files' times.
 func (w *Work) Touched(since int64, took time.Duration) []review.Flag {
+	w.busy.Lock()
+	defer w.busy.Unlock()
 	project, err := snapshot.Open(string(w.Project))
 	if err != nil {
 		return nil

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -90,6 +91,10 @@ type Work struct {
 	machine  Machine
 	folder   *store.WorkFolder
 	overlays []hostpath.Name
+	// resumed means that it had been waiting.
+	resumed bool
+	// busy is held by what may run beside Follow.
+	busy sync.Mutex
 }
 
 type manifest struct {
@@ -154,7 +159,7 @@ func open(machine Machine, name string, shelves ...store.Shelf) (*Work, error) {
 }
 
 func stillRunning(name string) error {
-	return hint.Because(hint.Running, fmt.Errorf("%q is in use by another hutch", name), "wait until it ends")
+	return hint.Because(hint.Running, fmt.Errorf("%q is in use by another hutch", name), "wait until it ends, or end it with `hutch stop "+hint.ShellWord(name)+"`")
 }
 
 // Open returns the waiting work with this name. Close must follow.

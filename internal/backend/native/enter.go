@@ -14,26 +14,43 @@ import (
 	"github.com/hutch/hutch/internal/link"
 )
 
-// Enter is the inside half of Start. It returns with the wall complete and the
-// calling goroutine locked to the thread that every process must be forked from.
-func Enter(args []string) (link.Transport, *capture.Sockets, error) {
-	runtime.LockOSThread()
-	if len(args) > 1 {
-		return resumeAfterExec(args[1:])
-	}
-	transport, err := child.Attach(args)
-	if err != nil {
-		return transport, nil, err
-	}
-	sockets, err := build(transport)
-	return transport, sockets, errors.Join(err, link.NewChannel(transport.Stream).Reply(err))
+// Inside is what a guest starts with.
+type Inside struct {
+	Transport link.Transport
+	Sockets   *capture.Sockets
+	// Cgroup is the one of v2 to fork into, or nil.
+	Cgroup *os.File
+	tasks  []*os.File
 }
 
-func build(transport link.Transport) (*capture.Sockets, error) {
+// Enter is the inside half of Start. It returns with the wall complete and the
+// calling goroutine locked to the thread that every process must be forked from.
+// That must not be the main thread, by which cgroups v1 account for the whole guest.
+func Enter(args []string) (in Inside, err error) {
+	runtime.LockOSThread()
+	if len(args) > 1 {
+		err = in.resumeAfterExec(args[1:])
+	} else if in.Transport, err = child.Attach(args); err == nil {
+		err = in.build()
+	}
+	if in.Transport.Stream == nil {
+		return in, err
+	}
+	// The thread's children are then born in the cgroup.
+	for _, file := range in.tasks {
+		if _, joinErr := file.WriteString("0"); err == nil && joinErr != nil {
+			err = fmt.Errorf("join the cgroup: %w", joinErr)
+		}
+		file.Close()
+	}
+	return in, errors.Join(err, link.NewChannel(in.Transport.Stream).Reply(err))
+}
+
+func (in *Inside) build() error {
 	if os.Getpid() != 1 {
 		// It is only here to hold a user namespace open.
-		_, _, err := receiveOrders(transport)
-		return nil, errors.Join(errors.New("not in namespaces of its own"), err)
+		_, _, err := receiveOrders(in.Transport)
+		return errors.Join(errors.New("not in namespaces of its own"), err)
 	}
 	var sockets *capture.Sockets
 	network := make(chan error, 1)
@@ -43,34 +60,44 @@ func build(transport link.Transport) (*capture.Sockets, error) {
 		network <- err
 	}()
 
-	o, entries, err := receiveOrders(transport)
+	o, entries, err := receiveOrders(in.Transport)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := unix.Sethostname([]byte(o.Hostname)); err != nil {
-		return nil, fmt.Errorf("use the new namespaces: %w", err)
+		return fmt.Errorf("use the new namespaces: %w", err)
 	}
 	root, err := openSources(entries)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	if in.tasks = o.tasks; o.Cgroup != "" {
+		// A read-only mount of its own, from which no path leads up to the limits.
+		if in.Cgroup, err = cloneTree(unix.AT_FDCWD, o.Cgroup); err != nil {
+			return err
+		}
+		if err := restrict(in.Cgroup, readOnlyAttrs); err != nil {
+			return err
+		}
 	}
 	// Only now: until here the host's root could still reach its own folders.
 	if o.Identity == asRemappedRoot {
 		if err := leaveHostRoot(o.GID); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if err := root.build(o.Identity); err != nil {
-		return nil, err
+		return err
 	}
 	if err := <-network; err != nil {
-		return nil, err
+		return err
 	}
+	in.Sockets = sockets
 	err = confine(o.Identity)
 	if errors.Is(err, errThreadsKeepCapabilities) {
-		err = execAgain(transport, sockets)
+		err = in.execAgain()
 	}
-	return sockets, err
+	return err
 }
 
 func leaveHostRoot(gid int) error {

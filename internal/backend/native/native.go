@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -35,25 +36,32 @@ var setUpCapabilities = []uintptr{
 // Backend is the native backend.
 type Backend struct{}
 
-// Enforces files, network and secrets.
+// Enforces all but a kernel of its own.
 func (Backend) Enforces() backend.Promises {
-	return backend.Promises{Files: true, Network: true, Secrets: true}
+	return backend.Promises{Files: true, Network: true, Secrets: true, Limits: true}
 }
 
 // Caveats depend on who starts the sandbox, and on the file systems in plan.
 func (Backend) Caveats(plan backend.Plan) []string {
 	caveats := []string{"the kernel is shared: the wall does not stop a kernel exploit"}
 	who := callerIdentity()
-	if who == asCaller {
-		return caveats
+	if who != asCaller {
+		caveats = append(caveats, "started by root: chown succeeds but changes nothing; setuid bits and extended attributes cannot be set")
 	}
-	caveats = append(caveats, "started by root: chown succeeds but changes nothing; setuid bits and extended attributes cannot be set")
-	if wall, err := spawn(plan.Program, who).finish(context.Background(), plan, who, true); err == nil {
-		wall.Close()
-	} else if errors.Is(err, errCannotRemap) {
+	plan.Limits.NeedCPUs = false
+	wall, err := spawn(plan.Program, who).finish(context.Background(), plan, who, true)
+	if errors.Is(err, errCannotRemap) {
 		caveats = append(caveats, fmt.Sprintf(
 			"%v, so the sandbox runs as the host's root without capabilities: root's private files in /etc are masked, "+
 				"those in other system folders are readable, /proc is read-only, and nested sandboxes cannot start", err))
+		wall, err = spawn(plan.Program, asMaskedRoot).finish(context.Background(), plan, asMaskedRoot, true)
+	}
+	if err != nil {
+		return caveats
+	}
+	defer wall.Close()
+	if wall.governor != nil {
+		caveats = append(caveats, wall.caveats()...)
 	}
 	return caveats
 }
@@ -95,7 +103,19 @@ func (b warmBackend) Start(ctx context.Context, plan backend.Plan) (backend.Wall
 	return w, nil
 }
 
-type wall struct{ *child.Process }
+type wall struct {
+	*child.Process
+	*governor // nil without limits
+	closing   sync.Once
+}
+
+func (w *wall) Close() (err error) {
+	w.closing.Do(func() {
+		err = w.Process.Close()
+		w.release()
+	})
+	return err
+}
 
 // spawned is a child in new namespaces that waits for its orders.
 type spawned struct {
@@ -113,15 +133,15 @@ func spawn(program string, who identity) spawned {
 	return spawned{guest: guest}
 }
 
-// finish with probe set stops once it is known whether root can be remapped.
+// finish with probe set stops once it is known whether root can be remapped, and how limits are held.
 func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, probe bool) (_ *wall, err error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	guest := s.guest
+	guest, w := s.guest, &wall{Process: s.guest}
 	defer func() {
 		if err != nil {
-			guest.Close()
+			w.Close()
 		}
 	}()
 	defer context.AfterFunc(ctx, func() { guest.Close() })()
@@ -135,16 +155,26 @@ func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, pr
 	case asMaskedRoot:
 		plan.Mounts, err = withRootFilesHidden(plan.Mounts)
 	}
-	if err != nil || probe {
-		return &wall{guest}, err
+	if err == nil && plan.Limits != (backend.Limits{}) {
+		w.governor, err = newGovernor(plan, guest.PID, who)
 	}
-	if err = sendOrders(guest.Transport(), plan, who, trees); err == nil {
+	if err != nil || probe {
+		return w, err
+	}
+	door, err := w.door()
+	for _, file := range door.Tasks {
+		defer file.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err = sendOrders(guest.Transport(), plan, who, trees, door); err == nil {
 		err = link.NewChannel(guest.Transport().Stream).AwaitReply()
 	}
 	var refused link.RemoteError
 	switch {
 	case err == nil:
-		return &wall{guest}, nil
+		return w, nil
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case errors.As(err, &refused):

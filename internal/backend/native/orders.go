@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/cgroup"
 	"github.com/hutch/hutch/internal/link"
 )
 
@@ -15,6 +16,10 @@ type orders struct {
 	GID      int
 	Hostname string
 	Mounts   []orderedMount
+	// Cgroup is the Dir of a cgroup.Door. Tasks counts its files, which follow the trees.
+	Cgroup string
+	Tasks  int
+	tasks  []*os.File
 }
 
 // orderedMount spells paths as bytes, since they need not be UTF-8.
@@ -22,6 +27,7 @@ type orderedMount struct {
 	Kind           backend.MountKind
 	Source, Target []byte
 	Writable       bool
+	Size           int64 `json:",omitempty"`
 	// Attached means that the tree follows as a descriptor.
 	Attached bool
 }
@@ -45,19 +51,20 @@ func withLayers(mounts []backend.Mount) []backend.Mount {
 	return all
 }
 
-func sendOrders(to link.Transport, plan backend.Plan, who identity, trees map[int]*os.File) error {
-	o := orders{Identity: who, GID: os.Getegid(), Hostname: plan.Hostname}
+func sendOrders(to link.Transport, plan backend.Plan, who identity, trees map[int]*os.File, door cgroup.Door) error {
+	o := orders{Identity: who, GID: os.Getegid(), Hostname: plan.Hostname, Cgroup: door.Dir, Tasks: len(door.Tasks)}
+	var files []*os.File
 	for i, m := range plan.Mounts {
-		o.Mounts = append(o.Mounts, orderedMount{m.Kind, []byte(m.Source), []byte(m.Target), m.Writable, trees[i] != nil})
+		o.Mounts = append(o.Mounts, orderedMount{m.Kind, []byte(m.Source), []byte(m.Target), m.Writable, m.Size, trees[i] != nil})
+		if trees[i] != nil {
+			files = append(files, trees[i])
+		}
 	}
 	if err := link.NewChannel(to.Stream).Send(link.TypePlan, o); err != nil {
 		return err
 	}
-	for i := range plan.Mounts {
-		if trees[i] == nil {
-			continue
-		}
-		if err := link.SendDescriptor(to.Descriptors, []byte{0}, trees[i]); err != nil {
+	for _, file := range append(files, door.Tasks...) {
+		if err := link.SendDescriptor(to.Descriptors, []byte{0}, file); err != nil {
 			return err
 		}
 	}
@@ -75,12 +82,18 @@ func receiveOrders(from link.Transport) (orders, []entry, error) {
 	}
 	entries := make([]entry, len(o.Mounts))
 	for i, m := range o.Mounts {
-		entries[i].Mount = backend.Mount{Kind: m.Kind, Source: string(m.Source), Target: string(m.Target), Writable: m.Writable}
+		entries[i].Mount = backend.Mount{Kind: m.Kind, Source: string(m.Source), Target: string(m.Target), Writable: m.Writable, Size: m.Size}
 		if !m.Attached {
 			continue
 		}
 		if _, entries[i].tree, err = link.ReceiveDescriptor(from.Descriptors, 1); entries[i].tree == nil {
 			return o, nil, errors.Join(fmt.Errorf("%s did not arrive", m.Source), err)
+		}
+	}
+	for range o.Tasks {
+		_, file, err := link.ReceiveDescriptor(from.Descriptors, 1)
+		if o.tasks = append(o.tasks, file); file == nil {
+			return o, nil, errors.Join(errors.New("the cgroup did not arrive"), err)
 		}
 	}
 	return o, entries, nil

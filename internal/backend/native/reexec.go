@@ -16,11 +16,15 @@ import (
 
 // execAgain gets rid of the threads that a build with cgo cannot strip of their
 // capabilities. It costs a third start of the program.
-func execAgain(transport link.Transport, sockets *capture.Sockets) error {
+func (in *Inside) execAgain() error {
 	args := []string{"hutch", Entry, strconv.Itoa(link.Version)}
-	for _, conn := range []syscall.Conn{
-		transport.Stream.(syscall.Conn), transport.Descriptors, sockets.Outbound, sockets.DNSOverTCP, sockets.DNS,
-	} {
+	kept := []syscall.Conn{in.Transport.Stream.(syscall.Conn), in.Transport.Descriptors, in.Sockets.Outbound, in.Sockets.DNSOverTCP, in.Sockets.DNS}
+	for _, file := range append(in.tasks, in.Cgroup) {
+		if file != nil {
+			kept = append(kept, file)
+		}
+	}
+	for _, conn := range kept {
 		raw, err := conn.SyscallConn()
 		if err != nil {
 			return err
@@ -37,12 +41,22 @@ func execAgain(transport link.Transport, sockets *capture.Sockets) error {
 }
 
 // resumeAfterExec picks up the descriptors that execAgain listed.
-func resumeAfterExec(fds []string) (link.Transport, *capture.Sockets, error) {
+func (in *Inside) resumeAfterExec(fds []string) error {
 	var files [5]*os.File
-	for i := range min(len(fds), len(files)) {
-		if fd, err := strconv.Atoi(fds[i]); err == nil {
-			files[i] = os.NewFile(uintptr(fd), "socket")
-			defer files[i].Close()
+	for i, text := range fds {
+		fd, err := strconv.Atoi(text)
+		if err != nil {
+			return err
+		}
+		unix.CloseOnExec(fd)
+		switch file := os.NewFile(uintptr(fd), "kept"); {
+		case i < len(files):
+			files[i] = file
+			defer file.Close()
+		case isDir(file):
+			in.Cgroup = file
+		default:
+			in.tasks = append(in.tasks, file)
 		}
 	}
 	transport, linkErr := link.FromFiles([2]*os.File(files[:2]))
@@ -50,10 +64,10 @@ func resumeAfterExec(fds []string) (link.Transport, *capture.Sockets, error) {
 	dnsOverTCP, tcpErr := net.FileListener(files[3])
 	dns, dnsErr := net.FilePacketConn(files[4])
 	if err := errors.Join(linkErr, outboundErr, tcpErr, dnsErr); err != nil {
-		return transport, nil, err
+		return err
 	}
-	sockets := &capture.Sockets{
+	in.Transport, in.Sockets = transport, &capture.Sockets{
 		Outbound: outbound.(*net.TCPListener), DNSOverTCP: dnsOverTCP.(*net.TCPListener), DNS: dns.(*net.UDPConn),
 	}
-	return transport, sockets, link.NewChannel(transport.Stream).Reply(nil)
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -120,7 +121,11 @@ func (r *rootFS) add(e entry) (err error) {
 	case backend.Symlink:
 		return r.symlink(e.Source, e.Target)
 	case backend.Memory:
-		tree, err = newTree("tmpfs", writableAttrs, "mode", "1777")
+		options := []string{"mode", "1777"}
+		if e.Size > 0 {
+			options = append(options, "size", strconv.FormatInt(e.Size, 10))
+		}
+		tree, err = newTree("tmpfs", writableAttrs, options...)
 	case backend.GuestFile:
 		tree, err = r.guestFile(e.Source)
 	case backend.Hide, backend.Seal:

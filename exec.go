@@ -1,0 +1,135 @@
+package hutch
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/lasting"
+	"github.com/hutch/hutch/internal/link"
+)
+
+// Exec is a command for a lasting sandbox.
+type Exec struct {
+	// Args holds the program and its arguments. With none, the user's shell runs.
+	Args []string
+	// Dir (--cwd) is where it starts, from the workspace. User (--user) must be the sandbox's one account.
+	Dir, User string
+	// Env (-e) and Secrets (--secret) add to the Policy's. The secrets work for as long as the command runs.
+	Env, Secrets []string
+	// Timeout (--timeout) ends the command and all that it started.
+	Timeout time.Duration
+	// Restart (--restart) has a command of Start brought back after it fails, and after the sandbox stops.
+	Restart bool
+	// The rest is as in Command. Start ignores it.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Foreground     bool
+}
+
+// Exec runs a command in a lasting sandbox, which it wakes first, and returns when the command ends.
+// What that leaves in the background goes on. If ctx ends first, all that the command started is ended.
+// Results and errors are as for Run.
+func (c *Client) Exec(ctx context.Context, name string, command Exec) (Result, error) {
+	ended, err := c.sandbox(name).Exec(ctx, lasting.Command(command))
+	return newResult(ended, command.Args, err)
+}
+
+// Start runs a command that goes on by itself, on a terminal of its own, and returns its id.
+func (c *Client) Start(ctx context.Context, name string, command Exec) (id int, err error) {
+	return c.sandbox(name).Start(ctx, lasting.Command(command))
+}
+
+// Terminal is how Attach is connected. The fields are as in Command.
+type Terminal struct {
+	Stdin      io.Reader
+	Stdout     io.Writer
+	Foreground bool
+}
+
+// Attach joins the terminal of a command of Start, or with the id 0 that of the sandbox's own shell.
+// It returns when the command ends, or with left set if Ctrl-] comes from Stdin. The command then goes on.
+func (c *Client) Attach(ctx context.Context, name string, id int, t Terminal) (result Result, left bool, err error) {
+	ended, left, err := c.sandbox(name).Attach(ctx, id, lasting.Command{Stdin: t.Stdin, Stdout: t.Stdout, Foreground: t.Foreground})
+	result, err = newResult(ended, nil, err)
+	return result, left, err
+}
+
+// Process is a command in a sandbox, with all that descends from it. Its text may come from the sandbox.
+type Process struct {
+	ID   int      `json:"id"`
+	Args []string `json:"args"`
+	// State is "running", "restarting" or "exited".
+	State    string `json:"state"`
+	Detached bool   `json:"detached"`
+	NeedsYou bool   `json:"needs_you"`
+	// Started is zero for what an ended Exec has left in the background.
+	Started time.Time `json:"started,omitzero"`
+	// Ended, Status and Reason are of its last end.
+	Ended    time.Time `json:"ended,omitzero"`
+	Status   int       `json:"status"`
+	Reason   string    `json:"reason,omitempty"`
+	Restarts int       `json:"restarts"`
+	// Pids counts its processes, and RSS is their memory in bytes.
+	Pids int   `json:"pids"`
+	RSS  int64 `json:"rss"`
+}
+
+// Processes lists a sandbox's commands, and the last 50 detached ones that have ended. It does not wake it.
+func (c *Client) Processes(ctx context.Context, name string) ([]Process, error) {
+	list, _, err := c.sandbox(name).Processes(ctx)
+	return convert(list, func(p control.Process) Process {
+		state := "exited"
+		if p.Ended.IsZero() {
+			state = "running"
+		} else if p.Restart {
+			state = "restarting"
+		}
+		return Process{
+			ID: p.ID, Args: link.Strings(p.Args), State: state, Detached: p.Detached, NeedsYou: p.NeedsYou, Started: p.Started,
+			Ended: p.Ended, Status: p.Status, Reason: p.Reason, Restarts: p.Restarts, Pids: p.Pids, RSS: p.RSS,
+		}
+	}), err
+}
+
+// Kill ends a command and all that descends from it, for good: SIGTERM, and after two seconds SIGKILL.
+func (c *Client) Kill(ctx context.Context, name string, id int) error {
+	return c.sandbox(name).Kill(ctx, id, 0)
+}
+
+// Signal only sends them a signal.
+func (c *Client) Signal(ctx context.Context, name string, id int, signal syscall.Signal) error {
+	if signal < 1 || signal > 64 {
+		return hint.Wrap(fmt.Errorf("there is no signal %d", signal), "`kill -l` lists them")
+	}
+	return c.sandbox(name).Kill(ctx, id, signal)
+}
+
+// Output is a piece of what a detached command wrote to its terminal, so its lines end in "\r\n".
+type Output struct {
+	ID   int
+	Data []byte
+}
+
+// LogFilter picks output.
+type LogFilter struct {
+	// ID is a command's, or 0 for all.
+	ID int
+	// Follow waits for more, until the commands or the context end.
+	Follow bool
+}
+
+// Logs yields the last 1 to 2 MiB of each detached command's output. It does not wake the sandbox.
+// An error is the last thing that it yields.
+func (c *Client) Logs(ctx context.Context, name string, filter LogFilter) iter.Seq2[Output, error] {
+	return func(yield func(Output, error) bool) {
+		if err := c.sandbox(name).Logs(ctx, filter.ID, filter.Follow, func(id int, data []byte) bool { return yield(Output{id, data}, nil) }); err != nil {
+			yield(Output{}, err)
+		}
+	}
+}

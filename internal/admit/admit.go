@@ -1,0 +1,91 @@
+// Package admit bounds how many sandboxes do something at once, with no daemon.
+// A slot is a locked file, so a holder that dies frees its own.
+package admit
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/internal/hint"
+)
+
+const retryEvery = 100 * time.Millisecond
+
+// Queue is a wait for one of Size slots in Dir.
+type Queue struct {
+	Dir  string
+	Size int
+	// Owner is the sandbox that waits. Doing is what the holders are, and the key in config.toml.
+	Owner, Doing string
+	Patience     time.Duration
+	// Waiting is told why, whenever that changes.
+	Waiting func(why string)
+
+	// The rest may be nil. Held returns a reason to admit nobody. MakeRoom reports whether one of holders has left.
+	Held      func() string
+	MakeRoom  func(holders []string) bool
+	Abandoned func() bool
+}
+
+// Wait returns the slot, which is held until it is closed.
+func (q Queue) Wait(ctx context.Context) (io.Closer, error) {
+	for deadline, told := time.Now().Add(q.Patience), ""; ; {
+		var why, next string
+		if q.Held != nil {
+			why, next = q.Held(), "stop something that takes memory"
+		}
+		if why == "" {
+			slot, holders, err := q.take()
+			if slot != nil || err != nil {
+				return slot, err
+			}
+			if q.MakeRoom != nil && q.MakeRoom(holders) {
+				continue
+			}
+			why = fmt.Sprintf("at most %d may be %s, and these are busy: %s", q.Size, q.Doing, hint.List(holders))
+			next = "try again later, or raise admission." + q.Doing + " in config.toml"
+		}
+		if !time.Now().Before(deadline) || q.Abandoned != nil && q.Abandoned() {
+			return nil, hint.Because(hint.Busy, fmt.Errorf("%q waited %v in vain: %s", q.Owner, q.Patience, why), next)
+		}
+		if why != told {
+			told = why
+			q.Waiting(fmt.Sprintf("queued for up to %v: %s", time.Until(deadline).Round(time.Second), why))
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(retryEvery):
+		}
+	}
+}
+
+func (q Queue) take() (slot io.Closer, holders []string, err error) {
+	if err := os.MkdirAll(q.Dir, 0o700); err != nil {
+		return nil, nil, err
+	}
+	for i := range q.Size {
+		file, err := os.OpenFile(filepath.Join(q.Dir, strconv.Itoa(i)), os.O_RDWR|os.O_CREATE, 0o600)
+		if err != nil {
+			return nil, nil, err
+		}
+		if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+			// Not truncated, which is slow. On a full disk the slot still counts, without a name.
+			_, _ = file.WriteString(q.Owner + "\n")
+			return file, nil, nil
+		}
+		text := make([]byte, 256)
+		n, _ := file.Read(text)
+		name, _, _ := strings.Cut(string(text[:n]), "\n")
+		holders = append(holders, name)
+		file.Close()
+	}
+	return nil, holders, nil
+}

@@ -1,0 +1,47 @@
+package backend
+
+import (
+	"time"
+
+	"github.com/hutch/hutch/internal/procs"
+)
+
+// Limits cap all the processes of a sandbox together, but for the guest.
+type Limits struct {
+	CPUs float64
+	// NeedCPUs fails a start that cannot enforce CPUs.
+	NeedCPUs bool
+	// Pids counts threads.
+	Memory, Pids int64
+}
+
+// Usage is what a sandbox's processes take at one moment.
+type Usage struct {
+	// CPU is all the time that they have had.
+	CPU               time.Duration
+	RSS, VMS, Threads int64
+	Processes         []procs.Process
+	// Headroom is the memory that is left, where Measure must enforce that limit. Otherwise it is MaxInt64.
+	Headroom int64
+}
+
+// Hits counts how often each limit has struck.
+type Hits struct{ Memory, Pids int64 }
+
+// Governor is a Wall whose Plan had Limits. Its methods are safe for concurrent use.
+type Governor interface {
+	// EnforcedBy is "cgroup v1", "cgroup v2" or Watcher.
+	EnforcedBy() string
+	// Resize changes the limits of a running sandbox.
+	Resize(Limits) error
+	// Measure also enforces what the kernel does not, so it must be called often.
+	Measure() Usage
+	Hits() Hits
+	// Freeze stops every process but the guest, or lets them go on. Under a Watcher
+	// a process can resume itself with a timer, so the call should be repeated.
+	Freeze(frozen bool) error
+	Processes() *procs.Table
+}
+
+// Watcher means that no cgroup holds a sandbox's limits.
+const Watcher = "watcher"

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/hint"
+)
+
+func (a *app) execCommand() *cobra.Command {
+	var exec hutch.Exec
+	var detach bool
+	command := &cobra.Command{
+		Use: "exec NAME [FLAGS] [--] [COMMAND...]", DisableFlagsInUseLine: true, Short: "Run a command in a lasting sandbox",
+		Long: "Run a command in a sandbox, or a shell if none is given, and wake the sandbox first. Flags end at the\n" +
+			"command. What the command leaves in the background goes on. The exit status is as for `hutch run`.",
+		Example: `  hutch exec dev npm test
+  hutch exec dev -d --restart -- npm run dev`,
+		Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeNames(1),
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.SortFlags = false
+	flags.BoolVarP(&detach, "detach", "d", false, "let it go on by itself, and print its id")
+	flags.BoolVar(&exec.Restart, "restart", false, "with -d, bring it back after it fails, and after a stop")
+	flags.StringVar(&exec.Dir, "cwd", "", "start in `DIR` (default: the workspace)")
+	flags.StringVar(&exec.User, "user", "", "run as `USER`; a native sandbox has only yours")
+	flags.StringArrayVarP(&exec.Env, "env", "e", nil, "set `NAME[=VALUE]`")
+	flags.StringArrayVar(&exec.Secrets, "secret", nil, "give a stand-in for a secret of the vault while it runs: `NAME[@HOST,...]`")
+	flags.DurationVar(&exec.Timeout, "timeout", 0, "end it, and all that it started, after a `TIME` like 90s")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		// Parsing has stopped at the name.
+		if err := flags.Parse(args[1:]); err != nil {
+			return usageError(command, err)
+		}
+		if help, _ := flags.GetBool("help"); help {
+			return command.Help()
+		}
+		client, err := hutch.Open(a.options)
+		if err != nil {
+			return err
+		}
+		if exec.Args = flags.Args(); detach {
+			id, err := client.Start(command.Context(), args[0], exec)
+			if err == nil {
+				fmt.Println(id)
+			}
+			return err
+		}
+		exec.Stdin, exec.Stdout, exec.Stderr, exec.Foreground = os.Stdin, os.Stdout, os.Stderr, true
+		result, err := client.Exec(command.Context(), args[0], exec)
+		a.report(result, exec.Timeout)
+		return err
+	}
+	return command
+}
+
+// processID reads the argument after the name, or returns 0 if there is none.
+func (a *app) processID(args []string) (int, error) {
+	if len(args) < 2 {
+		return 0, nil
+	}
+	id, err := strconv.Atoi(args[1])
+	if err != nil || id < 1 {
+		a.status = statusUsage
+		return 0, hint.Wrap(fmt.Errorf("%.40q is not a process's id", args[1]), "`hutch ps "+hint.ShellWord(args[0])+"` lists them")
+	}
+	return id, nil
+}
+
+// resetTerminal undoes what a full-screen program that goes on without us has set: the
+// second screen, a hidden cursor, colours, and reports of the mouse, the focus, pastes and keys.
+const resetTerminal = "\x1b7\x1b[?1049l\x1b8\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[>4m"
+
+func (a *app) attachCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "attach NAME [ID]", Short: "Join a terminal that can be left and rejoined",
+		Long: "Join the terminal of a command that was started with `exec -d`, or with no ID the sandbox's own shell.\n" +
+			"Ctrl-] leaves it running.",
+		Example: "  hutch attach dev\n  hutch attach dev $(hutch exec dev -d claude)",
+		Args:    cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNames(1),
+		RunE: a.action(func(ctx context.Context, client *hutch.Client, args []string) error {
+			id, err := a.processID(args)
+			if err != nil {
+				return err
+			}
+			if console.IsTerminal(os.Stdin) {
+				say("Ctrl-] leaves it running")
+			}
+			result, left, err := client.Attach(ctx, args[0], id, hutch.Terminal{Stdin: os.Stdin, Stdout: os.Stdout, Foreground: true})
+			if a.status = result.Status; left && console.IsTerminal(os.Stdout) {
+				fmt.Println(resetTerminal)
+				say("left; `hutch attach " + strings.Join(append([]string{hint.ShellWord(args[0])}, args[1:]...), " ") + "` rejoins it")
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) killCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "kill NAME ID", Short: "End a command, and all that it started", Example: "  hutch kill dev 3\n  hutch kill dev 3 --signal HUP",
+		Args: cobra.ExactArgs(2), ValidArgsFunction: a.completeNames(1),
+	}
+	name := command.Flags().StringP("signal", "s", "", "only send a `SIGNAL`")
+	command.RunE = a.action(func(ctx context.Context, client *hutch.Client, args []string) error {
+		id, err := a.processID(args)
+		if err != nil {
+			return err
+		}
+		if *name == "" {
+			return client.Kill(ctx, args[0], id)
+		}
+		number, _ := strconv.Atoi(*name)
+		signal := cmp.Or(syscall.Signal(number), unix.SignalNum("SIG"+strings.TrimPrefix(strings.ToUpper(*name), "SIG")))
+		if signal == 0 {
+			return hint.Wrap(fmt.Errorf("there is no signal %.40q", *name), "`kill -l` lists them")
+		}
+		return client.Signal(ctx, args[0], id, signal)
+	})
+	return command
+}
+
+func (a *app) cpCommand() *cobra.Command {
+	var options hutch.CopyOptions
+	command := &cobra.Command{
+		Use: "cp FROM TO", Short: "Copy files into or out of a sandbox", Args: cobra.ExactArgs(2),
+		Long: "Copy a file or a folder. One side is NAME:PATH, where a relative PATH starts at the workspace.\n" +
+			"Links are copied as links, and no .git comes out. Write a host path that has a colon as ./PATH.",
+		Example: "  hutch cp data.csv dev:\n  hutch cp dev:dist/. ./site",
+	}
+	command.Flags().StringVar(&options.Limit, "copy-limit", "", "the most to copy out, as a `SIZE` (default 1GiB)")
+	command.RunE = a.action(func(ctx context.Context, client *hutch.Client, args []string) error {
+		fromName, from := splitPlace(ctx, client, args[0])
+		toName, to := splitPlace(ctx, client, args[1])
+		switch {
+		case (fromName == "") == (toName == ""):
+			a.status = statusUsage
+			return hint.Wrap(errors.New("one side must be in a sandbox, and one on the host"), "write the first as NAME:PATH, and a host path that has a colon as ./PATH")
+		case toName != "":
+			return client.CopyIn(ctx, toName, from, to)
+		}
+		return client.CopyOut(ctx, fromName, from, to, options)
+	})
+	return command
+}
+
+// splitPlace returns no name for a path of the host. A name may itself have colons.
+func splitPlace(ctx context.Context, client *hutch.Client, place string) (name, path string) {
+	name, path, inside := strings.Cut(place, ":")
+	if !inside || name == "" || strings.HasPrefix(place, "/") || strings.HasPrefix(place, "./") || strings.HasPrefix(place, "../") {
+		return "", place
+	}
+	if strings.Contains(path, ":") {
+		for _, s := range client.List(ctx) {
+			if rest, found := strings.CutPrefix(place, s.Name+":"); found && len(s.Name) > len(name) {
+				name, path = s.Name, rest
+			}
+		}
+	}
+	return name, path
+}

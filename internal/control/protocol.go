@@ -1,0 +1,117 @@
+// Package control is how commands talk to a keeper, over its private socket.
+// A connection carries one Request. Keepers outlive an upgrade, so fields are only ever added.
+package control
+
+import (
+	"time"
+
+	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/pulse"
+	"github.com/hutch/hutch/internal/review"
+	"github.com/hutch/hutch/internal/store"
+)
+
+// Version changes if an older keeper could misread a Request. Stop works across versions.
+const Version = 1
+
+// The frames that are not the link's own.
+const (
+	typeRequest = link.TypeFirstFree + iota
+	// TypeNotice is text for a person.
+	TypeNotice
+	// TypeResult is a piece of a JSON document.
+	TypeResult
+	// typeAnswer ends the answer with a failure, or with nothing. For the Ops that stream, the link's frames follow.
+	typeAnswer
+)
+
+// Op is what a Request asks.
+type Op string
+
+// The Ops, with the fields that each reads and its result.
+const (
+	OpStatus    Op = "status"    // Points, Disk: a Status
+	OpProcesses Op = "processes" // []Process
+	OpHeap      Op = "heap"      // a profile, as []byte
+	OpDiff      Op = "diff"      // a work.Diff
+	OpStop      Op = "stop"
+	OpWake      Op = "wake"
+	OpSleep     Op = "sleep" // IfIdle
+	OpHold      Op = "hold"  // sleep, and do not wake until the connection closes
+	OpSet       Op = "set"   // Policy: whether it could be applied without a new start
+	OpBoost     Op = "boost"
+	OpKill      Op = "kill"   // ID, Signal
+	OpStart     Op = "start"  // Process: its id
+	OpExec      Op = "exec"   // Process, User, Link; streams, with an Ending before the exit
+	OpAttach    Op = "attach" // ID or else Process, and Link; streams
+	OpPack      Op = "pack"   // Path; streams
+	OpUnpack    Op = "unpack" // Path, Name; streams
+)
+
+// Request is the first frame of a connection.
+type Request struct {
+	Version int
+	Op      Op
+	Process *store.Process `json:",omitempty"`
+	// Link says how a command's streams are arranged.
+	Link       *link.Exec     `json:",omitempty"`
+	Policy     *policy.Policy `json:",omitempty"`
+	User       string         `json:",omitempty"`
+	ID, Signal int            `json:",omitempty"`
+	Points     int            `json:",omitempty"`
+	Disk       bool           `json:",omitempty"`
+	IfIdle     bool           `json:",omitempty"`
+	Path, Name string         `json:",omitempty"`
+}
+
+// The states of a sandbox.
+const (
+	Running = "running"
+	Asleep  = "asleep"
+	Stopped = "stopped"
+)
+
+// Status describes a sandbox. Package hutch documents the fields.
+type Status struct {
+	Name, State, Backend, Workspace, Project, Reason string
+	Lasting, Boosted                                 bool
+	Changed                                          time.Time
+	// IdleSince is zero while it is busy.
+	IdleSince        time.Time
+	Needs, KeeperPID int
+	Ports            []policy.Port
+
+	Limits             policy.Limits
+	EnforcedBy, DiskBy string
+	Threads, Disk      int64
+	History            pulse.History
+}
+
+// Process is a command, or what one has left running.
+type Process struct {
+	store.Process
+	Pids     int
+	RSS      int64
+	NeedsYou bool
+}
+
+// Refusal counts like refusals of the gate. Package hutch documents the fields.
+type Refusal struct {
+	Host   string `json:"host"`
+	Port   int    `json:"port"`
+	Rule   string `json:"rule"`
+	Reason string `json:"reason"`
+	Remedy string `json:"remedy,omitempty"`
+	Count  int    `json:"count"`
+}
+
+// Ending is what there is to say of a command, beside its status.
+type Ending struct {
+	TimedOut bool          `json:",omitempty"`
+	Limit    string        `json:",omitempty"`
+	Refusals []Refusal     `json:",omitempty"`
+	Flags    []review.Flag `json:",omitempty"`
+	// Failure is why the sandbox ended under the command.
+	Failure string `json:",omitempty"`
+}

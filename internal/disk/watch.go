@@ -1,0 +1,146 @@
+// Package disk holds a sandbox to its disk limit: with a file system of that
+// size where root can mount one, and otherwise by watching. It also clones a sandbox's folders.
+package disk
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// slack is how much a sandbox that is over its limit may still write, so that it can clean up.
+const slack = 256 << 10
+
+// Watcher measures what a sandbox has on disk. It walks no folder until the
+// disk's free space has fallen enough to matter. It is not safe for concurrent use.
+type Watcher struct {
+	// Own folders count whole. In Shared ones, only the files that have changed Since.
+	Own, Shared []string
+	Since       time.Time
+	// Unlinked returns the bytes of deleted files that are still open on some devices.
+	Unlinked func(devices []uint64) int64
+
+	// volumes has one folder on each device.
+	volumes map[uint64]string
+	// fallen adds up every fall of the free space, and unwalked those since the last walk.
+	free, fallen, unwalked int64
+	used                   int64
+	walked                 bool
+}
+
+// Begin notes the free space. It must come before the sandbox can write.
+func (w *Watcher) Begin() {
+	w.volumes = map[uint64]string{}
+	for _, dir := range slices.Concat(w.Own, w.Shared) {
+		if info := new(unix.Stat_t); unix.Stat(dir, info) == nil {
+			w.volumes[info.Dev] = dir
+		}
+	}
+	w.free = w.freeNow()
+}
+
+// Free returns the bytes that can still be written on a folder's file system.
+func Free(dir string) int64 {
+	var info unix.Statfs_t
+	_ = unix.Statfs(dir, &info)
+	return int64(info.Bavail) * info.Bsize
+}
+
+func (w *Watcher) freeNow() (free int64) {
+	for _, dir := range w.volumes {
+		free += Free(dir)
+	}
+	return free
+}
+
+// Check reports whether the sandbox is over limit and has grown, and about how much room it has left.
+func (w *Watcher) Check(limit int64) (over bool, left int64) {
+	free := w.freeNow()
+	fall := max(w.free-free, 0)
+	w.free, w.fallen, w.unwalked = free, w.fallen+fall, w.unwalked+fall
+	allowance := max(limit-w.used, slack)
+	if !w.walked {
+		allowance = max(limit/64, slack) // its own folders may be nearly full already
+	}
+	if w.unwalked > allowance {
+		before := w.used
+		used, recent := w.walk()
+		if !w.walked {
+			before = used - recent
+		}
+		w.used, w.walked, w.unwalked = used, true, 0
+		over = w.used > limit && w.used > before+slack/2
+	}
+	return over, max(limit-w.used-w.unwalked, 0)
+}
+
+// Peek walks the folders, and returns what they hold.
+func (w *Watcher) Peek() int64 {
+	used, _ := w.walk()
+	return used
+}
+
+// walk also returns how much of that has changed Since.
+func (w *Watcher) walk() (used, recent int64) {
+	var own, shared tally
+	for t, dirs := range map[*tally][]string{&own: w.Own, &shared: w.Shared} {
+		t.since, t.seen = w.Since.UnixNano(), map[[2]uint64]bool{}
+		for _, dir := range dirs {
+			t.add(unix.AT_FDCWD, dir, 0)
+		}
+	}
+	// A large file that was only touched has taken no space.
+	elsewhere := min(shared.recent+w.Unlinked(slices.Collect(maps.Keys(w.volumes))), w.fallen)
+	if used, recent = own.all+elsewhere, own.recent+elsewhere; own.blind || shared.blind {
+		return max(used, w.fallen), max(recent, w.fallen)
+	}
+	return used, recent
+}
+
+const maxDepth = 512
+
+type tally struct {
+	all, recent, since int64
+	seen               map[[2]uint64]bool
+	// blind means that a folder could not be read, and may hide anything.
+	blind bool
+}
+
+func (t *tally) add(parent int, name string, depth int) {
+	var info unix.Stat_t
+	if unix.Fstatat(parent, name, &info, unix.AT_SYMLINK_NOFOLLOW) != nil {
+		return
+	}
+	id, isDir, recent := [2]uint64{info.Dev, info.Ino}, info.Mode&unix.S_IFMT == unix.S_IFDIR, info.Ctim.Nano() >= t.since
+	if !t.seen[id] {
+		if t.all += info.Blocks * 512; recent {
+			t.recent += info.Blocks * 512
+		}
+		if info.Nlink > 1 && !isDir {
+			t.seen[id] = true
+		}
+	}
+	if !isDir {
+		return
+	}
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		t.blind = t.blind || recent && errors.Is(err, unix.EACCES)
+		return
+	}
+	dir := os.NewFile(uintptr(fd), name)
+	defer dir.Close()
+	if depth > maxDepth || info.Mode&0o111 == 0 {
+		t.blind = t.blind || recent
+		return
+	}
+	for names, _ := dir.Readdirnames(1024); len(names) > 0; names, _ = dir.Readdirnames(1024) {
+		for _, name := range names {
+			t.add(fd, name, depth+1)
+		}
+	}
+}

@@ -1,0 +1,280 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/procs"
+	"github.com/hutch/hutch/internal/snapshot"
+)
+
+// maxCommands bounds those that run at once in a lasting sandbox.
+const maxCommands = 1024
+
+// add gives a command its id.
+func (r *resident) add(request control.Request) (*process, error) {
+	user := r.plan.user
+	if request.User != "" && request.User != user.name && request.User != strconv.Itoa(user.uid) {
+		return nil, hint.Wrap(fmt.Errorf("the %s backend has one account, %s", r.plan.backendName, user.name), "drop --user")
+	}
+	p := &process{Process: *request.Process}
+	if len(p.Args) == 0 {
+		p.Args = link.Bytes([]string{user.shell})
+	}
+	r.state.Lock()
+	defer r.state.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.processes) >= maxCommands+keptEnded {
+		return nil, hint.Because(hint.Busy, fmt.Errorf("%q has %d commands running", r.name, maxCommands), "end some with `hutch kill`")
+	}
+	r.lastID++
+	p.ID, r.processes = r.lastID, append(r.processes, p)
+	return p, nil
+}
+
+func (r *resident) drop(p *process) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.processes = slices.DeleteFunc(r.processes, func(other *process) bool { return other == p })
+}
+
+// lend has the gate swap more secrets until giveBack is called, and returns a plan that has their stand-ins.
+// haveTurn says that the caller holds r.turn.
+func (r *resident) lend(secrets []string, haveTurn bool) (p *plan, giveBack func(), err error) {
+	if len(secrets) == 0 {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return r.current, func() {}, nil
+	}
+	if !haveTurn {
+		r.turn.Lock()
+		defer r.turn.Unlock()
+	}
+	withdraw := func() {
+		for _, text := range secrets {
+			i := slices.Index(r.lent, text)
+			r.lent = slices.Delete(r.lent, i, i+1)
+		}
+		_, _ = r.regate(false)
+	}
+	r.lent = append(r.lent, secrets...)
+	if p, err = r.regate(false); err != nil {
+		withdraw()
+		return nil, nil, err
+	}
+	return p, func() {
+		// A stop holds the turn while it waits for its processes.
+		for !r.turn.TryLock() {
+			if !pause(r.ctx, time.Millisecond) {
+				return
+			}
+		}
+		defer r.turn.Unlock()
+		withdraw()
+	}, nil
+}
+
+// launched is one start of a process.
+type launched struct {
+	*process
+	giveBack func()
+	timeout  time.Duration
+	// strikes, refusals and fileClock are as they were when it began.
+	strikes   map[string]int
+	refusals  []control.Refusal
+	fileClock int64
+}
+
+// launch has the guest start a process, with its streams as exec arranges them.
+func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched, error) {
+	plan, giveBack, err := r.lend(p.Secrets, haveTurn)
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(plan.dir, string(p.Dir))
+	if rest, inHome := strings.CutPrefix(string(p.Dir)+"/", "~/"); inHome {
+		dir = filepath.Join(plan.user.home, rest)
+	} else if filepath.IsAbs(string(p.Dir)) {
+		dir = filepath.Clean(string(p.Dir))
+	}
+	own := *plan
+	own.env = maps.Clone(plan.env)
+	if own.set("PWD=" + dir); exec.Terminal != nil && own.env["TERM"] == "" {
+		own.set("TERM=xterm")
+	}
+	own.set(link.Strings(p.Env)...)
+	exec.Args, exec.Env, exec.Dir = p.Args, link.Bytes(own.environment()), []byte(dir)
+	exec.Mark, exec.Detached, exec.Rlimits = firstMark+int64(p.ID), p.Detached, plan.rlimits()
+
+	run := &launched{process: p, giveBack: giveBack, timeout: p.Timeout, refusals: r.refusals(), fileClock: snapshot.Now()}
+	if !p.Detached {
+		run.timeout = cmp.Or(p.Timeout, plan.policy.Timeout)
+	}
+	r.catchUp()
+	r.mu.Lock()
+	run.strikes = maps.Clone(r.meter.strikes)
+	r.mu.Unlock()
+	channel, err := r.link.Open(link.TypeExec, exec)
+	if err != nil {
+		go giveBack()
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p.channel, p.Started, p.Ended, p.Status, p.Reason = channel, time.Now().UTC(), time.Time{}, 0, ""
+	r.meter.working = r.meter.working || p.Detached // until the pulse says otherwise
+	nudge(r.meter.hurry[0])
+	nudge(r.meter.hurry[1])
+	return run, nil
+}
+
+// follow passes a process's frames to deliver, and returns how it ended.
+func (r *resident) follow(run *launched, deliver func(link.Frame)) (exit link.Exit, ending control.Ending, notices []string) {
+	defer run.channel.Close()
+	defer run.giveBack()
+	treeEnded := make(chan struct{})
+	var timer *time.Timer
+	if run.timeout > 0 {
+		timer = time.AfterFunc(run.timeout, func() {
+			defer close(treeEnded)
+			r.endTree(run.ID, termGrace)
+		})
+	}
+	exit, err := r.receive(run, deliver)
+	if timer != nil && !timer.Stop() {
+		<-treeEnded
+		return link.Exit{Status: statusTimeout}, control.Ending{TimedOut: true}, nil
+	}
+	if errors.As(err, new(link.RemoteError)) {
+		return exit, control.Ending{Failure: err.Error()}, nil
+	}
+	if err != nil {
+		pause(r.ctx, time.Second) // the reason is about to be known
+	}
+	if r.ctx.Err() != nil && (err != nil || exit.Status != 0) {
+		return link.Exit{Status: cmp.Or(exit.Status, 128+int(syscall.SIGKILL))}, control.Ending{Failure: context.Cause(r.ctx).Error()}, nil
+	}
+	if err != nil {
+		return exit, control.Ending{Failure: err.Error()}, nil
+	}
+	r.checkDisk()
+	ending.Limit, notices = r.limitsBehind(exit, run.strikes)
+	return exit, ending, notices
+}
+
+func (r *resident) receive(run *launched, deliver func(link.Frame)) (exit link.Exit, err error) {
+	for {
+		frame, err := run.channel.Receive()
+		switch {
+		case err != nil:
+			return exit, err
+		case frame.Type == link.TypeFailed:
+			return exit, link.RemoteError(frame.Payload[:min(len(frame.Payload), 1024)])
+		case frame.Type == link.TypeExit:
+			if err = frame.Decode(&exit); exit.Status < 0 || exit.Status > 255 {
+				return link.Exit{}, fmt.Errorf("%d is no exit status", exit.Status)
+			}
+			exit.Failure = exit.Failure[:min(len(exit.Failure), 1024)]
+			return exit, err
+		case frame.Type < link.TypeFirstFree: // the guest must not speak as the keeper
+			r.saw(run.process, frame)
+			deliver(frame)
+		}
+	}
+}
+
+// serveExec runs a command for as long as its client is there.
+func (r *resident) serveExec(c *control.Conn, request control.Request) {
+	p, err := r.add(request)
+	if err != nil {
+		c.Answer(nil, err)
+		return
+	}
+	defer r.drop(p)
+	run, err := r.launch(p, *request.Link, false)
+	if c.Answer(nil, err); err != nil {
+		return
+	}
+	var over atomic.Bool
+	go func() {
+		if r.takeInput(c, p); !over.Load() {
+			r.endTree(p.ID, termGrace)
+		}
+	}()
+	exit, ending, notices := r.follow(run, func(frame link.Frame) { _ = c.SendBytes(frame.Type, frame.Payload) })
+	if over.Store(true); r.ctx.Err() == nil {
+		r.catchUp()
+		ending.Flags = r.touched(run.fileClock, p.Started)
+	}
+	for _, notice := range notices {
+		c.Notify(notice)
+	}
+	if ending.Refusals = r.recorder.since(run.refusals); ending.TimedOut || ending.Limit+ending.Failure != "" || len(ending.Refusals)+len(ending.Flags) > 0 {
+		_ = c.Send(control.TypeResult, ending)
+	}
+	_ = c.Send(link.TypeExit, exit)
+}
+
+// takeInput passes a client's frames to a process, until the client goes.
+func (r *resident) takeInput(c *control.Conn, p *process) {
+	for {
+		frame, err := c.Receive()
+		if err != nil {
+			return
+		}
+		typed := frame.Type == link.TypeInput && len(frame.Payload) > 0
+		if typed {
+			r.typed(p)
+		}
+		if typed || frame.Type == link.TypeSignal {
+			_ = r.wake(nil) // it may have been put to sleep by hand
+		} else if p.Detached && frame.Type != link.TypeResize {
+			continue // it outlives this client's input and output
+		}
+		r.mu.Lock()
+		channel := p.channel
+		r.mu.Unlock()
+		_ = channel.SendBytes(frame.Type, frame.Payload)
+	}
+}
+
+// kill ends a command's whole tree for good, or else sends it a signal.
+func (r *resident) kill(id int, signal syscall.Signal) error {
+	belongs := func(p procs.Process) bool { return r.owner(p) == id }
+	r.mu.Lock()
+	p := r.find(id)
+	if p != nil && signal == 0 {
+		p.Restart = false
+	}
+	r.mu.Unlock()
+	if r.governor.Processes().SignalAll(belongs, signal) == 0 && p == nil {
+		return NoProcess(r.name, id)
+	}
+	if signal != 0 {
+		return nil
+	}
+	r.endTree(id, termGrace)
+	for range 100 { // until ps says so
+		r.mu.Lock()
+		ended := r.find(id) == nil || !p.runs()
+		if r.mu.Unlock(); ended {
+			break
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	return r.save("")
+}

@@ -1,0 +1,156 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/snapshot"
+	"github.com/hutch/hutch/internal/store"
+)
+
+// life is a sandbox from its start to its stop, with all that runs beside it.
+type life struct {
+	*sandbox
+	// ctx ends, with the cause that fail gives, when the sandbox must.
+	ctx  context.Context
+	fail context.CancelCauseFunc
+	// running also ends when it does so by itself.
+	running    context.Context
+	ended      context.CancelFunc
+	background sync.WaitGroup
+	notify     func(string)
+	atTerminal bool
+
+	// hasWork means that the plan's work has a folder. began is zero until commands can start.
+	hasWork   bool
+	began     time.Time
+	fileClock int64
+	watcher   *watcher
+	// rest ends what tend has begun. It is nil while the sandbox sleeps.
+	rest  func()
+	meter meter
+	// use is called for each connection to a published port, and its result when that closes.
+	use func() (done func(), err error)
+
+	mu sync.Mutex
+	// current is the plan as last revised, and limits are those in force.
+	current   *plan
+	limits    policy.Limits
+	processes []*process
+	ports     map[policy.Port]*net.TCPListener
+}
+
+func newLife(ctx context.Context, p *plan, log *store.EventLog, notify func(string), atTerminal bool) *life {
+	l := &life{sandbox: &sandbox{plan: p, log: log}, notify: notify, atTerminal: atTerminal, current: p, limits: p.limits}
+	l.ctx, l.fail = context.WithCancelCause(ctx)
+	l.running, l.ended = context.WithCancel(l.ctx)
+	l.use = func() (func(), error) { return func() {}, nil }
+	return l
+}
+
+// open starts the sandbox, after beginWork. close must follow, even if it fails.
+func (l *life) open() (err error) {
+	p := l.plan
+	if l.watcher, err = p.newWatcher(); err != nil {
+		return err
+	}
+	var notices []string
+	if err := l.start(l.ctx, func() (files []link.File, err error) {
+		filled := l.fillWorkAside()
+		l.beginMeter()
+		files, notices, err = l.prepareOutside(l.atTerminal, l.fail)
+		return files, cmp.Or(<-filled, err)
+	}); err != nil {
+		return err
+	}
+	if !p.walled {
+		notices = p.backend.Caveats(p.backendPlan())
+	}
+	published, err := l.publish(p.ports)
+	if err != nil {
+		return err
+	}
+	for _, notice := range slices.Concat(p.notices, notices, published) {
+		l.notify(notice)
+	}
+	if wall, covers := l.wall.(backend.Coverer); covers {
+		l.background.Go(func() {
+			// Once the sandbox has ended, a cover that fails means only that.
+			if err := l.watcher.run(l.running, wall); err != nil && l.running.Err() == nil {
+				l.fail(err)
+			}
+		})
+	}
+	l.background.Go(l.sweep)
+	l.tend()
+	l.began, l.fileClock = time.Now(), snapshot.Now()
+	return nil
+}
+
+// tend begins what only an awake sandbox needs.
+func (l *life) tend() {
+	awake, cancel := context.WithCancel(l.running)
+	var tending sync.WaitGroup
+	if l.hasWork {
+		tending.Go(func() { l.plan.work.Follow(awake) })
+	}
+	if l.governor != nil {
+		tending.Go(func() { l.measure(awake) })
+		tending.Go(func() { l.watchDisk(awake) })
+	}
+	l.watcher.setAsleep(false)
+	l.rest = func() {
+		l.watcher.setAsleep(true)
+		cancel()
+		tending.Wait()
+		l.rest = nil
+	}
+}
+
+const sweepEvery = 5 * time.Minute
+
+// sweep removes what killed keepers have left, now and every few minutes.
+func (l *life) sweep() {
+	for {
+		if l.plan.host.Store.Sweep(); l.governor != nil && !l.watched() {
+			cgroup.Sweep()
+		}
+		if !pause(l.running, sweepEvery) {
+			return
+		}
+	}
+}
+
+// close returns once nothing runs inside, or beside it.
+func (l *life) close() error {
+	l.ended()
+	_, _ = l.publish(nil)
+	if l.stop(); l.rest != nil {
+		l.rest()
+	}
+	l.background.Wait()
+	if l.watcher == nil {
+		return nil
+	}
+	defer l.watcher.close()
+	// With the sandbox gone, nothing can change behind this last look.
+	return l.watcher.check(nil)
+}
+
+// pause reports whether ctx is still going after a while.
+func pause(ctx context.Context, span time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(span):
+		return true
+	}
+}

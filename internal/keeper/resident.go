@@ -1,0 +1,276 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/child"
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/disk"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/procs"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/work"
+)
+
+// Entry is the hidden command that must call Reside. Its arguments are the state folder, the
+// sandbox's name, and OwnMounts if it has a mount namespace of its own. FirstClientFD is a connection to it.
+const (
+	Entry         = "__keeper"
+	OwnMounts     = "own-mounts"
+	FirstClientFD = 3
+)
+
+// resident is the keeper of a lasting sandbox, in a process of its own.
+type resident struct {
+	host      Host
+	folder    store.Folder
+	name      string
+	log       *store.EventLog
+	ownMounts bool
+	// ctx ends with the reason to stop. gone is closed once the name is free again.
+	ctx      context.Context
+	quit     context.CancelCauseFunc
+	gone     chan struct{}
+	requests sync.WaitGroup
+	// rethink has the clock look again.
+	rethink chan struct{}
+
+	// turn is held by whoever starts, wakes, freezes, revises or stops the sandbox.
+	turn sync.Mutex
+	spec store.Spec
+	slot io.Closer
+	// lent are the secrets that running commands have asked for.
+	lent []string
+
+	// state guards the rest. life is nil until the sandbox has started.
+	state sync.Mutex
+	*life
+	asleep, boosted bool
+	changed         time.Time
+	queued          string
+	// uses counts the commands, terminals and connections that are open.
+	uses   int
+	lastID int
+	// untold are the notices of the stop.
+	untold []string
+	// supervised counts the detached processes whose end has yet to be recorded.
+	supervised sync.WaitGroup
+	saving     sync.Mutex
+}
+
+// Reside keeps a lasting sandbox until it stops.
+func Reside(host Host, name string, ownMounts bool) error {
+	file := os.NewFile(FirstClientFD, "client")
+	first, err := net.FileConn(file)
+	file.Close()
+	if err = cmp.Or(err, child.CloseLeaked(FirstClientFD)); err != nil {
+		return err
+	}
+	r := &resident{host: host, folder: host.Store.Folder(name), name: name, ownMounts: ownMounts, gone: make(chan struct{}), rethink: make(chan struct{}, 1)}
+	r.ctx, r.quit = context.WithCancelCause(context.Background())
+	listener, err := r.claim()
+	if err != nil {
+		control.Over(first.(*net.UnixConn)).Answer(nil, err)
+		return nil
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	go func() { r.quit(fmt.Errorf("its keeper got the signal %q", <-signals)) }()
+	go accept(listener, r.serve)
+	r.requests.Go(func() {
+		serveOne(first.(*net.UnixConn), r.serve)
+		r.quitIfUnstarted(errors.New("it never started"))
+	})
+
+	r.keepTime()
+	r.folder.RemoveSocket()
+	listener.Close()
+	r.shutDown()
+	close(r.gone)
+	answered := make(chan struct{})
+	go func() {
+		r.requests.Wait()
+		close(answered)
+	}()
+	select {
+	case <-answered:
+	case <-time.After(stopTimeout):
+	}
+	return nil
+}
+
+func (r *resident) claim() (listener *net.UnixListener, err error) {
+	if r.spec, err = r.folder.Draft(); errors.Is(err, fs.ErrNotExist) {
+		return nil, control.ErrNoKeeper
+	}
+	r.log = r.host.Store.NewEventLog(store.Record{Name: r.name, Backend: r.spec.Policy.Backend, Project: r.spec.Policy.Dir})
+	if err = cmp.Or(err, r.log.Claim()); hint.Is(err, hint.Running) {
+		return nil, control.ErrNoKeeper // another is starting or stopping, so the client tries again
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Again, now that it cannot change.
+	if r.spec, err = r.folder.Draft(); err != nil {
+		return nil, control.ErrNoKeeper
+	}
+	takeEnvironment(r.spec)
+	return r.folder.Listen()
+}
+
+func (r *resident) quitIfUnstarted(why error) {
+	r.state.Lock()
+	defer r.state.Unlock()
+	if r.life == nil && r.uses == 0 {
+		r.quit(why)
+	}
+}
+
+// begin starts the sandbox. It needs r.turn.
+func (r *resident) begin(notify func(string)) error {
+	last, err := r.folder.State()
+	if err != nil {
+		return err
+	}
+	if last.Running {
+		notify(fmt.Sprintf("%s had stopped: %s", r.name, last.Reason))
+		cgroup.Sweep()
+	}
+	for _, notice := range slices.Concat(last.Notices, work.Recover(r.host.Machine(r.ctx))) {
+		notify(notice)
+	}
+	if err := r.mountDisk(); err != nil {
+		return err
+	}
+	p, err := lastingPlan(r.ctx, r.host, r.spec, true)
+	if err != nil {
+		return err
+	}
+	l := newLife(context.Background(), p, r.log, notify, true)
+	l.use = func() (func(), error) { return r.use(nil) }
+	for _, stored := range last.Processes {
+		l.processes = append(l.processes, &process{Process: stored})
+	}
+	if err = l.beginWork(); err == nil {
+		err = l.open()
+	}
+	// Before any command, so that no work is ever in a sandbox that counts as half made.
+	if err == nil && !r.spec.Ready {
+		r.spec.Ready = true
+		err = r.folder.WriteSpec(r.spec)
+	}
+	if err != nil {
+		_ = l.close()
+		l.began = time.Time{}
+		_, _ = l.endWork()
+		return err
+	}
+	r.state.Lock()
+	r.life, r.lastID, r.changed = l, last.LastID, time.Now()
+	r.state.Unlock()
+	context.AfterFunc(l.ctx, func() { r.quit(context.Cause(l.ctx)) })
+	go func() {
+		if <-l.handedOver; r.ctx.Err() == nil {
+			r.quit(l.explainLoss(errors.New("its first process was killed")))
+		}
+	}()
+	_ = r.save("") // on a full disk, a command may still make room
+	r.restartDue()
+	return nil
+}
+
+// mountDisk gives a sandbox that was made with --disk a file system of that size, where it can.
+func (r *resident) mountDisk() error {
+	limits, err := r.spec.Policy.Limits(policy.Limits{})
+	if err != nil {
+		return err
+	}
+	image, dir := r.folder.Path(store.Image), r.folder.Path(store.OwnFiles)
+	switch {
+	case r.folder.Has(store.Image) && !r.ownMounts:
+		return hint.Wrap(errors.New("its files are in a disk image, which cannot be mounted here"), "start it as root, with CAP_SYS_ADMIN")
+	case r.folder.Has(store.Image):
+		return disk.MountImage(image, dir, limits.Disk)
+	case r.ownMounts && !r.spec.Ready && limits.Disk >= disk.MinImage && disk.MakeImage(image, limits.Disk) == nil:
+		if disk.MountImage(image, dir, limits.Disk) != nil {
+			return os.Remove(image) // the watcher takes over, and explain says so
+		}
+	}
+	return nil
+}
+
+// save records the detached processes. A reason means that the sandbox has stopped.
+func (r *resident) save(reason string) error {
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	r.state.Lock()
+	state := store.State{Running: reason == "", Reason: reason, LastID: r.lastID, Notices: r.untold}
+	r.state.Unlock()
+	r.mu.Lock()
+	for _, p := range r.processes {
+		if p.Detached {
+			state.Processes = append(state.Processes, p.Process)
+		}
+	}
+	r.mu.Unlock()
+	return r.folder.WriteState(state)
+}
+
+func (r *resident) shutDown() {
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	defer r.log.Close()
+	defer r.releaseSlot()
+	if r.life == nil {
+		return
+	}
+	var notices []string
+	reason := context.Cause(r.ctx)
+	r.notify = func(notice string) { notices = append(notices, notice) }
+	grace := termGrace
+	if r.life.ctx.Err() != nil {
+		grace = 0 // something that protects the host has failed
+	}
+	_ = r.governor.Freeze(false)
+	r.governor.Processes().End(procs.Any, grace)
+	if err := r.close(); err != nil {
+		reason = err
+	}
+	r.supervised.Wait()
+	if _, err := r.endWork(); err != nil {
+		notices = append(notices, err.Error())
+	}
+	if _, planned := errors.AsType[plannedStop](reason); !planned && !errors.Is(reason, errStopped) {
+		notices = append(notices, fmt.Sprintf("%s had stopped: %v", r.name, reason))
+	}
+	// Whoever asked for the stop is told now. Otherwise the next to start it is.
+	asked := errors.Is(reason, errStopped)
+	r.setUntold(notices, !asked)
+	_ = r.save(reason.Error())
+	r.setUntold(notices, asked)
+}
+
+func (r *resident) setUntold(notices []string, wanted bool) {
+	r.state.Lock()
+	defer r.state.Unlock()
+	if r.untold = nil; wanted {
+		r.untold = notices
+	}
+}
+
+// plannedStop is a reason to stop that is no news to the user.
+type plannedStop struct{ error }

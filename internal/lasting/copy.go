@@ -1,0 +1,110 @@
+package lasting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hutch/hutch/internal/archive"
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/snapshot"
+)
+
+// baseName is what cp would call a copy of path in a folder. "dir/." stands for the contents of dir.
+func baseName(path string) string {
+	if base := filepath.Base(path); base != ".." && base != "/" && base != "~" {
+		return base
+	}
+	return "."
+}
+
+// onHost resolves a path of the user's, but for its last part if keepLast is set. It follows no link that a sandbox could have made.
+func (s Sandbox) onHost(path string, keepLast bool) (string, error) {
+	written, err := s.Host.Store.Written()
+	if err != nil {
+		return "", err
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	resolver, rest := hostpath.Resolver{Tainted: written}, ""
+	if _, err := os.Lstat(absolute); keepLast || err != nil {
+		absolute, rest = filepath.Split(absolute)
+	}
+	found, err := resolver.Resolve(absolute)
+	if planted, is := errors.AsType[*hostpath.PlantedLinkError](err); is {
+		return "", hint.Wrap(err, "if you mean that place, name it: "+planted.Target)
+	}
+	return filepath.Join(found.Path, rest), err
+}
+
+func checkText(path string) error {
+	if !utf8.ValidString(path) {
+		return hint.Wrap(fmt.Errorf("%q is not UTF-8", path), "copy the folder that it is in")
+	}
+	return nil
+}
+
+// CopyIn copies a file or a folder of the host into the sandbox.
+func (s Sandbox) CopyIn(ctx context.Context, from, to string) error {
+	source, err := s.onHost(from, true)
+	if err == nil {
+		_, err = os.Lstat(source)
+	}
+	if err = cmp.Or(err, checkText(baseName(from)+to)); err != nil {
+		return err
+	}
+	if hostpath.Within(s.Host.Store.Dir, source) || hostpath.Within(source, s.Host.Store.Dir) {
+		return hint.Wrap(fmt.Errorf("%s is, or holds, hutch's own state", source), "name the files in it that the sandbox needs")
+	}
+	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpUnpack, Path: to, Name: baseName(from)}, nil)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	defer context.AfterFunc(ctx, func() { c.Close() })()
+	go func() { _ = c.Reply(archive.Pack(c.Writer(link.TypeInput), source)) }()
+	err = c.AwaitReply()
+	return cmp.Or(ctx.Err(), err)
+}
+
+// CopyOut copies one out of it. It leaves out every .git, whose settings the user's git would obey.
+func (s Sandbox) CopyOut(ctx context.Context, from, to string, limit int64) error {
+	target, err := s.onHost(to, false)
+	if err = cmp.Or(err, checkText(from)); err != nil {
+		return err
+	}
+	if strings.HasSuffix(to, "/") {
+		target += "/"
+	}
+	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpPack, Path: from}, nil)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	defer context.AfterFunc(ctx, func() { c.Close() })()
+	var skipped []string
+	err = archive.Unpack(c.Reader(), archive.Target{To: target, Name: baseName(from), Limit: limit, Skip: func(name string) bool {
+		if snapshot.InGit(filepath.Base(name)) && len(skipped) < 100 {
+			skipped = append(skipped, name)
+		}
+		return snapshot.InGit(name)
+	}})
+	if len(skipped) > 0 {
+		s.Notify("left out, since your git would run what it names: " + hint.List(skipped))
+	}
+	if errors.Is(err, archive.ErrTooLarge) {
+		return hint.Because(hint.TooLarge, fmt.Errorf("%s is over %s, and was copied only in part", from, policy.FormatSize(limit)), "raise --copy-limit")
+	}
+	return cmp.Or(ctx.Err(), err)
+}

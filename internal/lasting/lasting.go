@@ -1,0 +1,190 @@
+// Package lasting is the side of a lasting sandbox that commands see: it
+// creates, changes and removes one, and reaches its keeper, starting that if need be.
+package lasting
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/work"
+)
+
+// handOverTimeout is how long a keeper that is stopping may take to free its name.
+const handOverTimeout = 2 * time.Minute
+
+// Sandbox is a name on this machine. It need not exist.
+type Sandbox struct {
+	Host keeper.Host
+	Name string
+	// Notify is given what a person should know.
+	Notify func(string)
+}
+
+func (s Sandbox) folder() store.Folder { return s.Host.Store.Folder(s.Name) }
+
+// Spec returns what the sandbox is made from.
+func (s Sandbox) Spec() (store.Spec, error) {
+	spec, err := s.folder().Spec()
+	if errors.Is(err, fs.ErrNotExist) {
+		return spec, s.unknown()
+	}
+	if err != nil {
+		return spec, hint.Wrap(err, fmt.Sprintf("its files are in %s; `hutch rm --force %s` deletes them", s.folder().Dir, hint.ShellWord(s.Name)))
+	}
+	return spec, nil
+}
+
+func (s Sandbox) unknown() error {
+	var names []string
+	for _, folder := range s.Host.Store.Folders() {
+		if folder.IsLasting() {
+			names = append(names, folder.Name())
+		}
+	}
+	next := "`hutch ls` lists them, and `hutch create " + hint.ShellWord(s.Name) + "` makes one"
+	if work.IsWaiting(s.Host.Machine(context.Background()), s.Name) {
+		next = "a run's work waits under that name: `hutch merge` or `hutch discard` it"
+	} else if nearest := hint.Nearest(fmt.Sprintf("%.200s", s.Name), names); nearest != "" {
+		next = "did you mean " + hint.ShellWord(nearest) + "?"
+	}
+	return hint.Because(hint.NotFound, fmt.Errorf("there is no sandbox named %.200q", s.Name), next)
+}
+
+// Ask makes a Request of the keeper, if one runs. Otherwise it fails with control.ErrNoKeeper.
+func (s Sandbox) Ask(ctx context.Context, request control.Request, result any) error {
+	return control.Ask(ctx, s.folder(), request, s.Notify, result)
+}
+
+// Do is Ask, but starts a keeper if none runs.
+func (s Sandbox) Do(ctx context.Context, request control.Request, result any) error {
+	c, err := s.open(ctx, s.Spec, request, result)
+	if err == nil {
+		c.Close()
+	}
+	return err
+}
+
+// open returns the connection of a Request that has been answered.
+func (s Sandbox) open(ctx context.Context, spec func() (store.Spec, error), request control.Request, result any) (*control.Conn, error) {
+	deaths := 0
+	for deadline, wait := time.Now().Add(handOverTimeout), time.Millisecond; time.Now().Before(deadline); wait = min(2*wait, 200*time.Millisecond) {
+		socket, err := s.folder().Dial()
+		spawned := err != nil
+		if spawned {
+			if socket, err = s.spawn(spec); err != nil {
+				return nil, err
+			}
+		}
+		c := control.Over(socket)
+		if err = c.Ask(ctx, request, s.Notify, result); err == nil {
+			return c, nil
+		}
+		if c.Close(); !errors.Is(err, control.ErrNoKeeper) {
+			return nil, err
+		}
+		if spawned && errors.Is(err, control.ErrHungUp) {
+			if deaths++; deaths == 2 {
+				return nil, hint.Wrap(fmt.Errorf("the keeper of %q ended as it started", s.Name), "its last words are in "+s.folder().Path(store.KeeperLog))
+			}
+		}
+		time.Sleep(wait)
+	}
+	return nil, hint.Because(hint.Running, fmt.Errorf("%q is held by another hutch", s.Name), "wait until that ends")
+}
+
+// spawn starts a keeper, and returns a connection to it.
+func (s Sandbox) spawn(readSpec func() (store.Spec, error)) (*net.UnixConn, error) {
+	spec, err := readSpec()
+	if err != nil {
+		return nil, err
+	}
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "keeper"), os.NewFile(uintptr(pair[1]), "client")
+	defer ours.Close()
+	defer theirs.Close()
+	start := func(cloneFlags uintptr, args ...string) error {
+		command := exec.Command(s.Host.Program, append([]string{keeper.Entry, s.Host.Store.Dir, s.Name}, args...)...)
+		command.Args[0], command.Dir, command.ExtraFiles = "hutch", "/", []*os.File{theirs}
+		command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: cloneFlags}
+		if log, err := os.OpenFile(s.folder().Path(store.KeeperLog), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+			defer log.Close()
+			command.Stderr = log
+		}
+		err := command.Start()
+		if err == nil {
+			go func() { _ = command.Wait() }()
+		}
+		return err
+	}
+	mayMount := os.Geteuid() == 0 && (!spec.Ready && spec.Policy.Disk != "" || s.folder().Has(store.Image))
+	if !mayMount || start(syscall.CLONE_NEWNS, keeper.OwnMounts) != nil {
+		if err := start(0); err != nil {
+			return nil, fmt.Errorf("start a keeper: %w", err)
+		}
+	}
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.UnixConn), nil
+}
+
+// IfStarted makes a Request that a stopped sandbox has no need of, and reports whether it was running.
+func (s Sandbox) IfStarted(ctx context.Context, request control.Request, result any) (bool, error) {
+	err := s.Ask(ctx, request, result)
+	if !errors.Is(err, control.ErrNoKeeper) {
+		return true, err
+	}
+	if !s.folder().IsLasting() {
+		return false, s.unknown()
+	}
+	return false, nil
+}
+
+// hold stops the sandbox, and keeps it stopped until the result is closed.
+func (s Sandbox) hold(ctx context.Context) (io.Closer, error) {
+	for deadline := time.Now().Add(handOverTimeout); ; time.Sleep(5 * time.Millisecond) {
+		held, err := s.folder().Hold()
+		if !errors.Is(err, store.ErrInUse) {
+			return held, err
+		}
+		if err := s.Ask(ctx, control.Request{Op: control.OpStop}, nil); err != nil && !errors.Is(err, control.ErrNoKeeper) {
+			return nil, err
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return nil, hint.Because(hint.Running, fmt.Errorf("%q did not stop", s.Name), "`hutch stats` names its keeper's process, which can be killed")
+		}
+	}
+}
+
+// Stop returns once a sandbox, or a run, has ended and kept its work.
+func (s Sandbox) Stop(ctx context.Context) error {
+	started, err := s.IfStarted(ctx, control.Request{Op: control.OpStop}, nil)
+	if err != nil || started && s.folder().IsLasting() {
+		return err
+	}
+	// A run answers before it has kept its work, and a keeper that is stopping does not answer.
+	for deadline := time.Now().Add(handOverTimeout); s.folder().IsHeld() && !s.folder().Answers() && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if !started {
+		cgroup.Sweep()
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,258 @@
+package lasting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/admit"
+	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/disk"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/vault"
+	"github.com/hutch/hutch/internal/work"
+)
+
+// Create makes a sandbox and starts it. If that fails, nothing is left.
+func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool) error {
+	if ifMissing && s.folder().IsLasting() {
+		_, err := s.Spec()
+		return err
+	}
+	if asked.Workspace == "" && asked.Dir == "" {
+		asked.Workspace = string(policy.Private)
+	} else if asked.Workspace != string(policy.Private) {
+		asked.Dir = cmp.Or(asked.Dir, ".")
+	}
+	settled, err := keeper.Settle(s.Host, asked)
+	if err != nil {
+		return err
+	}
+	err = s.build(ctx, store.Spec{Policy: settled, Env: keeper.KeptEnvironment()}, nil)
+	if ifMissing && hint.Is(err, hint.Exists) {
+		return nil
+	}
+	return err
+}
+
+// build makes a sandbox from spec. fill, if set, gives it its files first.
+func (s Sandbox) build(ctx context.Context, spec store.Spec, fill func() error) error {
+	if s.Name == "" {
+		return hint.Wrap(errors.New("a sandbox needs a name"), "any printable text will do, such as a conversation's id")
+	}
+	settings, err := config.Load(s.Host.ConfigFile())
+	if err = cmp.Or(store.CheckName(s.Name), err); err != nil {
+		return err
+	}
+	managed, err := s.folder().Manage()
+	if err != nil {
+		return hint.Wrap(err, "free some space, or set HUTCH_HOME to a folder on another disk")
+	}
+	defer managed.Close()
+	if err := s.checkNameIsFree(ctx, spec, fill == nil); err != nil {
+		return err
+	}
+	slot, err := admit.Queue{
+		Dir: filepath.Join(s.Host.Store.Dir, "slots", "building"), Size: settings.Admission.Building, Patience: settings.Admission.Wait.Duration,
+		Owner: s.Name, Doing: "building", Waiting: s.Notify,
+	}.Wait(ctx)
+	if err != nil {
+		return err
+	}
+	defer slot.Close()
+	spec.Name, spec.Created, spec.Ready = s.Name, time.Now().UTC(), false
+	if err = s.draft(ctx, spec, fill); err == nil && fill == nil {
+		var c *control.Conn
+		if c, err = s.open(ctx, s.folder().Draft, control.Request{Op: control.OpWake}, nil); err == nil {
+			c.Close()
+		}
+	}
+	if err != nil && !s.folder().IsLasting() {
+		if held, holdErr := s.hold(context.WithoutCancel(ctx)); holdErr == nil {
+			defer held.Close()
+			if !s.folder().IsLasting() {
+				_ = s.folder().Clear() // or else prune will
+			}
+		}
+	}
+	return err
+}
+
+func (s Sandbox) checkNameIsFree(ctx context.Context, spec store.Spec, adoptsCopy bool) error {
+	f, name := s.folder(), hint.ShellWord(s.Name)
+	// A create that was killed may have left its keeper at work, whose answer settles it.
+	_, draftErr := f.Draft()
+	if draftErr == nil && !f.IsLasting() {
+		held, err := s.hold(ctx)
+		if err != nil {
+			return err
+		}
+		held.Close()
+	}
+	machine := s.Host.Machine(ctx)
+	for _, notice := range work.Recover(machine) {
+		s.Notify(notice)
+	}
+	switch {
+	case f.IsLasting():
+		return hint.Because(hint.Exists, fmt.Errorf("a sandbox named %q exists", s.Name), "use it with `hutch exec "+name+"`, add --if-missing, or choose another name")
+	case draftErr != nil && (f.Has(store.OwnFiles) || f.Has(store.Image)):
+		return hint.Because(hint.PathExists, fmt.Errorf("%s has the files of a sandbox named %q, but not its record", f.Dir, s.Name), "move them away, or choose another name")
+	case f.Answers():
+		return hint.Because(hint.Running, fmt.Errorf("a run named %q is going on", s.Name), "choose another name")
+	case work.IsWaiting(machine, s.Name) && (!adoptsCopy || spec.Policy.Workspace != string(policy.Copy)):
+		return hint.Because(hint.PathExists, fmt.Errorf("work is waiting under the name %q", s.Name),
+			fmt.Sprintf("go on with it by adding --copy, or first `hutch merge %s` or `hutch discard %[1]s`", name))
+	}
+	return nil
+}
+
+// draft records a sandbox before it has any files, so that whatever a kill leaves is known for a leftover.
+func (s Sandbox) draft(ctx context.Context, spec store.Spec, fill func() error) error {
+	held, err := s.hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	f := s.folder()
+	if err := f.Clear(); err != nil {
+		return err
+	}
+	if err := f.WriteSpec(spec); err != nil || fill == nil {
+		return err
+	}
+	if err := fill(); err != nil {
+		return err
+	}
+	spec.Ready = true
+	return f.WriteSpec(spec)
+}
+
+// Fork makes a stopped duplicate, with the files, the secrets and the processes that restart.
+func (s Sandbox) Fork(ctx context.Context, name string) error {
+	spec, err := s.Spec()
+	if err != nil {
+		return err
+	}
+	fork := Sandbox{s.Host, name, s.Notify}
+	spec.Policy.Publish = slices.Clone(spec.Policy.Publish)
+	for i, text := range spec.Policy.Publish {
+		if port, _ := policy.ParsePort(text); port.Host != 0 {
+			spec.Policy.Publish[i] = fmt.Sprint("0:", port.Inside)
+		}
+	}
+	return fork.build(ctx, spec, func() error {
+		still, err := s.holdStill(ctx)
+		if err != nil {
+			return err
+		}
+		defer still.Close()
+		return fork.fillFrom(ctx, s)
+	})
+}
+
+// holdStill freezes a running sandbox, or keeps a stopped one from starting, until the result is closed.
+func (s Sandbox) holdStill(ctx context.Context) (io.Closer, error) {
+	if held, err := s.folder().Hold(); !errors.Is(err, store.ErrInUse) {
+		return held, err
+	}
+	if socket, err := s.folder().Dial(); err == nil {
+		if err = control.Over(socket).Ask(ctx, control.Request{Op: control.OpHold}, s.Notify, nil); err == nil {
+			return socket, nil
+		}
+		if socket.Close(); !errors.Is(err, control.ErrNoKeeper) {
+			return nil, err
+		}
+	}
+	return nil, hint.Because(hint.Running, fmt.Errorf("%q is starting or stopping", s.Name), "try again in a moment")
+}
+
+func (s Sandbox) fillFrom(ctx context.Context, source Sandbox) error {
+	from, to := source.folder(), s.folder()
+	for _, entry := range []string{store.OwnFiles, store.Image, store.Seeds} {
+		if !from.Has(entry) {
+			continue
+		}
+		if err := disk.Clone(from.Dir, to.Dir, entry); err != nil {
+			return fmt.Errorf("copy its files: %w", err)
+		}
+	}
+	state, err := from.State()
+	if err != nil {
+		return err
+	}
+	restarting := slices.DeleteFunc(state.Processes, func(p store.Process) bool { return !p.Restart })
+	for i := range restarting {
+		restarting[i].Reason = "it was forked"
+	}
+	if err := to.WriteState(store.State{Reason: "it was forked from " + source.Name, LastID: state.LastID, Processes: restarting}); err != nil {
+		return err
+	}
+	if err := (vault.Vault{Store: s.Host.Store}).Copy(vault.Sandbox(s.Host.Store, source.Name), vault.Sandbox(s.Host.Store, s.Name)); err != nil {
+		return err
+	}
+	if spec, _ := to.Draft(); spec.Policy.Workspace != string(policy.Copy) {
+		return nil
+	}
+	return work.Fork(s.Host.Machine(ctx), source.Name, s.Name)
+}
+
+// Remove stops a sandbox and deletes it. Work that is not merged needs force, and is then discarded.
+func (s Sandbox) Remove(ctx context.Context, force bool) error {
+	if _, err := s.Spec(); err != nil && (!force || hint.Is(err, hint.NotFound)) {
+		return err
+	}
+	managed, err := s.folder().Manage()
+	if err != nil {
+		return err
+	}
+	defer managed.Close()
+	name := hint.ShellWord(s.Name)
+	unmerged := hint.Because(hint.Unmerged, fmt.Errorf("%q has work that is not merged", s.Name),
+		fmt.Sprintf("see `hutch diff %s`; then `hutch stop %[1]s` and `hutch merge %[1]s`, or add --force", name))
+	// Asked first, so that a refusal ends no process.
+	var diff work.Diff
+	if !force && s.Ask(ctx, control.Request{Op: control.OpDiff}, &diff) == nil && len(diff.Files)+len(diff.Commits)+len(diff.Flags) > 0 {
+		return unmerged
+	}
+	held, err := s.quiet().hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	cgroup.Sweep()
+	machine := s.Host.Machine(ctx)
+	work.Recover(machine)
+	if !work.DropIfUnchanged(machine, s.Name) {
+		if !force {
+			return unmerged
+		}
+		if err := work.Discard(machine, s.Name); err != nil {
+			return err
+		}
+		s.Notify("its work is discarded; for seven days, `hutch undo " + name + "` brings that back")
+	}
+	return s.folder().Remove()
+}
+
+// quiet drops the notice that a stopped sandbox's copy is kept, where something is about to become of it.
+func (s Sandbox) quiet() Sandbox {
+	notify := s.Notify
+	s.Notify = func(notice string) {
+		if !strings.HasPrefix(notice, work.CopyIsKept) {
+			notify(notice)
+		}
+	}
+	return s
+}

@@ -1,0 +1,119 @@
+package lasting
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/review"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/work"
+)
+
+// Set changes a sandbox's policy: live if it can, and otherwise with a new start. If it fails, the old policy holds.
+// Going from a copy to a live workspace merges the copy, for which approve may be asked.
+func (s Sandbox) Set(ctx context.Context, change policy.Policy, reset []string, approve func([]review.Flag) bool) error {
+	if _, err := s.Spec(); err != nil {
+		return err
+	}
+	managed, err := s.folder().Manage()
+	if err != nil {
+		return err
+	}
+	defer managed.Close()
+	old, err := s.Spec()
+	if err != nil {
+		return err
+	}
+	spec := old
+	if spec.Policy, err = s.changed(old.Policy, change, reset); err != nil {
+		return err
+	}
+	if err := keeper.Check(ctx, s.Host, spec); err != nil || len(spec.Policy.Differences(old.Policy)) == 0 {
+		return err
+	}
+	var applied bool
+	started, err := s.IfStarted(ctx, control.Request{Op: control.OpSet, Policy: &spec.Policy}, &applied)
+	if err != nil || applied {
+		return err
+	}
+	if started {
+		s.Notify("that takes a new start, which ends its processes; those with --restart come back")
+	}
+	wake := func() error {
+		if !started {
+			return nil
+		}
+		return s.Do(ctx, control.Request{Op: control.OpWake}, nil)
+	}
+	if err = s.replace(ctx, spec, approve); err == nil {
+		if err = wake(); err == nil {
+			return nil
+		}
+		_ = s.replace(ctx, old, nil)
+	}
+	_ = wake() // the first error is the one to tell
+	return err
+}
+
+func (s Sandbox) changed(old, change policy.Policy, reset []string) (policy.Policy, error) {
+	next, err := old.Changed(change, reset)
+	if err != nil {
+		return next, err
+	}
+	// -e wins over a file, but a file that is named now wins over what was set before.
+	if len(change.EnvFiles) > 0 {
+		fresh, err := keeper.Settle(s.Host, policy.Policy{Env: change.Env, EnvFiles: change.EnvFiles, Secrets: next.Secrets, Agent: next.Agent})
+		if err != nil {
+			return next, err
+		}
+		next.Env, next.EnvFiles = append(next.Env, fresh.Env...), nil
+	}
+	if next, err = keeper.Settle(s.Host, next); err != nil {
+		return next, err
+	}
+	if next.Dir != old.Dir || (next.Workspace == string(policy.Private)) != (old.Workspace == string(policy.Private)) {
+		return next, hint.Wrap(errors.New("a sandbox keeps the project that it was made with, or stays without one"), "create another, and carry files over with `hutch cp`")
+	}
+	return next, nil
+}
+
+// replace stops the sandbox and stores spec. A copy that spec has no use for is merged first.
+func (s Sandbox) replace(ctx context.Context, spec store.Spec, approve func([]review.Flag) bool) error {
+	held, err := s.quiet().hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	machine := s.Host.Machine(ctx)
+	work.Recover(machine)
+	if mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace); mode != policy.Copy && !work.DropIfUnchanged(machine, s.Name) {
+		if mode != policy.Live {
+			return hint.Because(hint.Unmerged, fmt.Errorf("%q has work that is not merged", s.Name), "stop it, and merge or discard that first")
+		}
+		if err := s.merge(machine, approve); err != nil {
+			return err
+		}
+	}
+	return s.folder().WriteSpec(spec)
+}
+
+func (s Sandbox) merge(machine work.Machine, approve func([]review.Flag) bool) error {
+	w, err := work.Open(machine, s.Name)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	outcome, err := w.Merge(work.MergeOptions{Approve: approve})
+	if err != nil {
+		return err
+	}
+	for _, notice := range append(outcome.Notices, "merged its copy into the project") {
+		s.Notify(notice)
+	}
+	return nil
+}

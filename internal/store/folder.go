@@ -1,0 +1,249 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/crash"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
+)
+
+const (
+	specFile   = "sandbox.json"
+	stateFile  = "state.json"
+	vaultFile  = "vault.json"
+	socketFile = "keeper.sock"
+)
+
+// The entries of a Folder that a lasting sandbox's files are in.
+const (
+	// OwnFiles holds its home and its private workspace, or is where Image is mounted.
+	OwnFiles = "files"
+	Image    = "files.img"
+	// KeeperLog has what a keeper printed as it crashed.
+	KeeperLog = "keeper.log"
+	// Seeds records what was copied into its home.
+	Seeds = "seeds.json"
+)
+
+// Folder holds all that is stored under one sandbox's name. It need not exist.
+type Folder struct {
+	Dir   string
+	store *Store
+}
+
+// Folder returns the one for a name.
+func (s *Store) Folder(name string) Folder { return Folder{s.sandboxDir(name), s} }
+
+// Folders lists those of lasting sandboxes and of recent runs.
+func (s *Store) Folders() []Folder {
+	parent := filepath.Join(s.Dir, "sandboxes")
+	entries, _ := os.ReadDir(parent)
+	folders := make([]Folder, len(entries))
+	for i, entry := range entries {
+		folders[i] = Folder{filepath.Join(parent, entry.Name()), s}
+	}
+	return folders
+}
+
+// Path names one of its entries.
+func (f Folder) Path(name string) string { return filepath.Join(f.Dir, name) }
+
+// Has reports whether it has an entry.
+func (f Folder) Has(name string) bool {
+	_, err := os.Lstat(f.Path(name))
+	return err == nil
+}
+
+// Name returns the sandbox's name from its record, or "".
+func (f Folder) Name() string {
+	var record Record
+	_ = Read(f.Path(recordFile), &record)
+	return record.Name
+}
+
+// Spec is what a lasting sandbox is made from, at every start.
+type Spec struct {
+	Versioned
+	Name   string        `json:"name"`
+	Policy policy.Policy `json:"policy"`
+	// Env holds those variables of its creator that shape it, as NAME=VALUE.
+	Env     []hostpath.Name `json:"env"`
+	Created time.Time       `json:"created"`
+	// Ready is set once it has started. Until then it has nothing worth keeping.
+	Ready bool `json:"ready"`
+}
+
+// Draft returns the Spec, Ready or not.
+func (f Folder) Draft() (spec Spec, err error) {
+	err = Read(f.Path(specFile), &spec)
+	return spec, err
+}
+
+// Spec fails with fs.ErrNotExist unless this is a lasting sandbox.
+func (f Folder) Spec() (Spec, error) {
+	spec, err := f.Draft()
+	if err == nil && !spec.Ready {
+		err = fs.ErrNotExist
+	}
+	return spec, err
+}
+
+// IsLasting is true of a damaged one too.
+func (f Folder) IsLasting() bool {
+	_, err := f.Spec()
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// WriteSpec replaces it.
+func (f Folder) WriteSpec(spec Spec) error {
+	defer crash.Point()
+	return Write(f.Path(specFile), &spec)
+}
+
+// State is what a lasting sandbox's keeper leaves for the next one.
+type State struct {
+	Versioned
+	// Running stays set if the keeper is killed. Otherwise Reason says why it stopped.
+	Running bool      `json:"running,omitempty"`
+	Reason  string    `json:"reason,omitempty"`
+	Changed time.Time `json:"changed"`
+	// Notices are what nobody was there to be told.
+	Notices   []string  `json:"notices,omitempty"`
+	LastID    int       `json:"last_id,omitempty"`
+	Processes []Process `json:"processes,omitempty"`
+}
+
+// Process is one command. Its text is []byte because JSON strings would mangle whatever is not UTF-8.
+type Process struct {
+	ID      int           `json:"id"`
+	Args    [][]byte      `json:"args"`
+	Env     [][]byte      `json:"env,omitempty"`
+	Dir     []byte        `json:"dir,omitempty"`
+	Secrets []string      `json:"secrets,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Shell marks the one that attach joins. Restart is cleared when a process has ended for good.
+	Detached bool `json:"detached,omitempty"`
+	Shell    bool `json:"shell,omitempty"`
+	Restart  bool `json:"restart,omitempty"`
+
+	Started  time.Time `json:"started"`
+	Ended    time.Time `json:"ended,omitzero"`
+	Status   int       `json:"status,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+	Restarts int       `json:"restarts,omitempty"`
+}
+
+// State returns it as it is once no keeper runs.
+func (f Folder) State() (State, error) {
+	var state State
+	if err := Read(f.Path(stateFile), &state); !errors.Is(err, fs.ErrNotExist) && err != nil {
+		return state, err
+	}
+	if state.Running {
+		state.Reason = "its keeper was killed, or the machine went down"
+	}
+	for i, p := range state.Processes {
+		if p.Ended.IsZero() {
+			state.Processes[i].Ended, state.Processes[i].Status, state.Processes[i].Reason = state.Changed, 128+int(syscall.SIGKILL), state.Reason
+		}
+	}
+	return state, nil
+}
+
+// WriteState replaces it.
+func (f Folder) WriteState(state State) error {
+	defer crash.Point()
+	state.Changed = time.Now().UTC()
+	return Write(f.Path(stateFile), &state)
+}
+
+// VaultFile is where the sandbox's own secrets are.
+func (f Folder) VaultFile() string { return f.Path(vaultFile) }
+
+// Manage waits until no other command is creating, changing or removing the sandbox.
+func (f Folder) Manage() (io.Closer, error) { return Lock(f.Path("manage")) }
+
+// Hold keeps any keeper from starting. It fails with ErrInUse if one runs.
+func (f Folder) Hold() (io.Closer, error) { return lock(f.Dir, false) }
+
+// IsHeld reports whether a keeper, or a Hold, has the name.
+func (f Folder) IsHeld() bool {
+	held, err := lockExisting(f.Dir, false)
+	held.Close()
+	return errors.Is(err, ErrInUse)
+}
+
+// Answers reports whether a keeper is listening.
+func (f Folder) Answers() bool {
+	conn, err := f.Dial()
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}
+
+// Clear removes all that a sandbox which never became Ready has left. The caller must Hold it.
+func (f Folder) Clear() error {
+	for _, name := range []string{OwnFiles, Image, Image + ".new", Seeds, KeeperLog, logsDir, stateFile, socketFile, specFile} {
+		if err := removeAll(f.Path(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Remove frees the name in one step, and then deletes everything. The caller must Hold it.
+func (f Folder) Remove() error {
+	doomed := f.store.ScratchPath()
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(doomed), 0o700), os.Rename(f.Dir, doomed)); err != nil {
+		return err
+	}
+	crash.Point()
+	return removeAll(doomed)
+}
+
+// atSocket spells the socket's path through a descriptor, since it may be at most 107 bytes.
+func (f Folder) atSocket(use func(*net.UnixAddr) error) error {
+	dir, err := unix.Open(f.Dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return use(&net.UnixAddr{Net: "unix", Name: "/proc/self/fd/" + strconv.Itoa(dir) + "/" + socketFile})
+}
+
+// Listen is for the keeper that has claimed the name. RemoveSocket must follow.
+func (f Folder) Listen() (listener *net.UnixListener, err error) {
+	f.RemoveSocket()
+	err = f.atSocket(func(at *net.UnixAddr) (err error) {
+		if listener, err = net.ListenUnix("unix", at); err == nil {
+			listener.SetUnlinkOnClose(false)
+		}
+		return err
+	})
+	return listener, err
+}
+
+// RemoveSocket reports whether there was one.
+func (f Folder) RemoveSocket() bool { return os.Remove(f.Path(socketFile)) == nil }
+
+// Dial reaches the keeper, if one runs.
+func (f Folder) Dial() (conn *net.UnixConn, err error) {
+	err = f.atSocket(func(at *net.UnixAddr) (err error) {
+		conn, err = net.DialUnix("unix", nil, at)
+		return err
+	})
+	return conn, err
+}

@@ -1,0 +1,119 @@
+package work
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/hutch/hutch/internal/disk"
+	"github.com/hutch/hutch/internal/gitpair"
+	"github.com/hutch/hutch/internal/store"
+)
+
+// IsWaiting reports whether work waits under a name.
+func IsWaiting(machine Machine, name string) bool {
+	return machine.Store.WorkFolder(store.Waiting, name).Exists()
+}
+
+// Resume returns the copy of a project that waits under a name, running again. Close must follow.
+func Resume(machine Machine, name, project string) (*Work, error) {
+	w, err := Open(machine, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.resumeCopy(project); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Work) resumeCopy(project string) error {
+	if w.State != Waiting || string(w.Project) != project {
+		return nameTaken(w.Name)
+	}
+	m, err := w.manifest()
+	if err != nil {
+		return err
+	}
+	w.overlays = m.Overlays
+	for i := range w.overlays {
+		// A volatile overlay leaves this mark, and will not be mounted over it.
+		scratch := filepath.Join(w.overlayDir(i), "work", "work")
+		_ = os.Chmod(scratch, 0o700)
+		for _, name := range []string{"incompat", "incompat/volatile"} {
+			_ = os.Chmod(filepath.Join(scratch, name), 0o700)
+		}
+		if err := os.RemoveAll(scratch); err != nil {
+			return err
+		}
+	}
+	if err := w.shelve(store.Active); err != nil {
+		return err
+	}
+	w.State, w.Named, w.Last, w.resumed = Running, true, nil, true
+	return w.save()
+}
+
+// Resumed reports whether Resume made it, so that it needs no Create or Fill.
+func (w *Work) Resumed() bool { return w.resumed }
+
+// Dir holds its copy and its git directories.
+func (w *Work) Dir() string { return w.folder.Dir }
+
+// DropIfUnchanged removes a copy that waits under a name, if it holds no work. It reports whether nothing waits any more.
+func DropIfUnchanged(machine Machine, name string) bool {
+	w, err := Open(machine, name)
+	if err != nil {
+		return !IsWaiting(machine, name)
+	}
+	defer w.Close()
+	if w.State != Waiting || w.sync(true) != nil || w.anyRefused() || w.holdsChanges() {
+		return false
+	}
+	w.State = Over
+	return w.settle() == nil
+}
+
+// Fork makes a copy wait under a second name too. Its sandbox must be frozen or stopped.
+func Fork(machine Machine, from, to string) error {
+	source := machine.Store.WorkFolder(store.Active, from)
+	if !source.Exists() {
+		if source = machine.Store.WorkFolder(store.Waiting, from); !source.Exists() {
+			return nil
+		}
+		if source.Lock() != nil {
+			return stillRunning(from)
+		}
+		defer source.Unlock()
+	}
+	var record Record
+	if err := source.Read(recordFile, &record); err != nil {
+		return err
+	}
+	w := &Work{Record: Record{Name: to, Named: true, Snapshot: true}, machine: machine, folder: machine.Store.WorkFolder(store.Active, to)}
+	if err := w.Create(); err != nil {
+		return err
+	}
+	defer w.Close()
+	entries, err := os.ReadDir(source.Dir)
+	for _, entry := range entries {
+		if err == nil && entry.Name() != recordFile {
+			err = disk.Clone(source.Dir, w.folder.Dir, entry.Name())
+		}
+	}
+	if err == nil {
+		record.Name, record.Generation, record.State, record.Last = to, w.Generation, Waiting, nil
+		w.Record = record
+		w.bind()
+		err = w.each(func(pair *gitpair.Pair) error {
+			pair.Kept = nil
+			return pair.ChooseNamespace(w.namespace(), false)
+		})
+	}
+	if err != nil {
+		return errors.Join(err, w.folder.Remove(true))
+	}
+	return cmp.Or(w.save(), w.sync(true), w.settle())
+}

@@ -1,0 +1,131 @@
+package hutch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/lasting"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/pulse"
+	"github.com/hutch/hutch/internal/work"
+)
+
+// Sandbox is one entry of List.
+type Sandbox struct {
+	Name string `json:"name"`
+	// State is "running", "asleep" or "stopped". Work that waits is stopped.
+	State   string `json:"state"`
+	Backend string `json:"backend"`
+	// NeedsYou means that Needs, the count of commands that wait for a person, is not 0.
+	NeedsYou bool `json:"needs_you"`
+	Needs    int  `json:"needs"`
+	// Lasting is false for a Run, and for the work that one has left.
+	Lasting bool `json:"lasting"`
+	// Workspace is "live", "copy", "readonly" or "private".
+	Workspace string `json:"workspace"`
+	Project   string `json:"project"`
+	// Changed is when it came into its State.
+	Changed time.Time `json:"changed"`
+	// Reason says, for people, why it stopped or why it is queued.
+	Reason string `json:"reason,omitempty"`
+	Ports  []Port `json:"ports,omitempty"`
+	// Pulse is its latest points, oldest first: 20 from List, and up to 512 from Stats.
+	Pulse []Point `json:"pulse,omitempty"`
+}
+
+// Port is one that is published on the host's 127.0.0.1.
+type Port struct {
+	Host   uint16 `json:"host"`
+	Inside uint16 `json:"inside"`
+}
+
+// Point is about one second of an awake sandbox's life.
+type Point struct {
+	Time time.Time `json:"time"`
+	// CPU is in cores, and Output in bytes a second.
+	CPU    float64 `json:"cpu"`
+	Output int64   `json:"output"`
+	// RSS and VMS are in bytes, summed over its processes.
+	RSS int64 `json:"rss"`
+	VMS int64 `json:"vms"`
+}
+
+func newSandbox(s control.Status) Sandbox {
+	return Sandbox{
+		Name: s.Name, State: s.State, Backend: s.Backend, NeedsYou: s.Needs > 0, Needs: s.Needs, Lasting: s.Lasting,
+		Workspace: s.Workspace, Project: s.Project, Changed: s.Changed, Reason: s.Reason,
+		Ports: convert(s.Ports, func(p policy.Port) Port { return Port(p) }),
+		Pulse: convert(s.History, func(p pulse.Point) Point { return Point(p) }),
+	}
+}
+
+// List returns the lasting sandboxes, the runs, and the work that waits, by name. It wakes none.
+func (c *Client) List(ctx context.Context) []Sandbox {
+	const points = 20
+	cgroup.Sweep()
+	c.Recover(ctx)
+	list := convert(lasting.List(ctx, c.host, points), newSandbox)
+	for _, r := range work.List(c.host.Machine(ctx)) {
+		if slices.ContainsFunc(list, func(s Sandbox) bool { return s.Name == r.Name }) {
+			continue
+		}
+		s := Sandbox{Name: r.Name, State: control.Stopped, Backend: r.Backend, Workspace: string(r.Mode), Project: string(r.Project), Changed: r.Changed}
+		if r.State == work.Running {
+			s.State = control.Running
+		} else {
+			s.Reason = "its work waits for merge or discard"
+		}
+		list = append(list, s)
+	}
+	slices.SortFunc(list, func(a, b Sandbox) int { return strings.Compare(a.Name, b.Name) })
+	return list
+}
+
+// Stats is what one sandbox takes, and may take. A stopped one has only the limits that its policy sets.
+type Stats struct {
+	Sandbox
+	Limits  Limits `json:"limits"`
+	Boosted bool   `json:"boosted"`
+	// Threads and Disk are what counts towards Limits' Pids and Disk.
+	Threads int64 `json:"threads"`
+	Disk    int64 `json:"disk"`
+	// IdleSince is zero while it is in use or at work.
+	IdleSince time.Time `json:"idle_since,omitzero"`
+	KeeperPID int       `json:"keeper_pid,omitempty"`
+}
+
+// Limits are in cores, bytes, and threads. 0 means none.
+type Limits struct {
+	CPUs   float64 `json:"cpus"`
+	Memory int64   `json:"memory"`
+	Disk   int64   `json:"disk"`
+	Pids   int64   `json:"pids"`
+	// EnforcedBy is "cgroup v1", "cgroup v2", or "watcher", which does not enforce CPUs.
+	EnforcedBy string `json:"enforced_by,omitempty"`
+	// DiskEnforcedBy is "file system" or "watcher".
+	DiskEnforcedBy string `json:"disk_enforced_by,omitempty"`
+}
+
+// Stats describes a sandbox or a run. It does not wake it.
+func (c *Client) Stats(ctx context.Context, name string) (Stats, error) {
+	s, err := c.sandbox(name).Status(ctx, control.Request{Points: pulse.Points, Disk: true})
+	return Stats{
+		Sandbox: newSandbox(s), Boosted: s.Boosted, Threads: s.Threads, Disk: s.Disk, IdleSince: s.IdleSince, KeeperPID: s.KeeperPID,
+		Limits: Limits{s.Limits.CPUs, s.Limits.Memory, s.Limits.Disk, s.Limits.Pids, s.EnforcedBy, s.DiskBy},
+	}, err
+}
+
+// HeapProfile returns one of a sandbox's keeper, for `go tool pprof`.
+func (c *Client) HeapProfile(ctx context.Context, name string) (profile []byte, err error) {
+	started, err := c.sandbox(name).IfStarted(ctx, control.Request{Op: control.OpHeap}, &profile)
+	if err == nil && !started {
+		err = hint.Wrap(fmt.Errorf("%q is stopped, so it has no keeper", name), "`hutch wake` starts it")
+	}
+	return profile, err
+}

@@ -1,0 +1,117 @@
+package hutch
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/lasting"
+	"github.com/hutch/hutch/internal/policy"
+)
+
+func (c *Client) sandbox(name string) lasting.Sandbox {
+	return lasting.Sandbox{Host: c.host, Name: name, Notify: c.notify}
+}
+
+// CreateOptions say how to create a sandbox.
+type CreateOptions struct {
+	// IfMissing makes it no error if the name exists. That sandbox is then left as it is.
+	IfMissing bool
+}
+
+// Create makes a lasting sandbox and starts it. The name may be any printable text of up to 200 bytes.
+// With neither Dir nor Workspace in the policy, its workspace is private. Its secrets come from the vault alone.
+//
+// It outlives this process. It sleeps when idle, stops after a long sleep, and starts again when it is used.
+func (c *Client) Create(ctx context.Context, name string, p Policy, options CreateOptions) error {
+	return c.sandbox(name).Create(ctx, policy.Policy(p), options.IfMissing)
+}
+
+// Sleep freezes a sandbox with its processes and memory. One that is stopped stays so.
+func (c *Client) Sleep(ctx context.Context, name string) error {
+	_, err := c.sandbox(name).IfStarted(ctx, control.Request{Op: control.OpSleep}, nil)
+	return err
+}
+
+// Wake thaws a sandbox, or starts it. Whatever uses one does this by itself.
+func (c *Client) Wake(ctx context.Context, name string) error {
+	return c.sandbox(name).Do(ctx, control.Request{Op: control.OpWake}, nil)
+}
+
+// Stop ends a sandbox's processes and frees its memory. Its files are kept. It also ends a Run.
+func (c *Client) Stop(ctx context.Context, name string) error { return c.sandbox(name).Stop(ctx) }
+
+// RemoveOptions say how to remove a sandbox.
+type RemoveOptions struct {
+	// Force discards work that is not merged, and removes a sandbox whose record is damaged.
+	Force bool
+}
+
+// Remove stops a sandbox, and deletes its files, logs and secrets.
+func (c *Client) Remove(ctx context.Context, name string, options RemoveOptions) error {
+	return c.sandbox(name).Remove(ctx, options.Force)
+}
+
+// Fork makes a stopped duplicate of a sandbox, with its files, its copy, its secrets and the commands that restart.
+// The original is frozen meanwhile. The duplicate's published ports are any that are free.
+func (c *Client) Fork(ctx context.Context, name, newName string) error {
+	return c.sandbox(name).Fork(ctx, newName)
+}
+
+// SetOptions say how to change a sandbox.
+type SetOptions struct {
+	// Reset names flags, like "allow" or "memory", that first go back to their defaults.
+	Reset []string
+	// Approve is asked if a copy that must be merged has flagged changes. Nil refuses.
+	Approve func([]Flag) bool
+}
+
+// Set applies the fields of change that are not zero; lists add up. Limits, times, ports, variables, hosts and
+// secrets change live, and the rest with a new start. Going from a copy to a live workspace merges the copy.
+func (c *Client) Set(ctx context.Context, name string, change Policy, options SetOptions) error {
+	return c.sandbox(name).Set(ctx, policy.Policy(change), options.Reset, approver(options.Approve))
+}
+
+// Boost raises a sandbox's limits to the ceiling in config.toml, until it next stops.
+func (c *Client) Boost(ctx context.Context, name string) error {
+	return c.sandbox(name).Do(ctx, control.Request{Op: control.OpBoost}, nil)
+}
+
+// CopyIn copies a file or a folder into a sandbox, as cp -r would. A relative path inside starts at the workspace.
+func (c *Client) CopyIn(ctx context.Context, name, hostPath, insidePath string) error {
+	return c.sandbox(name).CopyIn(ctx, hostPath, insidePath)
+}
+
+// CopyOptions say how to copy out of a sandbox.
+type CopyOptions struct {
+	// Limit bounds the size. The default is "1GiB".
+	Limit string
+}
+
+// CopyOut copies one out. Links are copied and never followed, and every .git is left out.
+func (c *Client) CopyOut(ctx context.Context, name, insidePath, hostPath string, options CopyOptions) error {
+	limit, err := policy.ParseSize(cmp.Or(options.Limit, "1GiB"))
+	if err != nil {
+		return err
+	}
+	return c.sandbox(name).CopyOut(ctx, insidePath, hostPath, limit)
+}
+
+// Pruned lists paths on the host.
+type Pruned struct {
+	Removed []string `json:"removed"`
+	// Left would not go.
+	Left []string `json:"left"`
+}
+
+// Prune removes what killed keepers have left, and the events of runs that are over a week old.
+// It never removes a sandbox, or work that is not merged.
+func (c *Client) Prune(ctx context.Context) Pruned {
+	cgroups, stuck := cgroup.Sweep()
+	for _, notice := range c.Recover(ctx) {
+		c.notify(notice)
+	}
+	removed, left := c.host.Store.Prune()
+	return Pruned{append(append([]string{}, cgroups...), removed...), append(append([]string{}, stuck...), left...)}
+}
