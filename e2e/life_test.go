@@ -262,7 +262,7 @@ func TestNamesThatDifferShareNothing(t *testing.T) {
 		set.Stdin = strings.NewReader(fmt.Sprintln("real-value-", i))
 		u.succeeded("secret set", u.finish(set))
 		u.must(append([]string{"create", name, "--secret", "TOKEN"}, api.flags...)...)
-		equal(t, u.in(name, "ls -A . /tmp | wc -l; touch mine ~/mine /tmp/mine; echo $TOKEN | grep -c real || true"), "3\n0")
+		equal(t, u.in(name, "find . ~ /tmp -name mine; touch mine ~/mine /tmp/mine; echo $TOKEN | grep real || true"), "")
 	}
 	for i, name := range names {
 		u.in(name, `curl -sf -H "Authorization: Bearer $TOKEN" https://api.test/`)
@@ -368,7 +368,7 @@ func TestBadLifeInputTouchesNothing(t *testing.T) {
 	u := newOwner(t)
 	u.outside("hutch create review; hutch create broken; hutch create review --if-missing; hutch exec broken touch precious; hutch stop broken")
 	for command, want := range map[string]string{
-		"create review": "exists", "exec reveiw true": "did you mean review?", "rm reviews": "did you mean review?", "logs review 9": "no process 9",
+		"create review": "exists", "exec rewiev true": "did you mean review?", "rm reviews": "did you mean review?", "logs review 9": "no process 9",
 		"create new --memory lots": "not a size", "create new --pids -1": "too little", "create new --cpus NaN": "cores", "create new -p web": "no port",
 		"create new --idle soon": "with a unit", "create new --allow a..b": "--allow", "create new --backend host": "backend",
 		"set review --disk 0": "--disk", "set review --reset colour": "no flag", "set review -C .": "keeps the project",
@@ -425,7 +425,7 @@ func TestNameWorksAfterAKillAtEachStep(t *testing.T) {
 			killed.Env = append(killed.Env, fmt.Sprint("HUTCH_CRASH_AT=", step))
 			r := u.finish(killed)
 			u.call("stop", "box")
-			u.outside("hutch create box --if-missing --copy; hutch exec box true; hutch rm --force box; hutch prune")
+			u.outside("hutch create box --if-missing --copy; hutch exec box true; hutch rm --force box; hutch prune; hutch exec old test -e file")
 			if equal(t, u.states(), "old:running"); t.Failed() {
 				t.Fatalf("%v, killed at step %d: %+v", command, step, r)
 			}

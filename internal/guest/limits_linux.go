@@ -25,7 +25,7 @@ func lendSoftLimit(resource int, value int64) (restore func()) {
 func (c *children) threadLimit() int64 {
 	limit := c.threads.Load()
 	if own := new(unix.Stat_t); limit > 0 && unix.Stat("/proc/self/task", own) == nil {
-		limit += int64(own.Nlink) - 2 //nolint:unconvert // it is narrower on arm64
+		limit += int64(own.Nlink) - 2
 	}
 	return limit
 }
