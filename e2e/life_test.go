@@ -425,7 +425,7 @@ func TestNameWorksAfterAKillAtEachStep(t *testing.T) {
 			killed.Env = append(killed.Env, fmt.Sprint("HUTCH_CRASH_AT=", step))
 			r := u.finish(killed)
 			u.call("stop", "box")
-			u.outside("hutch create box --if-missing --copy; hutch exec box true; hutch rm --force box; hutch prune; hutch exec old test -e file")
+			u.outside("hutch create box --if-missing --copy; hutch exec box true; hutch rm --force box; hutch prune; hutch exec old cat file")
 			if equal(t, u.states(), "old:running"); t.Failed() {
 				t.Fatalf("%v, killed at step %d: %+v", command, step, r)
 			}
