@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -73,7 +74,21 @@ func (g *v2) Version() int        { return 2 }
 func (g *v2) CapsCPU() bool       { return g.cpu }
 func (g *v2) Door() (Door, error) { return Door{Dir: g.work()}, nil }
 
+// pinnedMemory is what the workload uses, less the caches that the kernel can drop.
+func (g *v2) pinnedMemory() int64 {
+	used, _ := strconv.ParseInt(read(g.cap(), "memory.current"), 10, 64)
+	for _, cache := range []string{"active_file", "inactive_file", "slab_reclaimable"} {
+		used -= field(g.cap(), "memory.stat", cache)
+	}
+	return used
+}
+
 func (g *v2) Set(limits Limits) error {
+	// The kernel would kill processes until the rest fit, where v1 refuses. A workload
+	// may be a little over the cap that it has, which must not block another change.
+	if old, _ := strconv.ParseInt(read(g.cap(), "memory.max"), 10, 64); limits.Memory < old && limits.Memory < g.pinnedMemory() {
+		return errors.New("the sandbox is using more memory than that")
+	}
 	err := errors.Join(write(g.cap(), "memory.max", limits.Memory), write(g.cap(), "pids.max", limits.Pids))
 	if swapErr := write(g.cap(), "memory.swap.max", 0); !errors.Is(swapErr, fs.ErrNotExist) {
 		err = errors.Join(err, swapErr)
