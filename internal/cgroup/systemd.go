@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,7 +34,9 @@ func delegatedScope(pid int) (string, error) {
 	// Not from PATH, which may lead into a workspace.
 	out, err := exec.CommandContext(ctx, "/usr/bin/busctl", manager, "call",
 		"org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "StartTransientUnit",
-		"ssa(sv)a(sa(sv))", name, "fail", "3", "PIDs", "au", "1", id, "Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed", "0",
+		"ssa(sv)a(sa(sv))", name, "fail", "4", "PIDs", "au", "1", id, "Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed",
+		// systemd's default may be below the sandbox's limit, and would cap the guest with the workload.
+		"TasksMax", "t", strconv.FormatUint(math.MaxUint64, 10), "0",
 	).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("ask systemd for a scope: %w: %s", err, bytes.TrimSpace(out))
