@@ -36,7 +36,7 @@ func ExampleClient_Create() {
 		log.Fatal(err, hutch.Hints(err))
 	}
 	token := hutch.Secret{Name: "API_TOKEN", Scope: "sandbox:" + conversation, Hosts: []string{"api.example.com"}}
-	if err := client.SetSecret(token, os.Getenv("THIS_USERS_TOKEN")); err != nil {
+	if err := client.SetSecret(ctx, token, os.Getenv("THIS_USERS_TOKEN")); err != nil {
 		log.Fatal(err, hutch.Hints(err))
 	}
 	policy := hutch.Policy{ReadOnly: []string{"skills:/skills"}, Secrets: []string{token.Name}, Memory: "1GiB"}

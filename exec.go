@@ -41,8 +41,10 @@ func (c *Client) Exec(ctx context.Context, name string, command Exec) (Result, e
 }
 
 // Start runs a command that goes on by itself, on a terminal of its own, and returns its id.
+// If the program is not there the error is exec.ErrNotFound, and if it cannot be run, fs.ErrPermission.
 func (c *Client) Start(ctx context.Context, name string, command Exec) (id int, err error) {
-	return c.sandbox(name).Start(ctx, lasting.Command(command))
+	id, err = c.sandbox(name).Start(ctx, lasting.Command(command))
+	return id, adviseOnStart(err, command.Args)
 }
 
 // Terminal is how Attach is connected. The fields are as in Command.

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/internal/cgroup"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/lasting"
@@ -67,19 +66,22 @@ func newSandbox(s control.Status) Sandbox {
 
 // List returns the lasting sandboxes, the runs, and the work that waits, by name. It wakes none.
 func (c *Client) List(ctx context.Context) []Sandbox {
-	const points = 20
-	cgroup.Sweep()
+	const points, workWaits = 20, "its work waits for merge or discard"
+	lasting.Sweep(c.host)
 	c.Recover(ctx)
 	list := convert(lasting.List(ctx, c.host, points), newSandbox)
 	for _, r := range work.List(c.host.Machine(ctx)) {
-		if slices.ContainsFunc(list, func(s Sandbox) bool { return s.Name == r.Name }) {
+		if i := slices.IndexFunc(list, func(s Sandbox) bool { return s.Name == r.Name }); i >= 0 {
+			if r.State != work.Running && list[i].Workspace != string(policy.Copy) {
+				list[i].Reason = workWaits
+			}
 			continue
 		}
 		s := Sandbox{Name: r.Name, State: control.Stopped, Backend: r.Backend, Workspace: string(r.Mode), Project: string(r.Project), Changed: r.Changed}
 		if r.State == work.Running {
 			s.State = control.Running
 		} else {
-			s.Reason = "its work waits for merge or discard"
+			s.Reason = workWaits
 		}
 		list = append(list, s)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os/exec"
 	"strings"
 
 	"github.com/hutch/hutch/internal/control"
@@ -85,15 +86,20 @@ func newResult(ended keeper.Result, args []string, err error) (Result, error) {
 		Flags: flags(ended.Flags), Waiting: ended.Waiting,
 		Refusals: convert(ended.Refusals, func(r control.Refusal) Refusal { return Refusal(r) }),
 	}
-	switch notStarted := errors.As(err, new(*keeper.StartError)); {
-	case notStarted && len(args) > 0 && strings.ContainsAny(args[0], " ="):
-		err = hint.Wrap(err, "no shell reads the command: leave its words unquoted, and set variables with -e NAME=VALUE")
-	case notStarted && result.Status == StatusNotFound:
-		err = hint.Wrap(err, "check its name; a program that is neither on PATH nor in the project needs its full path, or --ro")
-	case notStarted:
-		err = hint.Wrap(err, "check that it is a program, and that chmod +x was run on it")
-	case err != nil:
+	if err != nil && !errors.As(err, new(*keeper.StartError)) {
 		result.Status = StatusFailed
 	}
-	return result, err
+	return result, adviseOnStart(err, args)
+}
+
+func adviseOnStart(err error, args []string) error {
+	switch {
+	case !errors.As(err, new(*keeper.StartError)):
+		return err
+	case len(args) > 0 && strings.ContainsAny(args[0], " ="):
+		return hint.Wrap(err, "no shell reads the command: leave its words unquoted, and set variables with -e NAME=VALUE")
+	case errors.Is(err, exec.ErrNotFound):
+		return hint.Wrap(err, "check its name; a program that is neither on PATH nor in the project needs its full path, or --ro")
+	}
+	return hint.Wrap(err, "check that it is a program, and that chmod +x was run on it")
 }

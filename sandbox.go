@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/hutch/hutch/internal/cgroup"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/policy"
@@ -108,7 +107,7 @@ type Pruned struct {
 // Prune removes what killed keepers have left, and the events of runs that are over a week old.
 // It never removes a sandbox, or work that is not merged.
 func (c *Client) Prune(ctx context.Context) Pruned {
-	cgroups, stuck := cgroup.Sweep()
+	cgroups, stuck := lasting.Sweep(c.host)
 	for _, notice := range c.Recover(ctx) {
 		c.notify(notice)
 	}

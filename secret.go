@@ -2,12 +2,14 @@ package hutch
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/store"
@@ -37,8 +39,8 @@ func (c *Client) scope(text string) (vault.Scope, error) {
 	return vault.Scope{}, hint.Wrap(fmt.Errorf("there is no scope %.40q", text), "--scope takes user, project, project:DIR or sandbox:NAME")
 }
 
-// SetSecret puts a value in the vault. A running sandbox gets it at its next start.
-func (c *Client) SetSecret(s Secret, value string) error {
+// SetSecret puts a value in the vault. Lasting sandboxes that use it have it at once.
+func (c *Client) SetSecret(ctx context.Context, s Secret, value string) error {
 	scope, err := c.scope(s.Scope)
 	if err != nil {
 		return err
@@ -57,16 +59,24 @@ func (c *Client) SetSecret(s Secret, value string) error {
 	if _, err := secret.New(scope.Name, s.Name, value, nil); err != nil {
 		return err
 	}
-	return vault.Vault{Store: c.host.Store}.Set(scope, s.Name, value, hosts)
+	if err := (vault.Vault{Store: c.host.Store}).Set(scope, s.Name, value, hosts); err != nil {
+		return err
+	}
+	lasting.Reload(ctx, c.host, c.notify)
+	return nil
 }
 
-// RemoveSecret takes one out. A running sandbox keeps it until it stops.
-func (c *Client) RemoveSecret(s Secret) error {
+// RemoveSecret takes one out. A started sandbox whose policy names it keeps it, and Notify is told.
+func (c *Client) RemoveSecret(ctx context.Context, s Secret) error {
 	scope, err := c.scope(s.Scope)
 	if err != nil {
 		return err
 	}
-	return vault.Vault{Store: c.host.Store}.Remove(scope, s.Name)
+	if err := (vault.Vault{Store: c.host.Store}).Remove(scope, s.Name); err != nil {
+		return err
+	}
+	lasting.Reload(ctx, c.host, c.notify)
+	return nil
 }
 
 // Secrets lists those of one scope, or with "" of all. It never returns a value.

@@ -3,6 +3,8 @@ package hutch
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
@@ -89,14 +91,32 @@ type Commit struct {
 func (c *Client) Recover(ctx context.Context) []string { return work.Recover(c.host.Machine(ctx)) }
 
 func (c *Client) open(ctx context.Context, name string) (*work.Work, error) {
-	c.Recover(ctx)
+	if err := c.checkStopped(ctx, name); err != nil {
+		return nil, err
+	}
 	return work.Open(c.host.Machine(ctx), name)
+}
+
+// checkStopped also finishes what a killed hutch began.
+func (c *Client) checkStopped(ctx context.Context, name string) error {
+	if c.Recover(ctx); !c.host.Store.Folder(name).Answers() {
+		return nil
+	}
+	return hint.Because(hint.Running, fmt.Errorf("%q is running, and work can be merged, discarded or undone only once it has stopped", name),
+		"wait until it ends, or end it with `hutch stop "+hint.ShellWord(name)+"`")
 }
 
 // Diff describes the work that waits under a name, or that a running sandbox has done in its copy so far.
 func (c *Client) Diff(ctx context.Context, name string) (Diff, error) {
 	var d work.Diff
 	err := c.sandbox(name).Ask(ctx, control.Request{Op: control.OpDiff}, &d)
+	// A keeper that is starting or stopping has the work, and does not answer for it.
+	for deadline := time.Now().Add(10 * time.Second); errors.Is(err, control.ErrNoKeeper) && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if folder := c.host.Store.Folder(name); !folder.IsLasting() || !folder.IsHeld() {
+			break
+		}
+		err = c.sandbox(name).Ask(ctx, control.Request{Op: control.OpDiff}, &d)
+	}
 	if errors.Is(err, control.ErrNoKeeper) {
 		var w *work.Work
 		if w, err = c.open(ctx, name); err != nil {
@@ -150,7 +170,9 @@ func (c *Client) Merge(ctx context.Context, name string, options MergeOptions) (
 
 // Discard drops the work that waits under a name.
 func (c *Client) Discard(ctx context.Context, name string) error {
-	c.Recover(ctx)
+	if err := c.checkStopped(ctx, name); err != nil {
+		return err
+	}
 	return work.Discard(c.host.Machine(ctx), name)
 }
 
@@ -165,7 +187,9 @@ type Undone struct {
 // Undo takes back a merge, a discard or a run with a Checkpoint, for seven days.
 // If that would lose a later change, nothing changes.
 func (c *Client) Undo(ctx context.Context, name string) (Undone, error) {
-	c.Recover(ctx)
+	if err := c.checkStopped(ctx, name); err != nil {
+		return Undone{}, err
+	}
 	what, notices, err := work.Undo(c.host.Machine(ctx), name)
 	return Undone{name, what, notices}, err
 }

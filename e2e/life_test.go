@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -236,12 +237,16 @@ func TestExecPassesStreamsStatusAndSignals(t *testing.T) {
 		equal(t, u.call(append([]string{"exec", "box"}, args...)...).status, status)
 	}
 	contains(t, u.call("exec", "box", "--user", "other", "true").stderr, "one account")
-	contains(t, u.call("exec", "box", "-d", "nothing").stderr, "command not found")
+	equal(t, u.call("exec", "box", "-d", "nothing").status, 127)
 
 	u.must("exec", "box", "-d", "sleep", "900")
 	r := u.call("exec", "box", "--timeout", "500ms", "sh", "-c", `setsid sh -c 'trap "" TERM; sleep 600 &'; (sleep 601 &); sleep 602`)
 	equal(t, r.status, 124)
 	equal(t, len(u.ps("box")), 1)
+
+	equal(t, u.call("exec", "box", "--timeout", "1us", "sh", "-c", "sleep 5; touch late").status, 124)
+	equal(t, u.call("exec", "box", "ls", "late").status, 2)
+	contains(t, u.outside("hutch exec box --timeout 1s sleep 600 & until hutch ps box | grep -q 600; do :; done; hutch sleep box; wait $! || echo $?"), "124")
 
 	client := u.command(u.hutch, "exec", "box", "sleep", "603")
 	testkit.Check(t, client.Start())
@@ -300,6 +305,20 @@ func TestSetChangesHostsSecretsAndPortsLive(t *testing.T) {
 	equal(t, <-api.seen, "Bearer real-value")
 	u.in("box", "test $NEW; TOKEN=$(cat kept); "+fetch)
 	lacks(t, <-api.seen, "real-value")
+
+	// A connection that was opened while the secret was lent does not keep it.
+	u.must("exec", "box", "--secret", "TOKEN", "sh", "-ec", `python3 -c '
+import http.client, os, time
+c = http.client.HTTPSConnection("api.test")
+for step in "first", "second":
+    while step == "second" and not os.path.exists("go"): time.sleep(0.02)
+    c.request("GET", "/", headers={"Authorization": os.environ["TOKEN"]})
+    answer = c.getresponse(); answer.read(); open(step, "w").write(str(answer.status))' & until test -s first; do sleep 0.02; done`)
+	equal(t, <-api.seen+" "+u.in("box", "touch go; until test -s second; do sleep 0.02; done; cat second"), "real-value 403")
+
+	u.outside("hutch set box --secret TOKEN; echo a-new-value-of-quite-another-length | hutch secret set TOKEN")
+	u.in("box", "TOKEN=$(cat kept); "+fetch)
+	equal(t, <-api.seen, "Bearer a-new-value-of-quite-another-length")
 	u.awaitLog("box", id, "listening")
 	equal(t, u.visit("box"), "1")
 
@@ -307,13 +326,15 @@ func TestSetChangesHostsSecretsAndPortsLive(t *testing.T) {
 	contains(t, u.call("create", "other", "-p", taken).stderr, "address already in use")
 	contains(t, u.call("set", "box", "--ro", "missing").stderr, "missing")
 	equal(t, u.visit("box")+u.states(), "2box:running")
+	u.outside("hutch set box --reset publish; hutch set box -p " + taken + ":1; hutch set box --reset publish -p " + taken + ":7000")
+	equal(t, u.visit("box"), "3")
 	contains(t, u.call("set", "box", "--ro", ".:/shared").stderr, "new start")
 	u.in("box", "test -d /shared; test -e kept")
 }
 
 func TestWorkspaceSwitchesAndForksWithoutLosingWork(t *testing.T) {
 	u := newOwner(t)
-	u.write(".gitignore", "deps\n")
+	u.write(".gitignore", "deps\n*.db\n")
 	u.outside("mkdir deps; cd deps; seq 600 | while read n; do echo $n > $n; done")
 	u.gitInit()
 	u.must("create", "box", "-C", ".")
@@ -321,11 +342,12 @@ func TestWorkspaceSwitchesAndForksWithoutLosingWork(t *testing.T) {
 	equal(t, u.outside(subjects+" -1; "+commit("mine")+"hutch exec box "+subjects+" -1"), "live\nmine")
 
 	u.must("set", "box", "--workspace", "copy")
-	u.in("box", commit("copied")+"touch loose; echo changed > deps/1; rm deps/2")
+	u.in("box", commit("copied")+"touch loose; echo rows > app.db; echo changed > deps/1; rm deps/2")
 	equal(t, fmt.Sprint(u.diff("box").Files), "[{copied  added 1 0 false} {loose  added 0 0 false}]")
 	contains(t, u.call("rm", "box").stderr, "unmerged", "--force")
 	contains(t, u.call("merge", "box").stderr, "hutch stop box")
 	u.must("fork", "box", "twin")
+	u.awaitStates("box:running twin:stopped")
 	u.must("stop", "box")
 	contains(t, u.call("rm", "box").stderr, "unmerged")
 	u.must("prune")
@@ -336,7 +358,8 @@ func TestWorkspaceSwitchesAndForksWithoutLosingWork(t *testing.T) {
 	u.write("loose", "in the way")
 	contains(t, u.call("set", "box", "--workspace", "live").stderr, "path-exists")
 	equal(t, u.stats("box").Workspace+u.in("box", "cat box"), "copybox")
-	u.outside("rm loose; hutch set box --workspace live")
+	contains(t, u.outside("rm loose; hutch set box --workspace live 2>&1; cat app.db"), "for seven days: deps\nrows")
+	contains(t, u.call("undo", "box").stderr, "hutch stop box")
 	u.in("box", commit("again"))
 	equal(t, u.outside(subjects+"; git status --short; cat deps/1"), "again\nbox\ncopied\nmine\nlive\nfirst\n?? loose\n1")
 	equal(t, u.outside("hutch rm --force twin box; hutch ls; "+allRefs+"; "+cleanFsck), "refs/heads/main")
@@ -373,6 +396,7 @@ func TestBadLifeInputTouchesNothing(t *testing.T) {
 		"create new --idle soon": "with a unit", "create new --allow a..b": "--allow", "create new --backend host": "backend",
 		"set review --disk 0": "--disk", "set review --reset colour": "no flag", "set review -C .": "keeps the project",
 		"run --name review true": "lasting", "fork review broken": "exists", "exec review --restart true": "-d", "stop": "--all",
+		"explain rewiev": "did you mean", "events rewiev": "did you mean", "kill review": "usage: hutch kill NAME ID", "start review": "hutch wake",
 	} {
 		r := u.call(strings.Fields(command)...)
 		contains(t, r.stderr, want, "\nhint: ")
@@ -381,7 +405,7 @@ func TestBadLifeInputTouchesNothing(t *testing.T) {
 	equal(t, u.states(), "broken:stopped review:running")
 
 	record := u.outside(`grep -l '"name":"broken"' ~/.local/state/hutch/sandboxes/*/sandbox.json`)
-	for text, want := range map[string]string{`{"version": 1, "na`: "damaged", `{"version": 2}`: "newer hutch"} {
+	for text, want := range map[string]string{`{"version": 1, "na`: "damaged", `{"version": 1}`: "damaged", `{"version": 2}`: "newer hutch"} {
 		testkit.Write(t, record, text)
 		for _, command := range []string{"exec broken true", "rm broken", "create broken --if-missing"} {
 			contains(t, u.call(strings.Fields(command)...).stderr, want)
@@ -442,6 +466,12 @@ func TestAdmission(t *testing.T) {
 	u.write("~/.config/hutch/config.toml", "[admission]\nawake = 2\nwait = '300ms'\n")
 	u.outside("hutch create a; hutch create b; hutch exec a true; hutch create c; hutch run true")
 	equal(t, u.states(), "a:running b:asleep c:running")
+
+	u.write("~/.config/hutch/config.toml", "[admission]\nawake = 2\nbuilding = 1\nwait = '300ms'\n")
+	builder, err := os.Open(u.abs("~/.local/state/hutch/slots/building/0"))
+	testkit.Check(t, cmp.Or(err, syscall.Flock(int(builder.Fd()), syscall.LOCK_EX)))
+	contains(t, u.call("create", "d").stderr, "admission.building")
+	builder.Close()
 
 	var busy []*exec.Cmd
 	for _, name := range []string{"a", "c"} {

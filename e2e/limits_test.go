@@ -79,6 +79,11 @@ func TestOutOfMemoryIsNamedAndLimitsChangeLive(t *testing.T) {
 	equal(t, fmt.Sprint(fits(100), fits(300)), "true false")
 	u.must("boost", "box")
 	equal(t, fmt.Sprint(fits(300), u.stats("box").Limits.Pids), "true 100")
+	u.must("set", "box", "--pids", "60")
+	equal(t, u.stats("box").Limits.Memory, 512<<20)
+	u.in("box", "head -c 3000000 /dev/zero > file")
+	contains(t, u.call("set", "box", "--disk", "2m").stderr, "more on disk")
+	contains(t, u.call("exec", "box", "sh", "-c", "head -c 50000000 /dev/zero > /tmp/file").stderr, "/tmp is full")
 	u.outside("hutch stop box; hutch wake box")
 	equal(t, u.stats("box").Limits.Memory, 160<<20)
 }
@@ -139,4 +144,15 @@ func TestKilledKeeperLeavesNoResidue(t *testing.T) {
 	testkit.Check(t, syscall.Kill(keeper, syscall.SIGKILL))
 	testkit.Eventually(t, "nothing is left", func() bool { return u.outside("hutch prune >/dev/null; "+residue) == "" })
 	contains(t, u.call("exec", "box", "true").stderr, "its keeper was killed")
+}
+
+func TestOthersWritesDoNotCountAgainstACopy(t *testing.T) {
+	u := newOwner(t)
+	u.outside("echo deps > .gitignore; mkdir deps; cd deps; seq 600 | while read n; do echo > $n; done")
+	u.gitInit()
+	u.must("create", "box", "--copy", "--disk", "8m")
+	u.must("exec", "box", "-d", "sleep", "600")
+	u.outside("head -c 30000000 /dev/zero > ~/elsewhere; hutch exec box false || true")
+	equal(t, u.ps("box")[0].State, "running")
+	contains(t, u.call("exec", "box", "sh", "-c", "head -c 30000000 /dev/zero > deps/big; sleep 10").stderr, "disk limit")
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hutch/hutch/internal/testkit"
 )
@@ -27,8 +28,9 @@ func TestNeedsYouCountsPromptsAndBells(t *testing.T) {
 	lacks(t, u.must("ls", "--json")+u.must("stats", "box", "--json"), "secret-plan")
 
 	term := u.openTerminal()
+	term.tmux("resize-window", "-x", "80")
 	term.enter("hutch ls --watch")
-	contains(t, term.see("needs you (2)"), "CPU", "▁")
+	contains(t, term.see("needs you (2)"), "CPU", "▁", "MiB")
 	contains(t, term.tmux("capture-pane", "-p", "-e"), "\x1b[31mneeds you")
 	term.press("C-c")
 	term.see("host>")
@@ -45,7 +47,7 @@ func TestAttachCanBeLeftAndRejoined(t *testing.T) {
 	term := u.openTerminal()
 	term.enter("hutch attach box")
 	term.see("Ctrl-] leaves")
-	term.enter("kept=4$((1+1)); stty size")
+	term.enter(`kept=4$((1+1)); stty -echo -icanon; printf '\033[6n'; head -c 6 >/dev/null; stty sane size`)
 	term.see("40 120")
 	term.press("C-]")
 	term.see("rejoins it")
@@ -84,4 +86,16 @@ func TestRunShowsInLsAndInItsTitle(t *testing.T) {
 	u.must("stop", "job")
 	title("mine")
 	equal(t, u.must("ls"), "")
+}
+
+func TestSleepDoesNotSuspendAnInteractiveExec(t *testing.T) {
+	u := newOwner(t)
+	u.must("create", "box", "-e", "PS1=box$ ")
+	term := u.openTerminal()
+	term.enter("hutch exec box sh")
+	term.see("box$")
+	u.must("sleep", "box")
+	time.Sleep(300 * time.Millisecond)
+	term.enter("echo in-$HUTCH_SANDBOX")
+	lacks(t, term.see("in-box"), "Stopped")
 }

@@ -24,7 +24,9 @@ type Queue struct {
 	Size int
 	// Owner is the sandbox that waits. Doing is what the holders are, and the key in config.toml.
 	Owner, Doing string
-	Patience     time.Duration
+	// It gives up at Patience after Since.
+	Since    time.Time
+	Patience time.Duration
 	// Waiting is told why, whenever that changes.
 	Waiting func(why string)
 
@@ -36,7 +38,7 @@ type Queue struct {
 
 // Wait returns the slot, which is held until it is closed.
 func (q Queue) Wait(ctx context.Context) (io.Closer, error) {
-	for deadline, told := time.Now().Add(q.Patience), ""; ; {
+	for deadline, told := q.Since.Add(q.Patience), ""; ; {
 		var why, next string
 		if q.Held != nil {
 			why, next = q.Held(), "stop something that takes memory"

@@ -37,10 +37,14 @@ type Governor interface {
 	// Measure also enforces what the kernel does not, so it must be called often.
 	Measure() Usage
 	Hits() Hits
+	// FullFolders names the Memory mounts that have no room left.
+	FullFolders() []string
 	// Freeze stops every process but the guest, or lets them go on. Under a Watcher
 	// a process can resume itself with a timer, so the call should be repeated.
 	Freeze(frozen bool) error
 	Processes() *procs.Table
+	// Cgroups are what cgroup.Sweep must be given if this process is killed.
+	Cgroups() []string
 }
 
 // Watcher means that no cgroup holds a sandbox's limits.

@@ -44,6 +44,8 @@ type Group interface {
 	// CapsCPU is false where systemd delegates only memory and pids.
 	CapsCPU() bool
 	Door() (Door, error)
+	// Dirs come in the order in which they can be removed.
+	Dirs() []string
 	Set(Limits) error
 	Hits() Hits
 	Freeze(frozen bool) error

@@ -8,14 +8,36 @@ import (
 	"time"
 )
 
-// Sweep removes the cgroups beneath the caller's own whose keeper has died. It returns those, and any that would not go.
-func Sweep() (removed, left []string) {
+// Sweep removes the cgroups whose keeper has died: those beneath the caller's own, and known,
+// which come from a Group's Dirs. It returns what it removed, and what would not go.
+func Sweep(known ...string) (removed, left []string) {
+	for _, dir := range append(known, beneathOwn()...) {
+		if !strings.HasPrefix(dir, mountPoint+"/") || !mayBeLeftOver(filepath.Base(dir)) {
+			continue
+		}
+		held, err := hold(dir)
+		if err != nil {
+			continue
+		}
+		// Its guest has killed every process already, but frozen ones wait to be thawed.
+		_ = write(dir, "freezer.state", "THAWED")
+		if await(time.Second, func() bool { return removeTree(dir) }) {
+			removed = append(removed, dir)
+		} else {
+			left = append(left, dir)
+		}
+		held.Close()
+	}
+	return removed, left
+}
+
+func beneathOwn() (found []string) {
 	own := of("self")
 	parents := []string{filepath.Join(mountPoint, own[""])}
 	if _, hybrid := own["memory"]; hybrid {
 		dirs := parentsV1(own)
 		if parents = nil; dirs == nil {
-			return nil, nil
+			return nil
 		}
 		for _, controller := range controllersV1 { // the freezer first
 			parents = append(parents, dirs[controller])
@@ -24,25 +46,12 @@ func Sweep() (removed, left []string) {
 	for _, parent := range parents {
 		entries, _ := os.ReadDir(parent)
 		for _, entry := range entries {
-			dir := filepath.Join(parent, entry.Name())
-			if !entry.IsDir() || !mayBeLeftOver(entry.Name()) {
-				continue
+			if entry.IsDir() && strings.HasPrefix(entry.Name(), namePrefix) {
+				found = append(found, filepath.Join(parent, entry.Name()))
 			}
-			held, err := hold(dir)
-			if err != nil {
-				continue
-			}
-			// Its guest has killed every process already, but frozen ones wait to be thawed.
-			_ = write(dir, "freezer.state", "THAWED")
-			if await(time.Second, func() bool { return removeTree(dir) }) {
-				removed = append(removed, dir)
-			} else {
-				left = append(left, dir)
-			}
-			held.Close()
 		}
 	}
-	return removed, left
+	return found
 }
 
 // mayBeLeftOver spares a new cgroup whose owner has yet to lock it.

@@ -48,6 +48,13 @@ func newV1(parents map[string]string) (Group, error) {
 func (g *v1) Version() int  { return 1 }
 func (g *v1) CapsCPU() bool { return true }
 
+func (g *v1) Dirs() (dirs []string) {
+	for _, controller := range controllersV1 {
+		dirs = append(dirs, g.dirs[controller])
+	}
+	return dirs
+}
+
 // Door uses tasks, where a thread that moves itself does not wait the 12 ms that moving a process takes.
 func (g *v1) Door() (door Door, err error) {
 	for _, dir := range g.dirs {

@@ -72,6 +72,7 @@ func (g *v2) work() string { return g.dir + "/cap/work" }
 
 func (g *v2) Version() int        { return 2 }
 func (g *v2) CapsCPU() bool       { return g.cpu }
+func (g *v2) Dirs() []string      { return []string{g.dir} }
 func (g *v2) Door() (Door, error) { return Door{Dir: g.work()}, nil }
 
 // pinnedMemory is what the workload uses, less the caches that the kernel can drop.

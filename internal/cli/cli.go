@@ -136,7 +136,9 @@ func usageError(command *cobra.Command, err error) error {
 	cause, rest, _ := strings.Cut(err.Error(), "\n")
 	next := fmt.Sprintf("`%s --help` lists what it takes", command.CommandPath())
 	if _, suggestions, found := strings.Cut(rest, "?"); found {
-		next = "did you mean `hutch " + strings.Fields(suggestions)[0] + "`?"
+		next = "did you mean `hutch " + strings.Join(strings.Fields(suggestions), "` or `hutch ") + "`?"
+	} else if strings.Contains(cause, " arg(s), ") {
+		cause = "usage: " + strings.TrimSuffix(command.UseLine(), " [flags]")
 	} else if strings.HasPrefix(cause, "unknown command") && !command.HasParent() {
 		next = "to run a program in a sandbox, put `hutch run` before it; " + next
 	} else if strings.Contains(cause, `" flag: time: `) {

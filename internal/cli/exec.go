@@ -16,6 +16,7 @@ import (
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
 )
 
 func (a *app) execCommand() *cobra.Command {
@@ -55,6 +56,8 @@ func (a *app) execCommand() *cobra.Command {
 			id, err := client.Start(command.Context(), args[0], exec)
 			if err == nil {
 				fmt.Println(id)
+			} else if failed, is := errors.AsType[*keeper.StartError](err); is {
+				a.status = failed.Status
 			}
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/agent"
 )
 
 func (a *app) explainCommand() *cobra.Command {
@@ -34,7 +36,7 @@ func (a *app) explainCommand() *cobra.Command {
 			if named {
 				explained, err = client.ExplainSandbox(command.Context(), args[0])
 			}
-			if reason, _ := hutch.Reason(err); !named || reason == hutch.ReasonNotFound {
+			if reason, _ := hutch.Reason(err); !named || reason == hutch.ReasonNotFound && !isMistypedName(args[0], err) {
 				explained, err = client.Explain(command.Context(), policy, args...)
 			} else if len(args) > 1 {
 				asJSON = true
@@ -52,6 +54,13 @@ func (a *app) explainCommand() *cobra.Command {
 	addPolicyFlags(command, &policy)
 	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON document")
 	return command
+}
+
+// isMistypedName is true of a word that is near a sandbox's name, and is no program.
+func isMistypedName(word string, unknown error) bool {
+	_, err := exec.LookPath(word)
+	return err != nil && !slices.Contains(agent.Names(), word) &&
+		slices.ContainsFunc(hutch.Hints(unknown), func(next string) bool { return strings.HasPrefix(next, "did you mean") })
 }
 
 func printExplanation(e hutch.Explanation) error {

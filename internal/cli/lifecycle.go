@@ -55,6 +55,7 @@ func (a *app) setCommand() *cobra.Command {
 	command.Flags().StringSliceVar(&options.Reset, "reset", nil, "first put a `FLAG` back to its default")
 	command.Flags().BoolVar(&force, "force", false, "approve a merge's flagged changes without asking")
 	addLastingFlags(command, &change)
+	_ = command.Flags().MarkHidden("project")
 	command.ValidArgsFunction = a.completeNames(1)
 	return command
 }
@@ -112,7 +113,9 @@ func (a *app) sleepCommand() *cobra.Command {
 }
 
 func (a *app) wakeCommand() *cobra.Command {
-	return a.eachCommand("wake", "Thaw sandboxes, or start them", (*hutch.Client).Wake)
+	command := a.eachCommand("wake", "Thaw sandboxes, or start them", (*hutch.Client).Wake)
+	command.SuggestFor = []string{"start", "resume", "unpause"}
+	return command
 }
 
 func (a *app) stopCommand() *cobra.Command {

@@ -73,7 +73,7 @@ func (a *app) statsCommand() *cobra.Command {
 
 func printStats(s hutch.Stats) error {
 	out, size := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), policy.FormatSize
-	fmt.Fprintf(out, "state\t%s\n", strings.TrimSuffix(s.State+" for "+ago(s.Changed)+", "+notes(s.Sandbox), ", "))
+	fmt.Fprintf(out, "state\t%s\n", strings.TrimSuffix(stateOf(s.Sandbox)+" for "+ago(s.Changed)+", "+notes(s.Sandbox), ", "))
 	if s.Limits.EnforcedBy == "" {
 		return out.Flush()
 	}

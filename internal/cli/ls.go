@@ -37,7 +37,7 @@ func (a *app) lsCommand() *cobra.Command {
 		if len(sandboxes) == 0 && console.IsTerminal(os.Stdout) {
 			say("there are none; `hutch create NAME` makes one")
 		}
-		_, err := os.Stdout.WriteString(listTable(sandboxes, false))
+		_, err := os.Stdout.WriteString(listTable(sandboxes, 0))
 		return err
 	})
 	return command
@@ -60,12 +60,13 @@ func watchList(ctx context.Context, client *hutch.Client, asJSON bool) (err erro
 		case redraws:
 			// Those that need a person must not be the ones that fall off the screen.
 			slices.SortStableFunc(sandboxes, func(a, b hutch.Sandbox) int { return cmp.Or(b.Needs-a.Needs, stateOrder(a)-stateOrder(b)) })
-			if _, rows, _ := term.GetSize(int(os.Stdout.Fd())); rows > 2 {
+			columns, rows, _ := term.GetSize(int(os.Stdout.Fd()))
+			if rows > 2 {
 				sandboxes = sandboxes[:min(len(sandboxes), rows-2)]
 			}
-			_, err = fmt.Print("\x1b[H" + strings.ReplaceAll(cmp.Or(listTable(sandboxes, true), "no sandboxes yet\n"), "\n", "\x1b[K\n") + "\x1b[J")
+			_, err = fmt.Print("\x1b[H" + strings.ReplaceAll(cmp.Or(listTable(sandboxes, barsThatFit(sandboxes, columns)), "no sandboxes yet\n"), "\n", "\x1b[K\n") + "\x1b[J")
 		default:
-			_, err = fmt.Println(listTable(sandboxes, true))
+			_, err = fmt.Println(listTable(sandboxes, maxBars))
 		}
 		select {
 		case <-ctx.Done():
@@ -80,28 +81,53 @@ func stateOrder(s hutch.Sandbox) int {
 	return slices.Index([]string{"running", "asleep", "stopped"}, s.State)
 }
 
-func listTable(sandboxes []hutch.Sandbox, withPulse bool) string {
+const maxBars = 20
+
+func barsThatFit(sandboxes []hutch.Sandbox, columns int) int {
+	const otherColumns = 54
+	name := 0
+	for _, s := range sandboxes {
+		name = max(name, len(s.Name))
+	}
+	return min(max((columns-name-otherColumns)/2, 3), maxBars)
+}
+
+// listTable shows the pulse if width, which is in bars, is not 0.
+func listTable(sandboxes []hutch.Sandbox, width int) string {
 	var text strings.Builder
 	out := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for i, s := range sandboxes {
 		heading, columns := "WORKSPACE\tSINCE\tPROJECT", s.Workspace+"\t"+ago(s.Changed)+"\t"+printable(cmp.Or(s.Project, "-"))
-		if withPulse {
-			heading, columns = "CPU\tOUTPUT\tMEMORY", pulseColumns(s)
+		if width > 0 {
+			heading, columns = "CPU\tOUTPUT\tMEMORY", pulseColumns(s, width)
 		}
 		if i == 0 {
 			fmt.Fprintf(out, "NAME\tSTATE\t%s\tNOTES\n", heading)
 		}
-		fmt.Fprintf(out, "%s\t%s\t%s\t%s\n", printable(s.Name), s.State, columns, notes(s))
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\n", printable(s.Name), stateOf(s), columns, notes(s))
 	}
 	_ = out.Flush()
-	return text.String()
+	// Only now, since colours would upset the widths.
+	lines := strings.SplitAfter(text.String(), "\n")
+	for i, s := range sandboxes {
+		if name := printable(s.Name); s.NeedsYou {
+			lines[i+1] = name + strings.Replace(lines[i+1][len(name):], stateOf(s), paint(os.Stdout, red, stateOf(s)), 1)
+		}
+	}
+	return strings.Join(lines, "")
 }
 
-// notes is the last column, since its colours would upset the widths of any after it.
+func stateOf(s hutch.Sandbox) string {
+	if s.NeedsYou {
+		return fmt.Sprintf("needs you (%d)", s.Needs)
+	}
+	return s.State
+}
+
 func notes(s hutch.Sandbox) string {
 	var items []string
-	if s.NeedsYou {
-		items = append(items, paint(os.Stdout, red, fmt.Sprintf("needs you (%d)", s.Needs)))
+	if s.NeedsYou && s.State != "running" {
+		items = append(items, s.State)
 	}
 	for _, port := range s.Ports {
 		items = append(items, fmt.Sprintf("127.0.0.1:%d->%d", port.Host, port.Inside))
@@ -112,7 +138,7 @@ func notes(s hutch.Sandbox) string {
 	return strings.Join(items, ", ")
 }
 
-func pulseColumns(s hutch.Sandbox) string {
+func pulseColumns(s hutch.Sandbox, width int) string {
 	if len(s.Pulse) == 0 {
 		return "-\t-\t-"
 	}
@@ -120,8 +146,8 @@ func pulseColumns(s hutch.Sandbox) string {
 	if s.State != "running" {
 		return "-\t-\t" + policy.FormatSize(last.RSS)
 	}
-	return fmt.Sprintf("%s %3.0f%%\t%s %11s\t%s", bars(s.Pulse, 20, 1, cpuOf), 100*last.CPU,
-		bars(s.Pulse, 20, 1000, outputOf), policy.FormatSize(last.Output)+"/s", policy.FormatSize(last.RSS))
+	return fmt.Sprintf("%s %3.0f%%\t%s %11s\t%s", bars(s.Pulse, width, 1, cpuOf), 100*last.CPU,
+		bars(s.Pulse, width, 1000, outputOf), policy.FormatSize(last.Output)+"/s", policy.FormatSize(last.RSS))
 }
 
 func cpuOf(p hutch.Point) float64    { return p.CPU }

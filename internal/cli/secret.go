@@ -29,20 +29,20 @@ func (a *app) secretCommand() *cobra.Command {
 	set := &cobra.Command{
 		Use: "set NAME", Short: "Store a value from standard input", Args: cobra.ExactArgs(1),
 		Example: `  printenv GH_TOKEN | hutch secret set GH_TOKEN --host api.github.com --scope sandbox:dev`,
-		RunE: a.action(func(_ context.Context, client *hutch.Client, args []string) error {
+		RunE: a.action(func(ctx context.Context, client *hutch.Client, args []string) error {
 			value, err := readSecret()
 			if secret.Name = args[0]; err != nil {
 				return err
 			}
-			return client.SetSecret(secret, value)
+			return client.SetSecret(ctx, secret, value)
 		}),
 	}
 	set.Flags().StringArrayVar(&secret.Hosts, "host", nil, "a `HOST` that it may be sent to")
 	remove := &cobra.Command{
 		Use: "rm NAME", Short: "Remove one", Args: cobra.ExactArgs(1), Example: "  hutch secret rm GH_TOKEN --scope sandbox:dev",
-		RunE: a.action(func(_ context.Context, client *hutch.Client, args []string) error {
+		RunE: a.action(func(ctx context.Context, client *hutch.Client, args []string) error {
 			secret.Name = args[0]
-			return client.RemoveSecret(secret)
+			return client.RemoveSecret(ctx, secret)
 		}),
 	}
 	list := &cobra.Command{Use: "ls", Short: "List them, without their values", Args: cobra.NoArgs, Example: "  hutch secret ls"}

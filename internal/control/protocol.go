@@ -35,14 +35,15 @@ const (
 	OpProcesses Op = "processes" // []Process
 	OpHeap      Op = "heap"      // a profile, as []byte
 	OpDiff      Op = "diff"      // a work.Diff
-	OpStop      Op = "stop"
+	OpStop      Op = "stop"      // Why
 	OpWake      Op = "wake"
-	OpSleep     Op = "sleep" // IfIdle
-	OpHold      Op = "hold"  // sleep, and do not wake until the connection closes
-	OpSet       Op = "set"   // Policy: whether it could be applied without a new start
+	OpSleep     Op = "sleep"  // IfIdle
+	OpHold      Op = "hold"   // sleep, and do not wake until the connection closes
+	OpSet       Op = "set"    // Policy: whether it could be applied without a new start
+	OpReload    Op = "reload" // read the vault again
 	OpBoost     Op = "boost"
 	OpKill      Op = "kill"   // ID, Signal
-	OpStart     Op = "start"  // Process: its id
+	OpStart     Op = "start"  // Process: a Started
 	OpExec      Op = "exec"   // Process, User, Link; streams, with an Ending before the exit
 	OpAttach    Op = "attach" // ID or else Process, and Link; streams
 	OpPack      Op = "pack"   // Path; streams
@@ -62,6 +63,7 @@ type Request struct {
 	Points     int            `json:",omitempty"`
 	Disk       bool           `json:",omitempty"`
 	IfIdle     bool           `json:",omitempty"`
+	Why        string         `json:",omitempty"`
 	Path, Name string         `json:",omitempty"`
 }
 
@@ -94,6 +96,12 @@ type Process struct {
 	Pids     int
 	RSS      int64
 	NeedsYou bool
+}
+
+// Started is a detached command's id, or else why it could not start.
+type Started struct {
+	ID   int
+	Exit link.Exit
 }
 
 // Refusal counts like refusals of the gate. Package hutch documents the fields.

@@ -14,17 +14,20 @@ import (
 )
 
 // Clone copies one entry of the folder from into the folder to, with reflinks where it can.
-// No link leads it out of from. It keeps holes, times, and what an overlay has marked.
+// No link leads it out of from. It keeps holes, hard links, times, and what an overlay has marked.
 func Clone(from, to, name string) error {
 	source, err := os.OpenRoot(from)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	return clone(source, name, filepath.Join(to, name))
+	return links{}.clone(source, name, filepath.Join(to, name))
 }
 
-func clone(from *os.Root, name, to string) error {
+// links has the copy of each file with several names, by device and inode.
+type links map[[2]uint64]string
+
+func (made links) clone(from *os.Root, name, to string) error {
 	info, err := from.Lstat(name)
 	if err != nil {
 		return err
@@ -36,9 +39,14 @@ func clone(from *os.Root, name, to string) error {
 	case fs.ModeDir:
 		// An overlay's scratch folder has no permissions at all.
 		if err = os.Mkdir(to, 0o700); err == nil && (name != "work" || info.Mode().Perm() != 0) {
-			err = cloneFolder(from, name, to)
+			err = made.cloneFolder(from, name, to)
 		}
 	case 0:
+		if id := [2]uint64{stat.Dev, stat.Ino}; made[id] != "" {
+			return os.Link(made[id], to)
+		} else if stat.Nlink > 1 {
+			made[id] = to
+		}
 		err = cloneFile(from, name, to, info.Size())
 	case fs.ModeNamedPipe, fs.ModeDevice | fs.ModeCharDevice: // an overlay's mark for a deleted file is device 0
 		if stat.Rdev != 0 {
@@ -54,7 +62,7 @@ func clone(from *os.Root, name, to string) error {
 	return cmp.Or(os.Chmod(to, info.Mode().Perm()), os.Chtimes(to, time.Time{}, info.ModTime()))
 }
 
-func cloneFolder(parent *os.Root, name, to string) error {
+func (made links) cloneFolder(parent *os.Root, name, to string) error {
 	from, err := parent.OpenRoot(name)
 	if err != nil {
 		return err
@@ -74,7 +82,7 @@ func cloneFolder(parent *os.Root, name, to string) error {
 	}
 	names, err := dir.Readdirnames(0)
 	for _, name := range names {
-		if err := clone(from, name, filepath.Join(to, name)); err != nil {
+		if err := made.clone(from, name, filepath.Join(to, name)); err != nil {
 			return err
 		}
 	}

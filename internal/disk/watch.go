@@ -28,8 +28,9 @@ type Watcher struct {
 	volumes map[uint64]string
 	// fallen adds up every fall of the free space, and unwalked those since the last walk.
 	free, fallen, unwalked int64
-	used                   int64
-	walked                 bool
+	// mostFree is the most that has been free. least is the least that it has used since it last struck.
+	mostFree, used, least int64
+	walked                bool
 }
 
 // Begin notes the free space. It must come before the sandbox can write.
@@ -41,6 +42,7 @@ func (w *Watcher) Begin() {
 		}
 	}
 	w.free = w.freeNow()
+	w.mostFree = w.free
 }
 
 // Free returns the bytes that can still be written on a folder's file system.
@@ -62,24 +64,26 @@ func (w *Watcher) Check(limit int64) (over bool, left int64) {
 	free := w.freeNow()
 	fall := max(w.free-free, 0)
 	w.free, w.fallen, w.unwalked = free, w.fallen+fall, w.unwalked+fall
+	w.mostFree = max(w.mostFree, free)
 	allowance := max(limit-w.used, slack)
 	if !w.walked {
 		allowance = max(limit/64, slack) // its own folders may be nearly full already
 	}
 	if w.unwalked > allowance {
-		before := w.used
 		used, recent := w.walk()
 		if !w.walked {
-			before = used - recent
+			w.least = used - recent
 		}
 		w.used, w.walked, w.unwalked = used, true, 0
-		over = w.used > limit && w.used > before+slack/2
+		if over = used > limit && used > w.least+slack/2; over || used < w.least {
+			w.least = used
+		}
 	}
 	return over, max(limit-w.used-w.unwalked, 0)
 }
 
 // Peek walks the folders, and returns what they hold.
-func (w *Watcher) Peek() int64 {
+func (w Watcher) Peek() int64 {
 	used, _ := w.walk()
 	return used
 }
@@ -96,7 +100,7 @@ func (w *Watcher) walk() (used, recent int64) {
 	// A large file that was only touched has taken no space.
 	elsewhere := min(shared.recent+w.Unlinked(slices.Collect(maps.Keys(w.volumes))), w.fallen)
 	if used, recent = own.all+elsewhere, own.recent+elsewhere; own.blind || shared.blind {
-		return max(used, w.fallen), max(recent, w.fallen)
+		return max(used, w.mostFree-w.free), max(recent, w.mostFree-w.free)
 	}
 	return used, recent
 }
@@ -112,7 +116,9 @@ type tally struct {
 
 func (t *tally) add(parent int, name string, depth int) {
 	var info unix.Stat_t
-	if unix.Fstatat(parent, name, &info, unix.AT_SYMLINK_NOFOLLOW) != nil {
+	if err := unix.Fstatat(parent, name, &info, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		// Its folder can be listed, but not entered.
+		t.blind = t.blind || errors.Is(err, unix.EACCES) && unix.Fstat(parent, &info) == nil && info.Ctim.Nano() >= t.since
 		return
 	}
 	id, isDir, recent := [2]uint64{info.Dev, info.Ino}, info.Mode&unix.S_IFMT == unix.S_IFDIR, info.Ctim.Nano() >= t.since
@@ -134,7 +140,7 @@ func (t *tally) add(parent int, name string, depth int) {
 	}
 	dir := os.NewFile(uintptr(fd), name)
 	defer dir.Close()
-	if depth > maxDepth || info.Mode&0o111 == 0 {
+	if depth > maxDepth {
 		t.blind = t.blind || recent
 		return
 	}

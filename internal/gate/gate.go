@@ -31,6 +31,8 @@ type Config struct {
 	ExtraRoots []byte
 	// Record is given every decision, from many goroutines.
 	Record func(Decision)
+	// Withdrawn, if set, reports whether one of Secrets may no longer go to a host, even on a connection that is open.
+	Withdrawn func(name string, to policy.Endpoint) bool
 
 	Resolve      func(ctx context.Context, host string) ([]netip.Addr, error)
 	Dial         func(ctx context.Context, addr netip.AddrPort) (relay.Conn, error)

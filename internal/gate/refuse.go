@@ -31,7 +31,7 @@ func (c *connection) refusal(kind, rule, reason, remedy string) *answer {
 	c.gate.Record(Decision{Kind: kind, To: c.to, Rule: rule, Reason: reason, Remedy: remedy})
 	text := fmt.Sprintf("hutch refused %s: %s (rule: %s).\n", c.to, reason, rule)
 	if remedy != "" {
-		text += "To allow it, the user can start the sandbox again: " + remedy + "\n"
+		text += "To allow it, the user can change its flags: " + remedy + "\n"
 	}
 	return &answer{http.StatusForbidden, text}
 }

@@ -54,6 +54,9 @@ func (s *secrets) swap(name, value string, encrypted bool) (string, *answer) {
 		if swapped == value {
 			continue
 		}
+		if withdrawn := s.conn.gate.Withdrawn; withdrawn != nil && withdrawn(bound.Name, s.conn.to) {
+			return "", s.conn.refusal(KindRequest, "secret "+bound.Name, "the sandbox no longer has this secret", "")
+		}
 		if !encrypted && !bound.Cleartext && !s.conn.addr.Addr().IsLoopback() {
 			return "", s.conn.refusal(KindRequest, "secret "+bound.Name, "the secret would cross the network without TLS; use https", "")
 		}

@@ -29,7 +29,7 @@ type children struct {
 // process is a child that someone waits for.
 type process struct {
 	pid     int
-	stopped chan struct{}
+	stopped chan syscall.Signal
 	exited  chan syscall.WaitStatus
 	// cpu is set before exited is.
 	cpu time.Duration
@@ -64,7 +64,7 @@ func (c *children) onForkThread(do func() error) error {
 }
 
 func (c *children) start(path string, args []string, attr *syscall.ProcAttr, request link.Exec) (*process, error) {
-	p := &process{stopped: make(chan struct{}, 1), exited: make(chan syscall.WaitStatus, 1)}
+	p := &process{stopped: make(chan syscall.Signal, 1), exited: make(chan syscall.WaitStatus, 1)}
 	if attr.Sys.Ptrace = len(request.Rlimits) > 0; c.cgroup != nil {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.cgroup.Fd())
 	}
@@ -112,7 +112,10 @@ func (c *children) reapOne() bool {
 	switch p := c.watched[pid]; {
 	case p == nil:
 	case status.Stopped():
-		notify(p.stopped)
+		select {
+		case p.stopped <- status.StopSignal():
+		default:
+		}
 	default:
 		delete(c.watched, pid)
 		p.cpu = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())

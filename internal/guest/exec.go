@@ -56,7 +56,10 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 
 	for {
 		select {
-		case <-p.stopped:
+		case signal := <-p.stopped:
+			if signal == syscall.SIGSTOP && request.Mark != 0 {
+				continue // the sandbox has been put to sleep, which is no Ctrl-Z
+			}
 			time.Sleep(50 * time.Millisecond) // an editor's last output restores the screen, and must go first
 			_ = channel.SendBytes(link.TypeStopped, nil)
 		case status := <-p.exited:

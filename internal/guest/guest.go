@@ -83,7 +83,7 @@ func (g *guest) handle(channel *link.Channel) {
 	case link.TypePack:
 		var path string
 		if err = frame.Decode(&path); err == nil {
-			err = archive.Pack(channel.Writer(link.TypeStdout), path)
+			err = pack(channel, path)
 		}
 	case link.TypeUnpack:
 		var where link.Unpack
@@ -148,4 +148,13 @@ func writeFile(file link.File) error {
 		_, err = out.Write(file.Tail)
 	}
 	return errors.Join(err, out.Close())
+}
+
+// pack stops when the keeper closes its end, which it does if nobody wants the rest.
+func pack(channel *link.Channel, path string) error {
+	go func() {
+		_, _ = channel.Receive()
+		channel.Close()
+	}()
+	return archive.Pack(channel.Writer(link.TypeStdout), path)
 }

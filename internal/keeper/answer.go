@@ -77,9 +77,7 @@ func (l *life) status(request control.Request) control.Status {
 			status.DiskBy = "file system"
 		}
 		if request.Disk {
-			l.meter.walking.Lock()
-			status.Disk = l.meter.disk.Peek()
-			l.meter.walking.Unlock()
+			status.Disk = l.diskInUse()
 		}
 	}
 	l.mu.Lock()

@@ -77,14 +77,10 @@ func (r *resident) lend(secrets []string, haveTurn bool) (p *plan, giveBack func
 		return nil, nil, err
 	}
 	return p, func() {
-		// A stop holds the turn while it waits for its processes.
-		for !r.turn.TryLock() {
-			if !pause(r.ctx, time.Millisecond) {
-				return
-			}
+		if r.takeTurn() {
+			defer r.turn.Unlock()
+			withdraw()
 		}
-		defer r.turn.Unlock()
-		withdraw()
 	}, nil
 }
 
@@ -131,12 +127,13 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	channel, err := r.link.Open(link.TypeExec, exec)
 	if err != nil {
 		go giveBack()
-		return nil, err
+		return nil, r.unlessStopping(err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p.channel, p.Started, p.Ended, p.Status, p.Reason = channel, time.Now().UTC(), time.Time{}, 0, ""
 	r.meter.working = r.meter.working || p.Detached // until the pulse says otherwise
+	p.pid = 0
 	nudge(r.meter.hurry[0])
 	nudge(r.meter.hurry[1])
 	return run, nil
@@ -151,7 +148,7 @@ func (r *resident) follow(run *launched, deliver func(link.Frame)) (exit link.Ex
 	if run.timeout > 0 {
 		timer = time.AfterFunc(run.timeout, func() {
 			defer close(treeEnded)
-			r.endTree(run.ID, termGrace)
+			r.endAwake(run.ID)
 		})
 	}
 	exit, err := r.receive(run, deliver)
@@ -171,7 +168,9 @@ func (r *resident) follow(run *launched, deliver func(link.Frame)) (exit link.Ex
 	if err != nil {
 		return exit, control.Ending{Failure: err.Error()}, nil
 	}
-	r.checkDisk()
+	if exit.Status != 0 || r.diskIsIdle() {
+		r.checkDisk()
+	}
 	ending.Limit, notices = r.limitsBehind(exit, run.strikes)
 	return exit, ending, notices
 }
@@ -197,6 +196,9 @@ func (r *resident) receive(run *launched, deliver func(link.Frame)) (exit link.E
 	}
 }
 
+// endAwake ends a command's tree, which a frozen one would not do.
+func (r *resident) endAwake(id int) { r.thawed(func() { r.endTree(id, termGrace) }) }
+
 // serveExec runs a command for as long as its client is there.
 func (r *resident) serveExec(c *control.Conn, request control.Request) {
 	p, err := r.add(request)
@@ -205,6 +207,9 @@ func (r *resident) serveExec(c *control.Conn, request control.Request) {
 		return
 	}
 	defer r.drop(p)
+	if c.Gone() {
+		return
+	}
 	run, err := r.launch(p, *request.Link, false)
 	if c.Answer(nil, err); err != nil {
 		return
@@ -212,12 +217,13 @@ func (r *resident) serveExec(c *control.Conn, request control.Request) {
 	var over atomic.Bool
 	go func() {
 		if r.takeInput(c, p); !over.Load() {
-			r.endTree(p.ID, termGrace)
+			r.endAwake(p.ID)
 		}
 	}()
 	exit, ending, notices := r.follow(run, func(frame link.Frame) { _ = c.SendBytes(frame.Type, frame.Payload) })
 	if over.Store(true); r.ctx.Err() == nil {
 		r.catchUp()
+		r.noteLeftovers()
 		ending.Flags = r.touched(run.fileClock, p.Started)
 	}
 	for _, notice := range notices {
@@ -227,6 +233,15 @@ func (r *resident) serveExec(c *control.Conn, request control.Request) {
 		_ = c.Send(control.TypeResult, ending)
 	}
 	_ = c.Send(link.TypeExit, exit)
+}
+
+// noteLeftovers counts what a command has left running as work, until the pulse says otherwise.
+func (r *resident) noteLeftovers() {
+	if all, _ := r.governor.Processes().List(); len(all) > 0 {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.meter.working = true
+	}
 }
 
 // takeInput passes a client's frames to a process, until the client goes.
@@ -267,10 +282,10 @@ func (r *resident) kill(id int, signal syscall.Signal) error {
 	if signal != 0 {
 		return nil
 	}
-	r.endTree(id, termGrace)
+	r.endAwake(id)
 	for range 100 { // until ps says so
 		r.mu.Lock()
-		ended := r.find(id) == nil || !p.runs()
+		ended := p == nil || r.find(id) != p || !p.runs()
 		if r.mu.Unlock(); ended {
 			break
 		}

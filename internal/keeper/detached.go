@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -23,7 +22,6 @@ const (
 	firstBackOff, maxBackOff, steadyAfter = 250 * time.Millisecond, time.Minute, time.Minute
 	// maxLogSpeed, in bytes a second, keeps an endless printer from taking the keeper's time, which no limit covers.
 	maxLogSpeed = 4 << 20
-	replayBytes = 64 << 10
 	// stuckViewer is how long a client that has stopped reading may hold a process up.
 	stuckViewer = 5 * time.Second
 )
@@ -70,7 +68,7 @@ func (r *resident) supervise(p *process, haveTurn bool) (started <-chan error, e
 	r.supervised.Go(func() {
 		defer log.Close()
 		var owed time.Duration
-		exit, ending, notices := r.follow(run, func(frame link.Frame) {
+		exit, ending, _ := r.follow(run, func(frame link.Frame) {
 			if tell(); frame.Type == link.TypeTerminal || frame.Type == link.TypeInputTaken {
 				r.show(p, log, frame)
 			}
@@ -80,7 +78,7 @@ func (r *resident) supervise(p *process, haveTurn bool) (started <-chan error, e
 			}
 		})
 		if exit.Failure != "" {
-			outcome <- hint.Wrap(errors.New(exit.Failure), "check the command's name, and that it can be run")
+			outcome <- &StartError{exit.Failure, exit.Status}
 		} else {
 			outcome <- errors.New(ending.Failure)
 		}
@@ -88,7 +86,7 @@ func (r *resident) supervise(p *process, haveTurn bool) (started <-chan error, e
 		if ending.TimedOut {
 			reason = fmt.Sprintf("it was ended after %v", run.timeout)
 		} else if ending.Limit != "" {
-			reason = notices[0]
+			reason = strike(ending.Limit, r.inForce())
 		}
 		r.recordEnd(p, exit, reason, ending.TimedOut)
 	})
@@ -121,6 +119,7 @@ func (r *resident) recordEnd(p *process, exit link.Exit, reason string, timedOut
 		r.endTree(p.ID, 0) // what it has left would hold its port
 	}
 	r.mu.Lock()
+	p.doomed = false
 	p.Ended, p.Status, p.Reason = time.Now().UTC(), exit.Status, reason
 	if p.backOff = min(max(2*p.backOff, firstBackOff), maxBackOff); p.Ended.Sub(p.Started) > steadyAfter {
 		p.backOff = firstBackOff
@@ -194,11 +193,8 @@ func (r *resident) serveAttach(c *control.Conn, request control.Request) {
 	}
 	c.Answer(p.ID, nil)
 	log := r.folder.ReadLog(p.ID)
-	past := log.Next()
-	if log.Close(); len(past) > replayBytes {
-		past = past[len(past)-replayBytes:]
-		past = past[bytes.IndexByte(past, '\n')+1:]
-	}
+	past := replay(log.Next())
+	log.Close()
 	_ = c.SendWithin(stuckViewer, link.Frame{Type: link.TypeTerminal, Payload: past})
 	p.viewers = append(p.viewers, c)
 	p.showing.Unlock()
@@ -216,7 +212,7 @@ func (r *resident) serveAttach(c *control.Conn, request control.Request) {
 func (r *resident) attachable(request control.Request, size link.WindowSize) (*process, error) {
 	r.mu.Lock()
 	i := slices.IndexFunc(r.processes, func(p *process) bool {
-		return p.Detached && p.channel != nil && request.ID == 0 && p.Shell && p.runs() || p.Detached && p.ID == request.ID
+		return p.Detached && (p.channel != nil || !p.runs()) && (p.ID == request.ID || request.ID == 0 && p.Shell && p.runs())
 	})
 	if i >= 0 {
 		defer r.mu.Unlock()

@@ -3,11 +3,14 @@ package keeper
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hutch/hutch/internal/gate"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/relay"
+	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/trust"
 )
 
@@ -15,6 +18,7 @@ import (
 type gates struct {
 	authority *trust.Authority
 	record    func(gate.Decision)
+	secrets   atomic.Pointer[[]secret.Secret]
 
 	mu sync.Mutex
 	// all ends with the current one. The others still have connections.
@@ -26,7 +30,9 @@ type gates struct {
 func (g *gates) follow(p *plan, cut bool) {
 	next := gate.New(gate.Config{
 		Network: p.network.judge(), Secrets: p.network.secrets, Authority: g.authority, ExtraRoots: p.extraRoots, Record: g.record,
+		Withdrawn: g.withdrawn,
 	})
+	g.secrets.Store(&p.network.secrets)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.all = append(slices.DeleteFunc(g.all, func(old *gate.Gate) bool {
@@ -36,6 +42,10 @@ func (g *gates) follow(p *plan, cut bool) {
 		old.Close(0)
 		return true
 	}), next)
+}
+
+func (g *gates) withdrawn(name string, to policy.Endpoint) bool {
+	return !slices.ContainsFunc(*g.secrets.Load(), func(s secret.Secret) bool { return s.Name == name && s.BoundTo(to) })
 }
 
 func (g *gates) take(to link.Destination, conn relay.Conn) {

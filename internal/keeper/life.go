@@ -3,7 +3,6 @@ package keeper
 import (
 	"cmp"
 	"context"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -45,7 +44,7 @@ type life struct {
 	current   *plan
 	limits    policy.Limits
 	processes []*process
-	ports     map[policy.Port]*net.TCPListener
+	ports     map[policy.Port]*door
 }
 
 func newLife(ctx context.Context, p *plan, log *store.EventLog, notify func(string), atTerminal bool) *life {

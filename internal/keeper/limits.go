@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -39,6 +40,7 @@ func (p *plan) chooseLimits() (err error) {
 	var defaults policy.Limits
 	if p.backend.Enforces().Limits {
 		defaults = p.machineLimits()
+		defaults.Disk = cmp.Or(p.defaultDisk, defaults.Disk)
 	}
 	if p.limits, err = p.policy.Limits(defaults); err != nil {
 		return err

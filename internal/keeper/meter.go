@@ -52,10 +52,9 @@ func (l *life) beginMeter() {
 	// Files are stamped by a clock that lags.
 	m.disk = disk.Watcher{Own: []string{l.plan.ownDir}, Since: time.Unix(0, snapshot.Now())}
 	m.disk.Unlinked = func(devices []uint64) int64 { return l.governor.Processes().Unlinked(devices) }
-	if l.hasWork && l.plan.mode == policy.Copy {
-		m.disk.Own = append(m.disk.Own, l.plan.work.Dir())
-	} else if l.hasWork {
-		m.disk.Shared = append(m.disk.Shared, l.plan.work.Dir())
+	if l.hasWork {
+		gitDirs, copied := l.plan.work.Writable()
+		m.disk.Own = slices.Concat(m.disk.Own, gitDirs, copied)
 	}
 	for _, mount := range l.plan.view.mounts {
 		if copied := l.plan.mode == policy.Copy && mount.Target == l.plan.project; mount.Kind == backend.Shared && mount.Writable && !copied {
@@ -174,6 +173,22 @@ func (l *life) checkDisk() (left int64) {
 	return left
 }
 
+// diskIsIdle is false while a walk, which may be long, is under way.
+func (l *life) diskIsIdle() bool {
+	if !l.meter.walking.TryLock() {
+		return false
+	}
+	l.meter.walking.Unlock()
+	return true
+}
+
+func (l *life) diskInUse() int64 {
+	l.meter.walking.Lock()
+	watcher := l.meter.disk
+	l.meter.walking.Unlock()
+	return watcher.Peek()
+}
+
 func (l *life) inForce() policy.Limits {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -183,8 +198,12 @@ func (l *life) inForce() policy.Limits {
 // limitsBehind says which limits have struck since a command began, and the one that made it fail, if any did.
 func (l *life) limitsBehind(exit link.Exit, before map[string]int) (limit string, notices []string) {
 	failed, full := exit.Status != 0, false
-	if failed && l.watched() {
-		l.governor.Measure()
+	// The process whose fork was refused has ended by now.
+	crowded := failed && l.watched() && l.governor.Measure().Threads >= max(l.inForce().Pids-2, 2)
+	if failed && l.governor != nil {
+		for _, dir := range l.governor.FullFolders() {
+			notices = append(notices, dir+" is full: it is in memory, and holds half of the --memory that the sandbox started with")
+		}
 	}
 	if l.governor != nil {
 		l.noteHits()
@@ -194,6 +213,9 @@ func (l *life) limitsBehind(exit link.Exit, before map[string]int) (limit string
 	defer l.mu.Unlock()
 	if full {
 		l.noteStrike(limitDisk)
+	}
+	if crowded && l.meter.strikes[limitPids] <= before[limitPids] {
+		l.noteStrike(limitPids)
 	}
 	if limit = ownLimit(exit, l.limits); limit != "" {
 		notices = append(notices, strike(limit, l.limits))

@@ -78,6 +78,10 @@ type plan struct {
 	ports   []policy.Port
 	// wallEnv is env before the network and the user have added to it.
 	env, wallEnv map[string]string
+	// standIns outlast a revision, since running processes hold them.
+	standIns map[string]string
+	// defaultDisk is a lasting sandbox's, which must not shrink as it fills the disk.
+	defaultDisk int64
 	// homeFiles are written into the private home.
 	homeFiles map[string][]byte
 	// extraRoots are the certificates of --ca.
@@ -89,7 +93,7 @@ type plan struct {
 
 // newPlan only chooses the backend, so that it can begin. complete must follow.
 func newPlan(host Host, asked policy.Policy, command Command) (*plan, error) {
-	p := &plan{host: host, policy: asked, args: command.Args, env: map[string]string{}, homeFiles: map[string][]byte{}}
+	p := &plan{host: host, policy: asked, args: command.Args, env: map[string]string{}, standIns: map[string]string{}, homeFiles: map[string][]byte{}}
 	p.name, p.named = cmp.Or(command.Name, store.NewName()), command.Name != ""
 	return p, cmp.Or(store.CheckName(p.name), p.chooseBackend())
 }
@@ -231,6 +235,9 @@ func (p *plan) chooseWorkspace() (err error) {
 	found, err := p.resolve(cmp.Or(p.policy.Dir, "."))
 	if err == nil && !found.Mode.IsDir() {
 		err = fmt.Errorf("%s is not a folder", found.Path)
+	}
+	if err != nil && p.lasting {
+		return hint.Wrap(fmt.Errorf("open the project: %w", err), "move it back; the sandbox's own files are in "+p.folder().Dir)
 	}
 	if err != nil {
 		return hint.Wrap(fmt.Errorf("open the project: %w", err), "go to the project's folder, or name it with -C DIR")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/hutch/hutch/internal/hint"
@@ -15,46 +16,71 @@ import (
 // maxVisitors bounds the connections to one published port.
 const maxVisitors = 1024
 
-// publish listens on these ports of the host's loopback, and no others. It names the ones that it chose.
+// door is a port of the host's that leads inside.
+type door struct {
+	*net.TCPListener
+	inside atomic.Uint32
+}
+
+// doorKey lets a fixed port of the host be led elsewhere without closing.
+func doorKey(port policy.Port) policy.Port {
+	if port.Host != 0 {
+		port.Inside = 0
+	}
+	return port
+}
+
+// publish listens on these ports of the host's loopback, and no others, or else changes nothing. It names the ones that it chose.
 func (l *life) publish(ports []policy.Port) (notices []string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	next := map[policy.Port]*net.TCPListener{}
+	next := map[policy.Port]*door{}
+	closeAllBut := func(doors, kept map[policy.Port]*door) {
+		for key, d := range doors {
+			if kept[key] == nil {
+				d.Close()
+			}
+		}
+	}
 	for _, port := range ports {
-		if next[port] = l.ports[port]; next[port] != nil {
+		d := l.ports[doorKey(port)]
+		if d == nil || next[doorKey(port)] != nil {
+			listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port.Host)})
+			if err != nil {
+				closeAllBut(next, l.ports)
+				return nil, hint.Wrap(fmt.Errorf("publish on the host's port %d: %w", port.Host, errors.Unwrap(err)),
+					fmt.Sprintf("choose another, or any that is free with -p 0:%d", port.Inside))
+			}
+			d = &door{TCPListener: listener}
+		}
+		next[doorKey(port)] = d
+	}
+	for _, port := range ports {
+		d := next[doorKey(port)]
+		if d.inside.Swap(uint32(port.Inside)) != 0 {
 			continue
 		}
-		if next[port], err = net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port.Host)}); err != nil {
-			delete(next, port)
-			next, l.ports = l.ports, next // so that the new ones are closed below
-			err = hint.Wrap(fmt.Errorf("publish port %d: %w", port.Inside, errors.Unwrap(err)), fmt.Sprintf("choose another, or any that is free with -p 0:%d", port.Inside))
-			break
-		}
 		if port.Host == 0 {
-			notices = append(notices, fmt.Sprintf("port %d is published at %s", port.Inside, next[port].Addr()))
+			notices = append(notices, fmt.Sprintf("port %d is published at %s", port.Inside, d.Addr()))
 		}
-		go l.servePort(next[port], port.Inside)
+		go l.servePort(d)
 	}
-	for port, listener := range l.ports {
-		if next[port] == nil {
-			listener.Close()
-		}
-	}
+	closeAllBut(l.ports, next)
 	l.ports = next
-	return notices, err
+	return notices, nil
 }
 
-func (l *life) servePort(listener *net.TCPListener, inside uint16) {
+func (l *life) servePort(d *door) {
 	for visitors := make(chan struct{}, maxVisitors); ; {
 		visitors <- struct{}{}
-		conn, err := listener.AcceptTCP()
+		conn, err := d.AcceptTCP()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		go func() {
 			if err != nil {
 				time.Sleep(time.Second) // out of descriptors, for now
-			} else if l.visit(conn, inside) != nil {
+			} else if l.visit(conn, uint16(d.inside.Load())) != nil {
 				relay.Abort(conn)
 			}
 			<-visitors
@@ -79,8 +105,8 @@ func (l *life) visit(conn *net.TCPConn, inside uint16) error {
 // published needs l.mu.
 func (l *life) published() (ports []policy.Port) {
 	for _, port := range l.current.ports {
-		if listener := l.ports[port]; listener != nil {
-			ports = append(ports, policy.Port{Host: listener.Addr().(*net.TCPAddr).AddrPort().Port(), Inside: port.Inside})
+		if d := l.ports[doorKey(port)]; d != nil {
+			ports = append(ports, policy.Port{Host: d.Addr().(*net.TCPAddr).AddrPort().Port(), Inside: port.Inside})
 		}
 	}
 	return ports

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -26,6 +27,8 @@ type process struct {
 
 	// The rest is for a lasting sandbox.
 	channel *link.Channel
+	// doomed means that it must end, even if it has yet to be forked.
+	doomed  bool
 	viewers []*control.Conn
 	// showing is held while output goes to the log and the viewers.
 	showing sync.Mutex
@@ -47,7 +50,11 @@ func (l *life) saw(p *process, frame link.Frame) {
 	defer l.mu.Unlock()
 	switch frame.Type {
 	case link.TypeStarted:
-		p.pid, _ = strconv.Atoi(string(frame.Payload))
+		if pid, _ := strconv.Atoi(string(frame.Payload)); p.pid == 0 && pid > 1 {
+			if p.pid = pid; p.doomed {
+				go l.endTree(p.ID, termGrace)
+			}
+		}
 	case link.TypeTerminal:
 		p.attention.Output(frame.Payload, time.Now())
 		p.prompted = false
@@ -125,7 +132,7 @@ func (l *life) endTree(id int, grace time.Duration) {
 	l.mu.Lock()
 	pid := -1
 	if p := l.find(id); p != nil && p.runs() {
-		pid = p.pid
+		pid, p.doomed = cmp.Or(p.pid, -1), true
 	}
 	l.mu.Unlock()
 	// A process can drop its mark, but then its parents still tell.

@@ -69,7 +69,9 @@ type resident struct {
 	untold []string
 	// supervised counts the detached processes whose end has yet to be recorded.
 	supervised sync.WaitGroup
-	saving     sync.Mutex
+	// saving guards savedStop, after which the record is final.
+	saving    sync.Mutex
+	savedStop bool
 }
 
 // Reside keeps a lasting sandbox until it stops.
@@ -114,7 +116,7 @@ func Reside(host Host, name string, ownMounts bool) error {
 }
 
 func (r *resident) claim() (listener *net.UnixListener, err error) {
-	if r.spec, err = r.folder.Draft(); errors.Is(err, fs.ErrNotExist) {
+	if r.spec, err = r.folder.AnySpec(); errors.Is(err, fs.ErrNotExist) {
 		return nil, control.ErrNoKeeper
 	}
 	r.log = r.host.Store.NewEventLog(store.Record{Name: r.name, Backend: r.spec.Policy.Backend, Project: r.spec.Policy.Dir})
@@ -125,7 +127,7 @@ func (r *resident) claim() (listener *net.UnixListener, err error) {
 		return nil, err
 	}
 	// Again, now that it cannot change.
-	if r.spec, err = r.folder.Draft(); err != nil {
+	if r.spec, err = r.folder.AnySpec(); err != nil {
 		return nil, control.ErrNoKeeper
 	}
 	takeEnvironment(r.spec)
@@ -148,10 +150,14 @@ func (r *resident) begin(notify func(string)) error {
 	}
 	if last.Running {
 		notify(fmt.Sprintf("%s had stopped: %s", r.name, last.Reason))
-		cgroup.Sweep()
+		cgroup.Sweep(last.Cgroups...)
 	}
 	for _, notice := range slices.Concat(last.Notices, work.Recover(r.host.Machine(r.ctx))) {
 		notify(notice)
+	}
+	if name := hint.ShellWord(r.name); r.spec.Policy.Workspace != string(policy.Copy) && work.IsWaiting(r.host.Machine(r.ctx), r.name) {
+		return hint.Because(hint.Unmerged, fmt.Errorf("%q has work waiting from before", r.name),
+			fmt.Sprintf("`hutch merge %s` or `hutch discard %[1]s` it; if it is a copy, `hutch set %[1]s --copy` goes on in it", name))
 	}
 	if err := r.mountDisk(); err != nil {
 		return err
@@ -159,6 +165,9 @@ func (r *resident) begin(notify func(string)) error {
 	p, err := lastingPlan(r.ctx, r.host, r.spec, true)
 	if err != nil {
 		return err
+	}
+	if p.agent != nil && r.spec.Draft && !p.agentHasKey() {
+		notify(fmt.Sprintf("the vault has no key for %s, and a lasting sandbox takes none from the environment; `hutch secret set NAME` adds one", p.agent.Name))
 	}
 	l := newLife(context.Background(), p, r.log, notify, true)
 	l.use = func() (func(), error) { return r.use(nil) }
@@ -169,8 +178,8 @@ func (r *resident) begin(notify func(string)) error {
 		err = l.open()
 	}
 	// Before any command, so that no work is ever in a sandbox that counts as half made.
-	if err == nil && !r.spec.Ready {
-		r.spec.Ready = true
+	if err == nil && r.spec.Draft {
+		r.spec.Draft = false
 		err = r.folder.WriteSpec(r.spec)
 	}
 	if err != nil {
@@ -205,7 +214,7 @@ func (r *resident) mountDisk() error {
 		return hint.Wrap(errors.New("its files are in a disk image, which cannot be mounted here"), "start it as root, with CAP_SYS_ADMIN")
 	case r.folder.Has(store.Image):
 		return disk.MountImage(image, dir, limits.Disk)
-	case r.ownMounts && !r.spec.Ready && limits.Disk >= disk.MinImage && disk.MakeImage(image, limits.Disk) == nil:
+	case r.ownMounts && r.spec.Draft && limits.Disk >= disk.MinImage && disk.MakeImage(image, limits.Disk) == nil:
 		if disk.MountImage(image, dir, limits.Disk) != nil {
 			return os.Remove(image) // the watcher takes over, and explain says so
 		}
@@ -217,8 +226,12 @@ func (r *resident) mountDisk() error {
 func (r *resident) save(reason string) error {
 	r.saving.Lock()
 	defer r.saving.Unlock()
+	if r.savedStop {
+		return nil
+	}
+	r.savedStop = reason != ""
 	r.state.Lock()
-	state := store.State{Running: reason == "", Reason: reason, LastID: r.lastID, Notices: r.untold}
+	state := store.State{Running: reason == "", Reason: reason, LastID: r.lastID, Notices: r.untold, Cgroups: r.governor.Cgroups()}
 	r.state.Unlock()
 	r.mu.Lock()
 	for _, p := range r.processes {
@@ -254,11 +267,11 @@ func (r *resident) shutDown() {
 	if _, err := r.endWork(); err != nil {
 		notices = append(notices, err.Error())
 	}
-	if _, planned := errors.AsType[plannedStop](reason); !planned && !errors.Is(reason, errStopped) {
+	asked := errors.As(reason, new(askedStop))
+	if !asked && !errors.As(reason, new(plannedStop)) {
 		notices = append(notices, fmt.Sprintf("%s had stopped: %v", r.name, reason))
 	}
 	// Whoever asked for the stop is told now. Otherwise the next to start it is.
-	asked := errors.Is(reason, errStopped)
 	r.setUntold(notices, !asked)
 	_ = r.save(reason.Error())
 	r.setUntold(notices, asked)

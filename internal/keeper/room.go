@@ -97,7 +97,7 @@ func (r room) Run(program git.Job) (int, error) {
 	}
 	exit, _, err := r.exec(ctx, request, job.Streams{Stdin: program.Stdin, Stdout: program.Stdout, Stderr: program.Stderr}, nil)
 	if err == nil && exit.Failure != "" {
-		err = &StartError{exit.Failure}
+		err = &StartError{exit.Failure, exit.Status}
 	}
 	return exit.Status, err
 }

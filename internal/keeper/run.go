@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"os/exec"
 	"slices"
 	"syscall"
 	"time"
@@ -108,7 +110,10 @@ func (p *plan) run(ctx context.Context, command Command) (result Result, err err
 // listAfter spares a short run the cost of showing up in `hutch ls`.
 const listAfter = 100 * time.Millisecond
 
-var errStopped = errors.New("it was stopped by `hutch stop`")
+// askedStop is a stop that a command has asked for, and waits on.
+type askedStop struct{ why string }
+
+func (s askedStop) Error() string { return cmp.Or(s.why, "it was stopped by `hutch stop`") }
 
 func (l *life) runCommand(command Command) (result Result, err error) {
 	p := l.plan
@@ -147,7 +152,7 @@ func (l *life) runCommand(command Command) (result Result, err error) {
 	}
 	result.Interrupted = streams.Console != nil && streams.Console.SawCtrlC() && exit.Signaled && exit.Status == 128+int(syscall.SIGINT)
 	if exit.Failure != "" {
-		err = &StartError{exit.Failure[:min(len(exit.Failure), 1024)]}
+		err = &StartError{exit.Failure[:min(len(exit.Failure), 1024)], exit.Status}
 	}
 	return result, err
 }
@@ -168,16 +173,27 @@ func (l *life) listRun() {
 			c.Answer(l.answer(request))
 			return
 		}
-		l.fail(errStopped)
+		l.fail(askedStop{request.Why})
 		<-l.running.Done()
 		c.Answer(nil, nil)
 	})
 }
 
 // StartError says that the sandbox started, but its command could not.
-type StartError struct{ Reason string }
+type StartError struct {
+	Reason string
+	Status int
+}
 
 func (e *StartError) Error() string { return e.Reason }
+
+func (e *StartError) Unwrap() error {
+	const notFound = 127
+	if e.Status == notFound {
+		return exec.ErrNotFound
+	}
+	return fs.ErrPermission
+}
 
 func (p *plan) makeFolders() error {
 	for _, m := range p.view.mounts {

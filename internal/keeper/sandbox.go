@@ -133,6 +133,7 @@ func (s *sandbox) askGuest(t link.Type, request any) error {
 		return err
 	}
 	defer channel.Close()
+	_ = channel.Conn().SetDeadline(time.Now().Add(startTimeout))
 	return channel.AwaitReply()
 }
 

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"os"
@@ -79,6 +80,8 @@ func (p *plan) bind(name, value string, hosts []policy.Pattern) error {
 	}
 	bound, err := secret.New(p.ownDir, name, value, hosts)
 	if err == nil {
+		bound.StandIn = cmp.Or(p.standIns[name], bound.StandIn)
+		p.standIns[name] = bound.StandIn
 		n.secrets, p.env[name] = append(n.secrets, bound), bound.StandIn
 	}
 	return err
@@ -123,6 +126,12 @@ func (p *plan) addAgent() error {
 		p.network.allow = append(p.network.allow, rules...)
 	}
 	return nil
+}
+
+func (p *plan) agentHasKey() bool {
+	return slices.ContainsFunc(agent.Providers, func(provider agent.Provider) bool {
+		return slices.ContainsFunc(provider.Keys, func(key string) bool { return p.env[key] != "" })
+	})
 }
 
 // providerHosts returns where a provider's key may go. If the user's environment

@@ -1,19 +1,16 @@
 package keeper
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
-	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/link"
-	"github.com/hutch/hutch/internal/policy"
-	"github.com/hutch/hutch/internal/store"
 )
 
 func (r *resident) serve(c *control.Conn, request control.Request) {
@@ -21,7 +18,7 @@ func (r *resident) serve(c *control.Conn, request control.Request) {
 	defer r.requests.Done()
 	switch request.Op {
 	case control.OpStop:
-		r.quit(errStopped)
+		r.quit(askedStop{request.Why})
 		<-r.gone
 		for _, notice := range r.untold {
 			c.Notify(notice)
@@ -32,8 +29,10 @@ func (r *resident) serve(c *control.Conn, request control.Request) {
 	case control.OpSleep, control.OpHold:
 		r.serveSleep(c, request)
 	case control.OpSet:
-		c.Answer(r.revise(*request.Policy, c.Notify))
-	case control.OpWake, control.OpBoost, control.OpKill, control.OpStart, control.OpExec, control.OpAttach, control.OpPack, control.OpUnpack:
+		c.Answer(r.revise(request.Policy, c.Notify))
+	case control.OpReload:
+		c.Answer(r.revise(nil, c.Notify))
+	case control.OpWake, control.OpBoost, control.OpStart, control.OpExec, control.OpAttach, control.OpPack, control.OpUnpack:
 		if done, err := r.use(c); err != nil {
 			c.Answer(nil, err)
 		} else {
@@ -43,10 +42,20 @@ func (r *resident) serve(c *control.Conn, request control.Request) {
 	default:
 		if l := r.started(); l == nil || r.ctx.Err() != nil {
 			c.Answer(nil, control.ErrNoKeeper)
+		} else if request.Op == control.OpKill {
+			c.Answer(nil, r.kill(request.ID, syscall.Signal(request.Signal)))
 		} else {
 			c.Answer(l.answer(request))
 		}
 	}
+}
+
+// unlessStopping has a client try again, with the next keeper, if this one's stop is what made something fail.
+func (r *resident) unlessStopping(err error) error {
+	if err != nil && r.ctx.Err() != nil {
+		return control.ErrNoKeeper
+	}
+	return err
 }
 
 func (r *resident) started() *life {
@@ -61,11 +70,13 @@ func (r *resident) serveAwake(c *control.Conn, request control.Request) {
 		c.Answer(nil, nil)
 	case control.OpBoost:
 		c.Answer(nil, r.boost(c.Notify))
-	case control.OpKill:
-		c.Answer(nil, r.kill(request.ID, syscall.Signal(request.Signal)))
 	case control.OpStart:
 		p, err := r.startDetached(request, link.WindowSize{})
-		c.Answer(p.ID, err)
+		if failed, is := errors.AsType[*StartError](err); is {
+			c.Answer(control.Started{Exit: link.Exit{Status: failed.Status, Failure: failed.Reason}}, nil)
+		} else {
+			c.Answer(control.Started{ID: p.ID}, err)
+		}
 	case control.OpExec:
 		r.serveExec(c, request)
 	case control.OpAttach:
@@ -95,7 +106,8 @@ func (r *resident) serveSleep(c *control.Conn, request control.Request) {
 		return
 	}
 	r.turn.Lock()
-	wasAwake, err := !r.asleep, r.sleep()
+	wasAwake := !r.asleep
+	err := r.sleep()
 	if request.Op == control.OpHold && err == nil && r.plan.hasImage() {
 		err = disk.Sync(r.plan.ownDir)
 	}
@@ -103,100 +115,11 @@ func (r *resident) serveSleep(c *control.Conn, request control.Request) {
 		r.turn.Unlock()
 		return
 	}
+	defer context.AfterFunc(r.ctx, func() { c.Close() })()
 	_, _ = c.Receive()
 	if r.turn.Unlock(); wasAwake {
 		_ = r.wake(nil) // or else its next use will
 	}
-}
-
-// liveFlags are those that can change without a new start.
-var liveFlags = strings.Fields("allow deny secret env publish cpus memory disk pids cpu-time address-space open-files file-size timeout idle stop-after")
-
-// revise applies a changed policy, or reports that it takes a new start.
-func (r *resident) revise(asked policy.Policy, notify func(string)) (applied bool, err error) {
-	r.turn.Lock()
-	defer r.turn.Unlock()
-	if r.life == nil || r.ctx.Err() != nil {
-		return false, control.ErrNoKeeper
-	}
-	changed := r.spec.Policy.Differences(asked)
-	if slices.ContainsFunc(changed, func(flag string) bool { return !slices.Contains(liveFlags, flag) }) {
-		return false, nil
-	}
-	next, err := r.plan.revised(r.ctx, asked)
-	if err != nil {
-		return false, err
-	}
-	if image, err := os.Stat(r.folder.Path(store.Image)); err == nil && slices.Contains(changed, "disk") && next.limits.Disk > image.Size() {
-		return false, nil // it grows only while it is not mounted
-	}
-	before, limits := r.inForce(), next.limits
-	if r.boosted && !slices.ContainsFunc(changed, func(flag string) bool { return slices.Contains([]string{"cpus", "memory", "disk", "pids"}, flag) }) {
-		limits = limits.Raised(before)
-	}
-	// A connection that the old rules allowed must not outlast them.
-	narrowed := slices.Contains(changed, "deny") || !containsAll(asked.Allow, r.spec.Policy.Allow) || !containsAll(asked.Secrets, r.spec.Policy.Secrets)
-	spec := r.spec
-	spec.Policy = asked
-	notices, err := r.publish(next.ports)
-	if err == nil {
-		err = r.resize(next, limits)
-	}
-	if err == nil {
-		err = r.folder.WriteSpec(spec)
-	}
-	if err != nil {
-		_, _ = r.publish(r.current.ports)
-		return false, cmp.Or(err, r.resize(r.current, before))
-	}
-	r.state.Lock()
-	r.mu.Lock()
-	r.spec, r.current, r.boosted = spec, next, limits != next.limits
-	r.mu.Unlock()
-	r.state.Unlock()
-	for _, notice := range notices {
-		notify(notice)
-	}
-	nudge(r.rethink)
-	_, err = r.regate(narrowed)
-	return true, err
-}
-
-func containsAll(list, items []string) bool {
-	return !slices.ContainsFunc(items, func(item string) bool { return !slices.Contains(list, item) })
-}
-
-// regate gives the gate the current policy and the lent secrets, and returns that plan. It needs r.turn.
-func (r *resident) regate(cut bool) (*plan, error) {
-	asked := r.spec.Policy
-	asked.Secrets = slices.Concat(asked.Secrets, r.lent)
-	p, err := r.plan.revised(r.ctx, asked)
-	if err != nil {
-		r.gates.follow(r.current, cut)
-		return nil, err
-	}
-	r.gates.follow(p, cut)
-	return p, nil
-}
-
-func (r *resident) boost(notify func(string)) error {
-	r.turn.Lock()
-	defer r.turn.Unlock()
-	settings, err := config.Load(r.host.ConfigFile())
-	if err != nil {
-		return err
-	}
-	limits, err := r.current.boosted(settings)
-	if r.plan.hasImage() {
-		limits.Disk = r.current.limits.Disk
-		notify("its disk is a file system of a fixed size; `hutch set --disk` grows it")
-	}
-	if err = cmp.Or(err, r.resize(r.current, limits)); err == nil {
-		r.state.Lock()
-		defer r.state.Unlock()
-		r.boosted = true
-	}
-	return err
 }
 
 // serveCopy joins the client to the guest, which packs or unpacks what the sandbox itself sees.
@@ -212,7 +135,7 @@ func (r *resident) serveCopy(c *control.Conn, request control.Request) {
 		kind, what = link.TypeUnpack, link.Unpack{To: path, Name: request.Name}
 	}
 	channel, err := r.link.Open(kind, what)
-	if c.Answer(nil, err); err != nil {
+	if c.Answer(nil, r.unlessStopping(err)); err != nil {
 		return
 	}
 	defer channel.Close()

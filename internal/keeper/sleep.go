@@ -1,12 +1,11 @@
 package keeper
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
-	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,15 +13,6 @@ import (
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/pressure"
-)
-
-const (
-	defaultIdle      = 15 * time.Minute
-	defaultStopAfter = 2 * time.Hour
-	// clockEvery is how often the machine's memory is looked at.
-	clockEvery = 5 * time.Second
-	// tidyAfter is how long after its last use a keeper gives its garbage back.
-	tidyAfter = 2 * time.Second
 )
 
 // use wakes the sandbox, and keeps it from falling asleep until done is called. c may be nil.
@@ -45,7 +35,34 @@ func (r *resident) use(c *control.Conn) (done func(), err error) {
 	return sync.OnceFunc(func() { count(-1) }), nil
 }
 
+// takeTurn gives up if the sandbox is stopping: a stop holds the turn while it waits for its processes.
+func (r *resident) takeTurn() bool {
+	for !r.turn.TryLock() {
+		if !pause(r.ctx, time.Millisecond) {
+			return false
+		}
+	}
+	return true
+}
+
+// thawed lets a sleeping sandbox run for as long as do takes, which needs no slot.
+func (r *resident) thawed(do func()) {
+	if !r.takeTurn() {
+		return
+	}
+	if !r.asleep || r.ctx.Err() != nil {
+		r.turn.Unlock()
+		do()
+		return
+	}
+	defer r.turn.Unlock()
+	_ = r.governor.Freeze(false)
+	do()
+	_ = r.governor.Freeze(true)
+}
+
 func (r *resident) wake(c *control.Conn) error {
+	arrived := time.Now()
 	r.turn.Lock()
 	defer r.turn.Unlock()
 	if r.ctx.Err() != nil {
@@ -58,7 +75,7 @@ func (r *resident) wake(c *control.Conn) error {
 	if c != nil {
 		notify, abandoned = c.Notify, c.Gone
 	}
-	err := r.admit(notify, abandoned)
+	err := r.admit(arrived, notify, abandoned)
 	if err == nil && r.life == nil {
 		err = r.begin(notify)
 	} else if err == nil {
@@ -73,7 +90,7 @@ func (r *resident) wake(c *control.Conn) error {
 	return err
 }
 
-func (r *resident) admit(notify func(string), abandoned func() bool) error {
+func (r *resident) admit(arrived time.Time, notify func(string), abandoned func() bool) error {
 	settings, err := config.Load(r.host.ConfigFile())
 	if err != nil {
 		return err
@@ -86,7 +103,7 @@ func (r *resident) admit(notify func(string), abandoned func() bool) error {
 	defer setQueued("")
 	queue := admit.Queue{
 		Dir: filepath.Join(r.host.Store.Dir, "slots", "awake"), Size: settings.Admission.Awake, Patience: settings.Admission.Wait.Duration,
-		Owner: r.name, Doing: "awake", MakeRoom: r.sendIdlestToSleep, Abandoned: abandoned,
+		Owner: r.name, Since: arrived, Doing: "awake", MakeRoom: r.sendIdlestToSleep, Abandoned: abandoned,
 		Waiting: func(why string) {
 			setQueued(why)
 			notify(why)
@@ -113,15 +130,18 @@ func NewMonitor(settings config.Config) *pressure.Monitor {
 func (r *resident) sendIdlestToSleep(holders []string) bool {
 	ctx, cancel := context.WithTimeout(r.ctx, 10*time.Second)
 	defer cancel()
-	var idlest control.Status
+	var idle []control.Status
 	for _, name := range holders {
 		var status control.Status
 		err := control.Ask(ctx, r.host.Store.Folder(name), control.Request{Op: control.OpStatus}, nil, &status)
-		if err == nil && status.State == control.Running && !status.IdleSince.IsZero() && (idlest.Name == "" || status.IdleSince.Before(idlest.IdleSince)) {
-			idlest = status
+		if err == nil && status.State == control.Running && !status.IdleSince.IsZero() {
+			idle = append(idle, status)
 		}
 	}
-	return idlest.Name != "" && control.Ask(ctx, r.host.Store.Folder(idlest.Name), control.Request{Op: control.OpSleep, IfIdle: true}, nil, nil) == nil
+	slices.SortFunc(idle, func(a, b control.Status) int { return a.IdleSince.Compare(b.IdleSince) })
+	return slices.ContainsFunc(idle, func(status control.Status) bool {
+		return control.Ask(ctx, r.host.Store.Folder(status.Name), control.Request{Op: control.OpSleep, IfIdle: true}, nil, nil) == nil
+	})
 }
 
 func (r *resident) releaseSlot() {
@@ -160,7 +180,7 @@ func (r *resident) sleepIfIdle() error {
 		return errNotIdle
 	}
 	defer r.turn.Unlock()
-	if r.idleSince().IsZero() || r.asleep {
+	if r.idleSince().IsZero() || r.asleep || r.spec.Policy.Idle < 0 {
 		return errNotIdle
 	}
 	return r.sleep()
@@ -183,69 +203,4 @@ func (r *resident) sleep() error {
 	r.releaseSlot()
 	nudge(r.rethink)
 	return nil
-}
-
-// keepTime restarts processes, sleeps, stops and sheds load when each is due. It returns when the sandbox must stop.
-func (r *resident) keepTime() {
-	memory, level := new(pressure.Monitor), pressure.Normal
-	memory.Subscribe(func(now pressure.Level) {
-		if level = now; now >= pressure.Warning {
-			debug.FreeOSMemory()
-		}
-	})
-	var looked, tidied time.Time
-	for timer := time.NewTimer(clockEvery); ; {
-		select {
-		case <-r.ctx.Done():
-			return
-		case <-r.rethink:
-			timer.Reset(quickestLook) // not at once: whoever woke it is waiting
-			continue
-		case <-timer.C:
-		}
-		if time.Since(looked) >= clockEvery {
-			looked = time.Now()
-			settings, _ := config.Load(r.host.ConfigFile())
-			memory.Thresholds = NewMonitor(settings).Thresholds
-			memory.Observe(pressure.InUse())
-		}
-		if since := r.idleSince(); since.After(tidied) && time.Since(since) >= tidyAfter {
-			tidied = time.Now()
-			debug.FreeOSMemory()
-		}
-		next := quickestLook * 4
-		if r.turn.TryLock() {
-			next = r.doWhatIsDue(level)
-			r.turn.Unlock()
-		}
-		timer.Reset(next)
-	}
-}
-
-// doWhatIsDue needs r.turn. It returns when to call it again.
-func (r *resident) doWhatIsDue(level pressure.Level) time.Duration {
-	if r.life == nil {
-		return clockEvery
-	}
-	idle, stopAfter := cmp.Or(r.spec.Policy.Idle, defaultIdle), cmp.Or(r.spec.Policy.StopAfter, defaultStopAfter)
-	since := r.idleSince()
-	switch {
-	case r.asleep && level >= pressure.Critical, !since.IsZero() && level >= pressure.Emergency:
-		r.quit(fmt.Errorf("it was idle, and the machine's memory was at the level %v", level))
-	case r.asleep && stopAfter > 0 && time.Since(r.changed) >= stopAfter:
-		r.quit(plannedStop{fmt.Errorf("it slept for %v", stopAfter)})
-	case r.asleep:
-		if r.watched() {
-			_ = r.governor.Freeze(true)
-			r.governor.Measure()
-			r.checkDisk()
-		}
-		if stopAfter > 0 {
-			return min(clockEvery, stopAfter-time.Since(r.changed))
-		}
-	case idle > 0 && !since.IsZero() && time.Since(since) >= idle && r.sleep() == nil:
-	default:
-		return min(pulseEvery, r.restartDue())
-	}
-	return clockEvery
 }

@@ -31,13 +31,14 @@ func shapingVariables() []string {
 	return names
 }
 
-// KeptEnvironment returns what a new lasting sandbox keeps of this process's environment.
-func KeptEnvironment() []hostpath.Name {
+// NewSpec returns one for a settled policy, with what it keeps of this process's environment.
+func NewSpec(host Host, settled policy.Policy) store.Spec {
 	names := shapingVariables()
-	return hostpath.Names(slices.DeleteFunc(os.Environ(), func(entry string) bool {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains(names, name)
-	}))
+	})
+	return store.Spec{Policy: settled, Env: hostpath.Names(env), DefaultDisk: (&plan{host: host}).machineLimits().Disk}
 }
 
 // takeEnvironment makes this process's the one that a sandbox was made in, as far as that shapes it.
@@ -113,7 +114,7 @@ func lastingPlan(ctx context.Context, host Host, spec store.Spec, resume bool) (
 	if err != nil {
 		return nil, err
 	}
-	p.lasting, p.resumes = true, resume
+	p.lasting, p.resumes, p.defaultDisk = true, resume, spec.DefaultDisk
 	if err = p.complete(ctx, func(string) {}); err != nil && p.work != nil && p.work.Resumed() {
 		p.work.Abandon()
 		p.work.Close()

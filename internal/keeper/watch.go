@@ -83,7 +83,7 @@ func (w *watcher) run(ctx context.Context, wall backend.Coverer) error {
 	for sockets := time.NewTimer(socketsEvery); ; {
 		var poll <-chan time.Time
 		if slices.ContainsFunc(w.anchors, func(a *workspace.Anchor) bool { return watch == nil || watch.Add(a) != nil }) {
-			poll = time.After(pollInterval)
+			poll = time.After(map[bool]time.Duration{false: pollInterval, true: clockEvery}[w.asleep.Load()])
 		}
 		if err := w.check(wall); err != nil {
 			return err

@@ -61,10 +61,14 @@ func (c Command) request(op control.Op) (control.Request, error) {
 // Start runs a command that goes on by itself, and returns its id.
 func (s Sandbox) Start(ctx context.Context, command Command) (id int, err error) {
 	request, err := command.request(control.OpStart)
+	var started control.Started
 	if err == nil {
-		err = s.Do(ctx, request, &id)
+		err = s.Do(ctx, request, &started)
 	}
-	return id, err
+	if started.Exit.Failure != "" {
+		err = &keeper.StartError{Reason: started.Exit.Failure, Status: started.Exit.Status}
+	}
+	return started.ID, err
 }
 
 // Exec runs a command to its end. If ctx ends first, so does all that the command started.
@@ -148,7 +152,7 @@ func (s Sandbox) stream(ctx context.Context, request control.Request, command Co
 	case ending.Failure != "":
 		return result, errors.New(ending.Failure)
 	case j.Exit.Failure != "":
-		return result, &keeper.StartError{Reason: j.Exit.Failure}
+		return result, &keeper.StartError{Reason: j.Exit.Failure, Status: j.Exit.Status}
 	}
 	return result, j.LostOutput
 }

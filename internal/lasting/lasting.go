@@ -132,7 +132,7 @@ func (s Sandbox) spawn(readSpec func() (store.Spec, error)) (*net.UnixConn, erro
 		}
 		return err
 	}
-	mayMount := os.Geteuid() == 0 && (!spec.Ready && spec.Policy.Disk != "" || s.folder().Has(store.Image))
+	mayMount := os.Geteuid() == 0 && (spec.Draft && spec.Policy.Disk != "" || s.folder().Has(store.Image))
 	if !mayMount || start(syscall.CLONE_NEWNS, keeper.OwnMounts) != nil {
 		if err := start(0); err != nil {
 			return nil, fmt.Errorf("start a keeper: %w", err)
@@ -158,13 +158,13 @@ func (s Sandbox) IfStarted(ctx context.Context, request control.Request, result 
 }
 
 // hold stops the sandbox, and keeps it stopped until the result is closed.
-func (s Sandbox) hold(ctx context.Context) (io.Closer, error) {
+func (s Sandbox) hold(ctx context.Context, why string) (io.Closer, error) {
 	for deadline := time.Now().Add(handOverTimeout); ; time.Sleep(5 * time.Millisecond) {
 		held, err := s.folder().Hold()
 		if !errors.Is(err, store.ErrInUse) {
 			return held, err
 		}
-		if err := s.Ask(ctx, control.Request{Op: control.OpStop}, nil); err != nil && !errors.Is(err, control.ErrNoKeeper) {
+		if err := s.Ask(ctx, control.Request{Op: control.OpStop, Why: why}, nil); err != nil && !errors.Is(err, control.ErrNoKeeper) {
 			return nil, err
 		}
 		if ctx.Err() != nil || time.Now().After(deadline) {
@@ -184,7 +184,24 @@ func (s Sandbox) Stop(ctx context.Context) error {
 		time.Sleep(5 * time.Millisecond)
 	}
 	if !started {
-		cgroup.Sweep()
+		s.sweep()
 	}
 	return ctx.Err()
+}
+
+// sweep ends what a killed keeper has left frozen.
+func (s Sandbox) sweep() {
+	state, _ := s.folder().State()
+	cgroup.Sweep(state.Cgroups...)
+}
+
+// Sweep does so for every sandbox, and returns the cgroups that it removed and those that would not go.
+func Sweep(host keeper.Host) (removed, left []string) {
+	var known []string
+	for _, folder := range host.Store.Folders() {
+		if state, _ := folder.State(); state.Running {
+			known = append(known, state.Cgroups...)
+		}
+	}
+	return cgroup.Sweep(known...)
 }

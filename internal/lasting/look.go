@@ -39,7 +39,7 @@ func statusOf(ctx context.Context, folder store.Folder, request control.Request)
 	}
 	spec, err := folder.Spec()
 	if askErr == nil {
-		spec, err = folder.Draft() // it is starting, or queued to
+		spec, err = folder.AnySpec() // it is starting, or queued to
 	}
 	state, stateErr := folder.State()
 	mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace)

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/admit"
-	"github.com/hutch/hutch/internal/cgroup"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/disk"
@@ -39,7 +38,7 @@ func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool
 	if err != nil {
 		return err
 	}
-	err = s.build(ctx, store.Spec{Policy: settled, Env: keeper.KeptEnvironment()}, nil)
+	err = s.build(ctx, keeper.NewSpec(s.Host, settled), nil)
 	if ifMissing && hint.Is(err, hint.Exists) {
 		return nil
 	}
@@ -65,21 +64,21 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, fill func() error) 
 	}
 	slot, err := admit.Queue{
 		Dir: filepath.Join(s.Host.Store.Dir, "slots", "building"), Size: settings.Admission.Building, Patience: settings.Admission.Wait.Duration,
-		Owner: s.Name, Doing: "building", Waiting: s.Notify,
+		Owner: s.Name, Since: time.Now(), Doing: "building", Waiting: s.Notify,
 	}.Wait(ctx)
 	if err != nil {
 		return err
 	}
 	defer slot.Close()
-	spec.Name, spec.Created, spec.Ready = s.Name, time.Now().UTC(), false
+	spec.Name, spec.Created, spec.Draft = s.Name, time.Now().UTC(), true
 	if err = s.draft(ctx, spec, fill); err == nil && fill == nil {
 		var c *control.Conn
-		if c, err = s.open(ctx, s.folder().Draft, control.Request{Op: control.OpWake}, nil); err == nil {
+		if c, err = s.open(ctx, s.folder().AnySpec, control.Request{Op: control.OpWake}, nil); err == nil {
 			c.Close()
 		}
 	}
 	if err != nil && !s.folder().IsLasting() {
-		if held, holdErr := s.hold(context.WithoutCancel(ctx)); holdErr == nil {
+		if held, holdErr := s.hold(context.WithoutCancel(ctx), ""); holdErr == nil {
 			defer held.Close()
 			if !s.folder().IsLasting() {
 				_ = s.folder().Clear() // or else prune will
@@ -92,9 +91,9 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, fill func() error) 
 func (s Sandbox) checkNameIsFree(ctx context.Context, spec store.Spec, adoptsCopy bool) error {
 	f, name := s.folder(), hint.ShellWord(s.Name)
 	// A create that was killed may have left its keeper at work, whose answer settles it.
-	_, draftErr := f.Draft()
+	_, draftErr := f.AnySpec()
 	if draftErr == nil && !f.IsLasting() {
-		held, err := s.hold(ctx)
+		held, err := s.hold(ctx, "")
 		if err != nil {
 			return err
 		}
@@ -120,7 +119,7 @@ func (s Sandbox) checkNameIsFree(ctx context.Context, spec store.Spec, adoptsCop
 
 // draft records a sandbox before it has any files, so that whatever a kill leaves is known for a leftover.
 func (s Sandbox) draft(ctx context.Context, spec store.Spec, fill func() error) error {
-	held, err := s.hold(ctx)
+	held, err := s.hold(ctx, "")
 	if err != nil {
 		return err
 	}
@@ -135,7 +134,7 @@ func (s Sandbox) draft(ctx context.Context, spec store.Spec, fill func() error) 
 	if err := fill(); err != nil {
 		return err
 	}
-	spec.Ready = true
+	spec.Draft = false
 	return f.WriteSpec(spec)
 }
 
@@ -152,14 +151,25 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 			spec.Policy.Publish[i] = fmt.Sprint("0:", port.Inside)
 		}
 	}
-	return fork.build(ctx, spec, func() error {
+	if mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace); mode == policy.Live {
+		s.Notify(fmt.Sprintf("both edit %s in place; `hutch set %s --copy` gives the new one a copy", spec.Policy.Dir, hint.ShellWord(name)))
+	}
+	if err := fork.build(ctx, spec, func() error {
 		still, err := s.holdStill(ctx)
 		if err != nil {
 			return err
 		}
 		defer still.Close()
-		return fork.fillFrom(ctx, s)
-	})
+		err = fork.fillFrom(ctx, s)
+		if c, frozen := still.(*control.Conn); frozen && c.Gone() {
+			return hint.Because(hint.Running, fmt.Errorf("%q stopped while it was copied", s.Name), "try again")
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	// Last, so that a fork that fails leaves no secret under a name that is free.
+	return vault.Vault{Store: s.Host.Store}.Copy(vault.Sandbox(s.Host.Store, s.Name), vault.Sandbox(s.Host.Store, name))
 }
 
 // holdStill freezes a running sandbox, or keeps a stopped one from starting, until the result is closed.
@@ -168,8 +178,9 @@ func (s Sandbox) holdStill(ctx context.Context) (io.Closer, error) {
 		return held, err
 	}
 	if socket, err := s.folder().Dial(); err == nil {
-		if err = control.Over(socket).Ask(ctx, control.Request{Op: control.OpHold}, s.Notify, nil); err == nil {
-			return socket, nil
+		c := control.Over(socket)
+		if err = c.Ask(ctx, control.Request{Op: control.OpHold}, s.Notify, nil); err == nil {
+			return c, nil
 		}
 		if socket.Close(); !errors.Is(err, control.ErrNoKeeper) {
 			return nil, err
@@ -199,10 +210,7 @@ func (s Sandbox) fillFrom(ctx context.Context, source Sandbox) error {
 	if err := to.WriteState(store.State{Reason: "it was forked from " + source.Name, LastID: state.LastID, Processes: restarting}); err != nil {
 		return err
 	}
-	if err := (vault.Vault{Store: s.Host.Store}).Copy(vault.Sandbox(s.Host.Store, source.Name), vault.Sandbox(s.Host.Store, s.Name)); err != nil {
-		return err
-	}
-	if spec, _ := to.Draft(); spec.Policy.Workspace != string(policy.Copy) {
+	if spec, _ := to.AnySpec(); spec.Policy.Workspace != string(policy.Copy) {
 		return nil
 	}
 	return work.Fork(s.Host.Machine(ctx), source.Name, s.Name)
@@ -226,12 +234,12 @@ func (s Sandbox) Remove(ctx context.Context, force bool) error {
 	if !force && s.Ask(ctx, control.Request{Op: control.OpDiff}, &diff) == nil && len(diff.Files)+len(diff.Commits)+len(diff.Flags) > 0 {
 		return unmerged
 	}
-	held, err := s.quiet().hold(ctx)
+	held, err := s.quiet().hold(ctx, "it was stopped to be removed")
 	if err != nil {
 		return err
 	}
 	defer held.Close()
-	cgroup.Sweep()
+	s.sweep()
 	machine := s.Host.Machine(ctx)
 	work.Recover(machine)
 	if !work.DropIfUnchanged(machine, s.Name) {

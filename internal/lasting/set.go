@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
@@ -84,20 +85,21 @@ func (s Sandbox) changed(old, change policy.Policy, reset []string) (policy.Poli
 
 // replace stops the sandbox and stores spec. A copy that spec has no use for is merged first.
 func (s Sandbox) replace(ctx context.Context, spec store.Spec, approve func([]review.Flag) bool) error {
-	held, err := s.quiet().hold(ctx)
+	held, err := s.quiet().hold(ctx, "it was stopped for `hutch set`")
 	if err != nil {
 		return err
 	}
 	defer held.Close()
 	machine := s.Host.Machine(ctx)
 	work.Recover(machine)
-	if mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace); mode != policy.Copy && !work.DropIfUnchanged(machine, s.Name) {
-		if mode != policy.Live {
-			return hint.Because(hint.Unmerged, fmt.Errorf("%q has work that is not merged", s.Name), "stop it, and merge or discard that first")
-		}
+	switch mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace); {
+	case mode == policy.Copy || !work.IsWaiting(machine, s.Name):
+	case mode == policy.Live:
 		if err := s.merge(machine, approve); err != nil {
-			return err
+			return hint.Wrap(err, fmt.Sprintf("it stays a copy; for merge's own flags, `hutch stop %s` and `hutch merge %[1]s`", hint.ShellWord(s.Name)))
 		}
+	case !work.DropIfUnchanged(machine, s.Name):
+		return hint.Because(hint.Unmerged, fmt.Errorf("%q has work that is not merged", s.Name), "stop it, and merge or discard that first")
 	}
 	return s.folder().WriteSpec(spec)
 }
@@ -112,8 +114,22 @@ func (s Sandbox) merge(machine work.Machine, approve func([]review.Flag) bool) e
 	if err != nil {
 		return err
 	}
-	for _, notice := range append(outcome.Notices, "merged its copy into the project") {
+	for _, notice := range slices.Concat([]string{"merged its copy into the project"}, outcome.Notices, w.CarryIgnored()) {
 		s.Notify(notice)
 	}
 	return nil
+}
+
+// Reload has every started sandbox read the vault again.
+func Reload(ctx context.Context, host keeper.Host, notify func(string)) {
+	for _, folder := range host.Store.Folders() {
+		if !folder.IsLasting() {
+			continue
+		}
+		patient, cancel := context.WithTimeout(ctx, answerTimeout)
+		err := control.Ask(patient, folder, control.Request{Op: control.OpReload}, nil, nil)
+		if cancel(); err != nil && !errors.Is(err, control.ErrNoKeeper) {
+			notify(fmt.Sprintf("%s keeps its secrets as they were until it stops: %v", folder.Name(), err))
+		}
+	}
 }

@@ -156,7 +156,15 @@ func (s *Store) ReadEvents(name string) (*EventReader, error) {
 	if name != "" {
 		err := Read(filepath.Join(s.sandboxDir(name), recordFile), new(Record))
 		if errors.Is(err, fs.ErrNotExist) {
-			err = hint.Wrap(fmt.Errorf("there is no sandbox named %q", name), "`hutch events` shows the events of every recent run")
+			var names []string
+			for _, folder := range s.Folders() {
+				names = append(names, folder.Name())
+			}
+			next := "`hutch events` shows the events of every recent run"
+			if nearest := hint.Nearest(fmt.Sprintf("%.200s", name), names); nearest != "" {
+				next = "did you mean " + hint.ShellWord(nearest) + "?"
+			}
+			err = hint.Wrap(fmt.Errorf("there is no sandbox named %q", name), next)
 		}
 		if err != nil {
 			return nil, err

@@ -81,20 +81,24 @@ type Spec struct {
 	// Env holds those variables of its creator that shape it, as NAME=VALUE.
 	Env     []hostpath.Name `json:"env"`
 	Created time.Time       `json:"created"`
-	// Ready is set once it has started. Until then it has nothing worth keeping.
-	Ready bool `json:"ready"`
+	// DefaultDisk is the default limit as it was when the sandbox was made.
+	DefaultDisk int64 `json:"default_disk,omitempty"`
+	// Draft is set until it has first started. Until then it has nothing worth keeping.
+	Draft bool `json:"draft,omitempty"`
 }
 
-// Draft returns the Spec, Ready or not.
-func (f Folder) Draft() (spec Spec, err error) {
-	err = Read(f.Path(specFile), &spec)
+// AnySpec returns the Spec, Draft or not.
+func (f Folder) AnySpec() (spec Spec, err error) {
+	if err = Read(f.Path(specFile), &spec); err == nil && key(spec.Name) != filepath.Base(f.Dir) {
+		err = damaged(f.Path(specFile))
+	}
 	return spec, err
 }
 
 // Spec fails with fs.ErrNotExist unless this is a lasting sandbox.
 func (f Folder) Spec() (Spec, error) {
-	spec, err := f.Draft()
-	if err == nil && !spec.Ready {
+	spec, err := f.AnySpec()
+	if err == nil && spec.Draft {
 		err = fs.ErrNotExist
 	}
 	return spec, err
@@ -119,6 +123,8 @@ type State struct {
 	Running bool      `json:"running,omitempty"`
 	Reason  string    `json:"reason,omitempty"`
 	Changed time.Time `json:"changed"`
+	// Cgroups are those to sweep if the keeper is killed.
+	Cgroups []string `json:"cgroups,omitempty"`
 	// Notices are what nobody was there to be told.
 	Notices   []string  `json:"notices,omitempty"`
 	LastID    int       `json:"last_id,omitempty"`
@@ -194,7 +200,7 @@ func (f Folder) Answers() bool {
 	return err == nil
 }
 
-// Clear removes all that a sandbox which never became Ready has left. The caller must Hold it.
+// Clear removes all that a sandbox which never got past a Draft has left. The caller must Hold it.
 func (f Folder) Clear() error {
 	for _, name := range []string{OwnFiles, Image, Image + ".new", Seeds, KeeperLog, logsDir, stateFile, socketFile, specFile} {
 		if err := removeAll(f.Path(name)); err != nil {

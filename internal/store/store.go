@@ -86,9 +86,13 @@ func Read(path string, into Document) error {
 	case version > formatVersion:
 		return hint.Wrap(fmt.Errorf("%s was written by a newer hutch (format %d)", path, version), "upgrade hutch")
 	case err != nil || version < 1:
-		return hint.Wrap(fmt.Errorf("%s is damaged", path), "repair it, or move it away to start afresh")
+		return damaged(path)
 	}
 	return nil
+}
+
+func damaged(path string) error {
+	return hint.Wrap(fmt.Errorf("%s is damaged", path), "repair it, or move it away to start afresh")
 }
 
 // Write replaces a document in one step.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/gitpair"
+	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
 )
 
@@ -59,8 +60,19 @@ func (w *Work) resumeCopy(project string) error {
 // Resumed reports whether Resume made it, so that it needs no Create or Fill.
 func (w *Work) Resumed() bool { return w.resumed }
 
-// Dir holds its copy and its git directories.
-func (w *Work) Dir() string { return w.folder.Dir }
+// Writable returns the folders that its sandbox can write: its git directories, and its copy.
+func (w *Work) Writable() (gitDirs, copied []string) {
+	for _, pair := range w.Pairs {
+		gitDirs = append(gitDirs, pair.PrivateDir())
+	}
+	if w.Mode == policy.Copy {
+		copied = append(copied, w.tree().Dir)
+	}
+	for i := range w.overlays {
+		copied = append(copied, filepath.Join(w.overlayDir(i), "upper"))
+	}
+	return gitDirs, copied
+}
 
 // DropIfUnchanged removes a copy that waits under a name, if it holds no work. It reports whether nothing waits any more.
 func DropIfUnchanged(machine Machine, name string) bool {
@@ -71,6 +83,10 @@ func DropIfUnchanged(machine Machine, name string) bool {
 	defer w.Close()
 	if w.State != Waiting || w.sync(true) != nil || w.anyRefused() || w.holdsChanges() {
 		return false
+	}
+	if ignored, err := w.ignoredChanges(); err != nil || len(ignored) > 0 {
+		_, err = w.commit(Journal{Action: "discard", To: Discarded}) // no work, but `undo` can still bring them back
+		return err == nil
 	}
 	w.State = Over
 	return w.settle() == nil

@@ -77,6 +77,13 @@ func (g *governor) EnforcedBy() string {
 	return fmt.Sprint("cgroup v", g.group.Version())
 }
 
+func (g *governor) Cgroups() []string {
+	if g.group == nil {
+		return nil
+	}
+	return g.group.Dirs()
+}
+
 func (g *governor) Resize(limits backend.Limits) error {
 	if limits.NeedCPUs && !g.capsCPU() {
 		return hint.Wrap(errors.New("--cpus cannot be enforced: no cgroup with the cpu controller can be made here"),
@@ -157,8 +164,7 @@ const guestThreads = 16
 
 // enforcePids backs up the guest's soft RLIMIT_NPROC, which a process may raise.
 func (g *governor) enforcePids(table *procs.Table, usage backend.Usage) {
-	// The process whose fork was refused has often ended by now.
-	crowded := usage.Threads >= max(g.limits.Pids-2, 2)
+	crowded := usage.Threads >= g.limits.Pids
 	if crowded && !g.crowded {
 		g.hits.Pids++
 	}
@@ -166,6 +172,13 @@ func (g *governor) enforcePids(table *procs.Table, usage backend.Usage) {
 		g.hits.Pids++
 		table.End(procs.Any, 0)
 	}
+}
+
+func (g *governor) FullFolders() []string {
+	return slices.DeleteFunc(slices.Clone(g.inMemory), func(dir string) bool {
+		var info unix.Statfs_t
+		return unix.Statfs(g.inside(dir), &info) != nil || info.Bavail > 0
+	})
 }
 
 func (g *governor) Hits() backend.Hits {

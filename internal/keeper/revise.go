@@ -1,0 +1,130 @@
+package keeper
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/secret"
+	"github.com/hutch/hutch/internal/store"
+)
+
+// liveFlags are those that can change without a new start.
+var liveFlags = strings.Fields("allow deny secret env publish cpus memory disk pids cpu-time address-space open-files file-size timeout idle stop-after")
+
+// revise applies a changed policy, or reports that it takes a new start. With nil it works the same one out again.
+func (r *resident) revise(change *policy.Policy, notify func(string)) (applied bool, err error) {
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	if r.life == nil || r.ctx.Err() != nil {
+		return false, control.ErrNoKeeper
+	}
+	asked := *cmp.Or(change, &r.spec.Policy)
+	changed := r.spec.Policy.Differences(asked)
+	if slices.ContainsFunc(changed, func(flag string) bool { return !slices.Contains(liveFlags, flag) }) {
+		return false, nil
+	}
+	next, err := r.plan.revised(r.ctx, asked)
+	if err != nil {
+		return false, err
+	}
+	if image, err := os.Stat(r.folder.Path(store.Image)); err == nil && slices.Contains(changed, "disk") && next.limits.Disk > image.Size() {
+		return false, nil // it grows only while it is not mounted
+	}
+	before, limits := r.inForce(), next.limits
+	if r.boosted {
+		limits = keepBoost(limits, before, changed)
+	}
+	if limits.Disk < before.Disk && r.diskInUse() > limits.Disk {
+		return false, hint.Wrap(errors.New("the sandbox has more on disk than that"), "`hutch stats` shows how much")
+	}
+	// A connection that the old rules allowed must not outlast them.
+	narrowed := slices.Contains(changed, "deny") || !containsAll(asked.Allow, r.spec.Policy.Allow) || !containsAll(asked.Secrets, r.spec.Policy.Secrets) ||
+		slices.ContainsFunc(r.current.network.secrets, func(old secret.Secret) bool {
+			return !slices.ContainsFunc(next.network.secrets, func(s secret.Secret) bool { return s.Name == old.Name && s.Reveal() == old.Reveal() })
+		})
+	spec := r.spec
+	spec.Policy = asked
+	notices, err := r.publish(next.ports)
+	if err == nil {
+		err = r.resize(next, limits)
+	}
+	if err == nil {
+		err = r.folder.WriteSpec(spec)
+	}
+	if err != nil {
+		_, _ = r.publish(r.current.ports)
+		return false, cmp.Or(err, r.resize(r.current, before))
+	}
+	r.state.Lock()
+	r.mu.Lock()
+	r.spec, r.current, r.boosted = spec, next, limits != next.limits
+	r.mu.Unlock()
+	r.state.Unlock()
+	for _, notice := range notices {
+		notify(notice)
+	}
+	nudge(r.rethink)
+	_, err = r.regate(narrowed)
+	return true, err
+}
+
+// keepBoost leaves the limits that have not been changed as they are.
+func keepBoost(limits, boosted policy.Limits, changed []string) policy.Limits {
+	for _, flag := range changed {
+		switch flag {
+		case "cpus":
+			boosted.CPUs = 0
+		case limitMemory:
+			boosted.Memory = 0
+		case limitDisk:
+			boosted.Disk = 0
+		case limitPids:
+			boosted.Pids = 0
+		}
+	}
+	return limits.Raised(boosted)
+}
+
+func containsAll(list, items []string) bool {
+	return !slices.ContainsFunc(items, func(item string) bool { return !slices.Contains(list, item) })
+}
+
+// regate gives the gate the current policy and the lent secrets, and returns that plan. It needs r.turn.
+func (r *resident) regate(cut bool) (*plan, error) {
+	asked := r.spec.Policy
+	asked.Secrets = slices.Concat(asked.Secrets, r.lent)
+	p, err := r.plan.revised(r.ctx, asked)
+	if err != nil {
+		r.gates.follow(r.current, cut)
+		return nil, err
+	}
+	r.gates.follow(p, cut)
+	return p, nil
+}
+
+func (r *resident) boost(notify func(string)) error {
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	settings, err := config.Load(r.host.ConfigFile())
+	if err != nil {
+		return err
+	}
+	limits, err := r.current.boosted(settings)
+	if r.plan.hasImage() {
+		limits.Disk = r.current.limits.Disk
+		notify("its disk is a file system of a fixed size; `hutch set --disk` grows it")
+	}
+	if err = cmp.Or(err, r.resize(r.current, limits)); err == nil {
+		r.state.Lock()
+		defer r.state.Unlock()
+		r.boosted = true
+	}
+	return err
+}
