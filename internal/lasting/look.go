@@ -41,6 +41,7 @@ func statusOf(ctx context.Context, folder store.Folder, request control.Request)
 	if askErr == nil {
 		spec, err = folder.AnySpec() // it is starting, or queued to
 	}
+	held := errors.Is(askErr, control.ErrNoKeeper) && err == nil && folder.IsHeld() // before the state, which a keeper writes last
 	state, stateErr := folder.State()
 	mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace)
 	status.Name, status.State, status.Lasting = cmp.Or(spec.Name, folder.Name()), control.Stopped, true
@@ -50,6 +51,8 @@ func statusOf(ctx context.Context, folder store.Folder, request control.Request)
 	switch {
 	case askErr == nil:
 		status.Reason = cmp.Or(status.Reason, "it is starting")
+	case held && state.Running:
+		status.State, status.Reason = control.Running, "it is stopping"
 	case errors.Is(askErr, control.ErrNoKeeper):
 		status.Reason = state.Reason
 	default:
