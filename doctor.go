@@ -11,6 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/pressure"
+	"github.com/hutch/hutch/internal/vault"
 )
 
 // Check is one finding about this machine.
@@ -25,6 +26,9 @@ type Check struct {
 
 // Doctor checks this machine by starting real sandboxes on it.
 func (c *Client) Doctor(ctx context.Context) []Check {
+	if _, err := config.Load(c.host.ConfigFile()); err != nil {
+		return []Check{{Name: "config", Status: "failed", Detail: err.Error(), Hints: Hints(err)}}
+	}
 	empty := Policy{Workspace: "private", Net: "off", Timeout: 20 * time.Second}
 	checks := []Check{{Name: "state", Status: "ok", Detail: c.host.Store.Dir}}
 
@@ -50,7 +54,7 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 		nested.Status, nested.Detail = "warning", "a sandbox cannot start inside one"
 		nested.Hints = []string{"turn off the agent's own sandbox, and give browsers --no-sandbox"}
 	}
-	checks = append(checks, nested, c.checkLimits(ctx), c.checkMemory(), c.checkResidue(residue))
+	checks = append(checks, nested, c.checkLimits(ctx), c.checkMemory(), c.checkResidue(residue), c.checkVault())
 
 	registries := Check{Name: "registries", Status: "ok"}
 	if explained, err := c.Explain(ctx, Policy{Workspace: "private", NoPresets: true, Allow: []string{"@registries"}}); err != nil {
@@ -70,11 +74,16 @@ func (c *Client) checkLimits(ctx context.Context) Check {
 	return check
 }
 
-func (c *Client) checkMemory() Check {
-	settings, err := config.Load(c.host.ConfigFile())
+func (c *Client) checkVault() Check {
+	where, err := vault.Vault{Store: c.host.Store}.Check()
 	if err != nil {
-		return Check{Name: "config", Status: "failed", Detail: err.Error(), Hints: Hints(err)}
+		return Check{Name: "vault", Status: "failed", Detail: err.Error(), Hints: Hints(err)}
 	}
+	return Check{Name: "vault", Status: "ok", Detail: where}
+}
+
+func (c *Client) checkMemory() Check {
+	settings, _ := config.Load(c.host.ConfigFile())
 	used := pressure.InUse()
 	level := keeper.NewMonitor(settings).Observe(used)
 	check := Check{Name: "memory", Status: "ok", Detail: fmt.Sprintf("%.0f%% is in use, which is the level %v", used, level)}

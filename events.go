@@ -10,8 +10,8 @@ import (
 type Event struct {
 	Time    time.Time `json:"time"`
 	Sandbox string    `json:"sandbox"`
-	// Kind is "connect", "tls", "request", "secret", or "limit" with its name as the Rule.
-	// More kinds may come.
+	// Kind is "connect", "tls", "request", "secret", "push", "login", "listen", "browse" or "file". It is "ask" with
+	// the wanted rule as the Rule, and "limit" with its name as the Rule. More kinds may come.
 	Kind    string `json:"kind"`
 	Allowed bool   `json:"allowed"`
 	Host    string `json:"host"`
@@ -21,6 +21,13 @@ type Event struct {
 	Reason string `json:"reason,omitempty"`
 	// Remedy is the change of flags that would allow it, if one would.
 	Remedy string `json:"remedy,omitempty"`
+	// Method and Path are a request's, without its query. Path is also a push's ref, or a file, whose Method is "read" or "write".
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
+	// Status is the reply's. Sent and Received count the bytes of the two bodies.
+	Status   int   `json:"status,omitempty"`
+	Sent     int64 `json:"sent,omitempty"`
+	Received int64 `json:"received,omitempty"`
 }
 
 // EventFilter picks events.

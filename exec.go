@@ -20,8 +20,8 @@ type Exec struct {
 	Args []string
 	// Dir (--cwd) is where it starts, from the workspace. User (--user) must be the sandbox's one account.
 	Dir, User string
-	// Env (-e) and Secrets (--secret) add to the Policy's. The secrets work for as long as the command runs.
-	Env, Secrets []string
+	// Env (-e), Secrets (--secret) and Reveal (--reveal) add to the Policy's. The stand-ins work for as long as the command runs.
+	Env, Secrets, Reveal []string
 	// Timeout (--timeout) ends the command and all that it started.
 	Timeout time.Duration
 	// Restart (--restart) has a command of Start brought back after it fails, and after the sandbox stops.

@@ -2,7 +2,9 @@ package hutch
 
 import (
 	"context"
+	"errors"
 
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
 )
@@ -35,6 +37,42 @@ type Explanation struct {
 	Limits []Grant `json:"limits"`
 	// NotEnforced lists, for people, what this sandbox would not stop.
 	NotEnforced []string `json:"not_enforced"`
+	// Settings are those that are not defaults.
+	Settings []Setting `json:"settings"`
+
+	judgePath func(string) (keeper.PathVerdict, error)
+}
+
+// Setting is a flag's value, or one item of its list.
+type Setting struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+	// From is "flag", a file and a line, "hutch allow --always", or an isolation that implies it.
+	From string `json:"from"`
+}
+
+func settings(list []config.Setting) []Setting {
+	return convert(list, func(s config.Setting) Setting { return Setting(s) })
+}
+
+// PathAccess is what a sandbox has at one path.
+type PathAccess struct {
+	// Path is without the links that led to it.
+	Path string `json:"path"`
+	// Access is "writable", "read-only", "hidden", "absent", or "private" where it has its own in the place of the host's.
+	Access string `json:"access"`
+	Rule   string `json:"rule"`
+	// Remedy is the change of flags that would give more, if one would.
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// Path names the rule for a path. It works only on an Explanation that a Client has just made.
+func (e Explanation) Path(path string) (PathAccess, error) {
+	if e.judgePath == nil {
+		return PathAccess{}, errors.New("this Explanation is not from Explain or ExplainSandbox")
+	}
+	verdict, err := e.judgePath(path)
+	return PathAccess(verdict), err
 }
 
 // Promises are the things that a backend enforces.
@@ -78,6 +116,6 @@ func newExplanation(e keeper.Explanation, err error) (Explanation, error) {
 		Workspace: e.Workspace, Dir: e.Dir, Home: e.Home, Net: e.Net,
 		Readable: grants(e.Readable), Writable: grants(e.Writable), Hidden: grants(e.Hidden),
 		Reachable: grants(e.Reachable), Denied: grants(e.Denied), Secrets: grants(e.Secrets),
-		Env: e.Env, Limits: grants(e.Limits), NotEnforced: e.NotEnforced,
+		Env: e.Env, Limits: grants(e.Limits), NotEnforced: e.NotEnforced, Settings: settings(e.Settings), judgePath: e.JudgePath,
 	}, nil
 }

@@ -28,7 +28,7 @@ type Options struct {
 	// one on PATH. A sandbox refuses to start if it is of another version.
 	Program string
 	// Notify, if set, is given what a person should know, such as that a sandbox is
-	// queued. The text may quote a file name.
+	// queued. The text may quote a file name or a URL. It may be called from any goroutine.
 	Notify func(notice string)
 }
 

@@ -16,9 +16,9 @@ var floors = [][]string{
 	{"secret", "trust", "backend", "child", "config"},
 	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "backend/native", "backend/host"},
 	{"gitpair", "snapshot", "review", "vault", "job", "backend/builtin"},
-	{"work", "control"},
+	{"work", "control", "push", "github", "login"},
 	{"keeper"},
-	{"lasting"},
+	{"lasting", "verify", "starter"},
 	{"."},
 	{"cli", "testkit"},
 	{"backendtest"},
@@ -66,7 +66,7 @@ func TestWallAndGuestKnowNoRuleOrSecret(t *testing.T) {
 func TestProgramLinksOnlyKnownModules(t *testing.T) {
 	known := []string{
 		testkit.Module, "golang.org/x/", "github.com/spf13/", "github.com/hashicorp/yamux", "github.com/pelletier/go-toml/v2",
-		"github.com/google/nftables", "github.com/mdlayher/",
+		"github.com/google/nftables", "github.com/mdlayher/", "github.com/zalando/go-keyring", "github.com/godbus/dbus/v5",
 	}
 	for _, path := range goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./cmd/hutch") {
 		if !slices.ContainsFunc(known, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {

@@ -21,9 +21,11 @@ type Sandbox struct {
 	// State is "running", "asleep" or "stopped". Work that waits is stopped.
 	State   string `json:"state"`
 	Backend string `json:"backend"`
-	// NeedsYou means that Needs, the count of commands that wait for a person, is not 0.
+	// NeedsYou means that Needs, the count of commands and Questions that wait for a person, is not 0.
 	NeedsYou bool `json:"needs_you"`
 	Needs    int  `json:"needs"`
+	// Questions are the rules that its connections wait for, under --net ask. Allow or Decline answers one.
+	Questions []string `json:"questions,omitempty"`
 	// Lasting is false for a Run, and for the work that one has left.
 	Lasting bool `json:"lasting"`
 	// Workspace is "live", "copy", "readonly" or "private".
@@ -57,7 +59,7 @@ type Point struct {
 
 func newSandbox(s control.Status) Sandbox {
 	return Sandbox{
-		Name: s.Name, State: s.State, Backend: s.Backend, NeedsYou: s.Needs > 0, Needs: s.Needs, Lasting: s.Lasting,
+		Name: s.Name, State: s.State, Backend: s.Backend, NeedsYou: s.Needs > 0, Needs: s.Needs, Questions: s.Questions, Lasting: s.Lasting,
 		Workspace: s.Workspace, Project: s.Project, Changed: s.Changed, Reason: s.Reason,
 		Ports: convert(s.Ports, func(p policy.Port) Port { return Port(p) }),
 		Pulse: convert(s.History, func(p pulse.Point) Point { return Point(p) }),

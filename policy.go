@@ -3,8 +3,13 @@ package hutch
 import "time"
 
 // Policy says what a sandbox gets. Each field takes the text of the flag that
-// its comment names. The zero value is the default policy for the current folder.
+// its comment names. It is laid over the project's hutch.toml, and that over the user's config.toml.
+// Lists add up. The zero value is the policy of the current folder.
 type Policy struct {
+	// File (--policy) is read in the place of hutch.toml, and needs no Trust. os.DevNull means none.
+	File string
+	// Isolation (--isolation) is "basic", "strict" or "max".
+	Isolation string
 	// Backend (--backend) is "auto", "native" or "host".
 	Backend string
 	// Dir (-C) is the project.
@@ -27,9 +32,9 @@ type Policy struct {
 	EnvFiles []string
 	// Agent (--agent) names a profile, or "none". The default goes by the command's name.
 	Agent string
-	// Net (--net) is "off", "list" or "open".
+	// Net (--net) is "off", "list", "ask" or "open".
 	Net string
-	// Allow (--allow) and Deny (--deny) hold host, *.host, host:port or @preset. A deny wins.
+	// Allow (--allow) and Deny (--deny) hold host, *.host, host:port, "GET host/path/**" or @preset. A deny wins.
 	Allow []string
 	Deny  []string
 	// NoPresets (--no-presets) drops the hosts that are allowed by default.
@@ -40,7 +45,20 @@ type Policy struct {
 	CAs []string
 	// Secrets (--secret) hold NAME@HOST,... The value is the vault's, or else, for Run, this process's $NAME.
 	Secrets []string
-	// Publish (-p) holds PORT or HOSTPORT:PORT, to be reached on the host's loopback. HOSTPORT 0 picks a free one.
+	// Reveal (--reveal) names secrets whose real value goes inside, as a variable or a file. It is masked in output and logs.
+	Reveal []string
+	// Login (--login) is "own" for a known agent's login that was made in a sandbox, or "host" for the host's.
+	// By default Run takes the first that there is, and a lasting sandbox only the former.
+	Login string
+	// Push (--push) holds patterns of the branches that git may push to the project's remote.
+	Push []string
+	// GitHub (--github) is "read" or "pr": what gh may do in the project's repository.
+	GitHub string
+	// Inspect (--inspect) opens all HTTPS, and logs each request.
+	Inspect bool
+	// Trace (--trace) logs the refused and hidden paths that processes touch.
+	Trace bool
+	// Publish (-p) holds PORT, HOSTPORT:PORT or "auto", to be reached on the host's loopback. HOSTPORT 0 picks a free one.
 	Publish []string
 	// CPUs (--cpus), Memory (--memory), Disk (--disk) and Pids (--pids) limit the whole sandbox.
 	// They default to "4", "8GiB", "30GiB" and "4096" threads, or less on a small machine.

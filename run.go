@@ -6,11 +6,13 @@ import (
 	"io"
 	"os/exec"
 	"strings"
+	"time"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/snapshot"
 )
 
 // Exit statuses that are not the command's own. One that a signal ended has 128 plus its number.
@@ -36,6 +38,8 @@ type Command struct {
 	Foreground bool
 	// Notify, if set, stands in for that of the Client's Options.
 	Notify func(notice string)
+	// Report asks for the Result's, which takes a look at every file of the workspace before and after.
+	Report bool
 }
 
 // Result is how a command ended.
@@ -54,9 +58,35 @@ type Result struct {
 	Flags []Flag `json:"flags"`
 	// Waiting means that work is kept under Name, for Diff, Merge or Discard.
 	Waiting bool `json:"waiting"`
+	// Report is nil unless the Command asked for it, and started.
+	*Report
 }
 
-// Refusal counts the refusals of one host and port by one rule.
+// Report is what a run changed and took.
+type Report struct {
+	Started time.Time `json:"started"`
+	// Changes are the workspace's files, ignored ones too, whose size, mode or time has changed.
+	Changes []Change `json:"changes"`
+	Usage   Usage    `json:"usage"`
+}
+
+// Change is a file that was "added", "modified" or "deleted".
+type Change struct {
+	Path   string `json:"path"`
+	Status string `json:"status"`
+}
+
+// Usage is what a run took.
+type Usage struct {
+	Seconds    float64 `json:"seconds"`
+	CPUSeconds float64 `json:"cpu_seconds"`
+	// PeakRSS is the most memory, in bytes, of one process, or of all at one of the looks that are taken each second.
+	PeakRSS int64 `json:"peak_rss"`
+	// Disk is what counted against that limit at the end.
+	Disk int64 `json:"disk"`
+}
+
+// Refusal counts the refusals of one host, request, ref or file by one rule. The fields are as in Event.
 type Refusal struct {
 	Host   string `json:"host"`
 	Port   int    `json:"port"`
@@ -64,6 +94,8 @@ type Refusal struct {
 	Reason string `json:"reason"`
 	// Remedy is the change of flags that would allow it, if one would.
 	Remedy string `json:"remedy,omitempty"`
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
 	Count  int    `json:"count"`
 }
 
@@ -85,6 +117,10 @@ func newResult(ended keeper.Result, args []string, err error) (Result, error) {
 		Name: ended.Name, Status: ended.Status, TimedOut: ended.TimedOut, Limit: ended.Limit, Interrupted: ended.Interrupted,
 		Flags: flags(ended.Flags), Waiting: ended.Waiting,
 		Refusals: convert(ended.Refusals, func(r control.Refusal) Refusal { return Refusal(r) }),
+	}
+	if r := ended.Report; r != nil {
+		changes := convert(r.Changes, func(d snapshot.Difference) Change { return Change(d) })
+		result.Report = &Report{r.Started, changes, Usage{r.Seconds, r.CPUSeconds, r.PeakRSS, r.Disk}}
 	}
 	if err != nil && !errors.As(err, new(*keeper.StartError)) {
 		result.Status = StatusFailed

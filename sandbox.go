@@ -3,10 +3,13 @@ package hutch
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/vault"
 )
 
 func (c *Client) sandbox(name string) lasting.Sandbox {
@@ -17,6 +20,8 @@ func (c *Client) sandbox(name string) lasting.Sandbox {
 type CreateOptions struct {
 	// IfMissing makes it no error if the name exists. That sandbox is then left as it is.
 	IfMissing bool
+	// Seed is a scope of the vault, such as "shared:team", whose secrets are copied into the sandbox's own.
+	Seed string
 }
 
 // Create makes a lasting sandbox and starts it. The name may be any printable text of up to 200 bytes.
@@ -24,7 +29,18 @@ type CreateOptions struct {
 //
 // It outlives this process. It sleeps when idle, stops after a long sleep, and starts again when it is used.
 func (c *Client) Create(ctx context.Context, name string, p Policy, options CreateOptions) error {
-	return c.sandbox(name).Create(ctx, policy.Policy(p), options.IfMissing)
+	var seed *vault.Scope
+	if options.Seed != "" {
+		secrets, err := c.Secrets(options.Seed)
+		if err == nil && len(secrets) == 0 {
+			err = hint.Because(hint.NotFound, fmt.Errorf("the scope %.200q has no secrets", options.Seed), "`hutch secret ls` lists them, with their scopes")
+		}
+		scope, scopeErr := c.scope(options.Seed)
+		if seed = &scope; cmp.Or(err, scopeErr) != nil {
+			return cmp.Or(err, scopeErr)
+		}
+	}
+	return c.sandbox(name).Create(ctx, policy.Policy(p), options.IfMissing, seed)
 }
 
 // Sleep freezes a sandbox with its processes and memory. One that is stopped stays so.
@@ -66,7 +82,7 @@ type SetOptions struct {
 	Approve func([]Flag) bool
 }
 
-// Set applies the fields of change that are not zero; lists add up. Limits, times, ports, variables, hosts and
+// Set applies the fields of change that are not zero; lists add up. Limits, times, ports, variables, rules and
 // secrets change live, and the rest with a new start. Going from a copy to a live workspace merges the copy.
 func (c *Client) Set(ctx context.Context, name string, change Policy, options SetOptions) error {
 	return c.sandbox(name).Set(ctx, policy.Policy(change), options.Reset, approver(options.Approve))

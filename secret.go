@@ -1,11 +1,15 @@
 package hutch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
@@ -19,11 +23,13 @@ import (
 // Secret names an entry of the vault.
 type Secret struct {
 	Name string `json:"name"`
-	// Scope is "user", which is the default, "project" for the current folder, "project:DIR" or "sandbox:NAME".
-	// A sandbox looks in its own scope, then its project's, then the user's.
+	// Scope is "user", which is the default, "project" for the current folder, "project:DIR", "sandbox:NAME" or "shared:NAME".
+	// A sandbox looks in its own scope, then its project's, then the user's. A shared one only seeds new sandboxes.
 	Scope string `json:"scope"`
 	// Hosts are where the value may go when a Policy names none.
 	Hosts []string `json:"hosts"`
+	// File makes it a file at this path inside, which may start with ~/. A Policy must Reveal it.
+	File string `json:"file,omitempty"`
 }
 
 func (c *Client) scope(text string) (vault.Scope, error) {
@@ -32,38 +38,116 @@ func (c *Client) scope(text string) (vault.Scope, error) {
 		return vault.User(c.host.Store), nil
 	case kind == "sandbox" && name != "":
 		return vault.Sandbox(c.host.Store, name), store.CheckName(name)
+	case kind == "shared" && name != "":
+		return vault.Shared(c.host.Store, name), store.CheckName(name)
 	case kind == "project":
-		settled, err := keeper.Settle(c.host, policy.Policy{Dir: cmp.Or(name, ".")})
-		return vault.Project(c.host.Store, settled.Dir), err
+		project, err := keeper.ProjectAt(c.host, name)
+		return vault.Project(c.host.Store, project), err
 	}
-	return vault.Scope{}, hint.Wrap(fmt.Errorf("there is no scope %.40q", text), "--scope takes user, project, project:DIR or sandbox:NAME")
+	return vault.Scope{}, hint.Wrap(fmt.Errorf("there is no scope %.40q", text), "--scope takes user, project, project:DIR, sandbox:NAME or shared:NAME")
 }
 
-// SetSecret puts a value in the vault. Lasting sandboxes that use it have it at once.
+// MaxSecretFile bounds the value of a Secret that has a File, in bytes.
+const MaxSecretFile = 64 << 10
+
+// SetSecret puts a value in the vault. Sandboxes that use it have it at once. A final line break is dropped, unless it is a file.
+// With neither Hosts nor File, one that exists keeps those that it had.
 func (c *Client) SetSecret(ctx context.Context, s Secret, value string) error {
 	scope, err := c.scope(s.Scope)
 	if err != nil {
 		return err
 	}
-	if !policy.ValidEnvName(s.Name) {
-		return hint.Wrap(errors.New("a secret is named like a variable"), "give only its name here, and its value on standard input")
-	}
-	var hosts []string
-	if len(s.Hosts) > 0 {
-		_, patterns, err := policy.ParseSecret(s.Name + "@" + strings.Join(s.Hosts, ","))
-		if err != nil {
-			return err
-		}
-		hosts = convert(patterns, policy.Pattern.String)
-	}
-	if _, err := secret.New(scope.Name, s.Name, value, nil); err != nil {
+	entry, err := s.entry(value)
+	if err != nil {
 		return err
 	}
-	if err := (vault.Vault{Store: c.host.Store}).Set(scope, s.Name, value, hosts); err != nil {
+	old, err := c.Secrets(scope.Name)
+	if err != nil {
+		return err
+	}
+	if s.File != "" || len(s.Hosts) == 0 && slices.ContainsFunc(old, func(o Secret) bool { return o.Name == s.Name && o.File != "" }) {
+		if len(value) < secret.MinLength || len(value) > MaxSecretFile {
+			return hint.Wrap(fmt.Errorf("a secret file must be %d bytes to %d KiB long", secret.MinLength, MaxSecretFile>>10), "share a larger one with --ro")
+		}
+	} else {
+		entry.Value = strings.TrimRight(value, "\r\n")
+		if _, err := secret.New(scope.Name, s.Name, entry.Value, nil); err != nil {
+			return hint.Wrap(err, "a key or a certificate of several lines can be kept as a file, with --file PATH")
+		}
+	}
+	return c.store(ctx, scope, entry)
+}
+
+func (s Secret) entry(value string) (vault.Entry, error) {
+	entry := vault.Entry{Name: s.Name, Value: value}
+	switch {
+	case !policy.ValidEnvName(s.Name):
+		return entry, hint.Wrap(errors.New("a secret is named like a variable"), "give only its name here, and its value on standard input")
+	case s.File != "" && len(s.Hosts) > 0:
+		return entry, hint.Wrap(errors.New("a secret is either a file or for hosts"), "drop --file or --host")
+	case s.File != "":
+		if entry.File = filepath.Clean(s.File); !filepath.IsAbs(entry.File) && !strings.HasPrefix(entry.File, "~/") || len(s.File) > 1024 || !utf8.ValidString(s.File) {
+			return entry, hint.Wrap(errors.New("--file takes the path that it will have inside"), "write it like '~/.kube/config' or /run/secrets/key, and give the content on standard input")
+		}
+	case len(s.Hosts) > 0:
+		_, patterns, err := policy.ParseSecret(s.Name + "@" + strings.Join(s.Hosts, ","))
+		entry.Hosts = convert(patterns, policy.Pattern.String)
+		return entry, err
+	}
+	return entry, nil
+}
+
+func (c *Client) store(ctx context.Context, scope vault.Scope, entries ...vault.Entry) error {
+	if err := (vault.Vault{Store: c.host.Store}).Set(scope, entries...); err != nil {
 		return err
 	}
 	lasting.Reload(ctx, c.host, c.notify)
 	return nil
+}
+
+// Imported lists names.
+type Imported struct {
+	Stored []string `json:"stored"`
+	// Skipped have values of under 6 bytes or over 16 KiB, which cannot be kept secret.
+	Skipped []string `json:"skipped"`
+}
+
+// ImportSecrets stores all the variables of a .env file, or none. They get the Scope and the Hosts of like.
+func (c *Client) ImportSecrets(ctx context.Context, like Secret, file io.Reader) (Imported, error) {
+	imported := Imported{[]string{}, []string{}}
+	scope, err := c.scope(like.Scope)
+	if err != nil {
+		return imported, err
+	}
+	data, err := io.ReadAll(io.LimitReader(file, policy.MaxEnvFile+1))
+	if err == nil && len(data) > policy.MaxEnvFile {
+		err = fmt.Errorf("it is larger than %d KiB", policy.MaxEnvFile>>10)
+	}
+	var lines []string
+	if err == nil {
+		lines, err = policy.ParseEnvFile(data)
+	}
+	if err != nil {
+		return imported, hint.Wrap(err, "it takes a file with one NAME=VALUE on each line; nothing was stored")
+	}
+	values := map[string]string{}
+	for _, line := range lines {
+		name, value, _ := strings.Cut(line, "=")
+		values[name] = value
+	}
+	var entries []vault.Entry
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		entry, err := Secret{Name: name, Hosts: like.Hosts}.entry(values[name])
+		switch {
+		case err != nil:
+			return imported, err
+		case len(entry.Value) < secret.MinLength || len(entry.Value) > secret.MaxLength:
+			imported.Skipped = append(imported.Skipped, name)
+		default:
+			entries, imported.Stored = append(entries, entry), append(imported.Stored, name)
+		}
+	}
+	return imported, c.store(ctx, scope, entries...)
 }
 
 // RemoveSecret takes one out. A started sandbox whose policy names it keeps it, and Notify is told.
@@ -95,7 +179,7 @@ func (c *Client) Secrets(scope string) ([]Secret, error) {
 		var secrets []vault.Secret
 		secrets, err = v.List(scope)
 		for _, s := range secrets {
-			list = append(list, Secret{s.Name, scope.Name, append([]string{}, s.Hosts...)})
+			list = append(list, Secret{s.Name, scope.Name, append([]string{}, s.Hosts...), s.File})
 		}
 	}
 	return list, err

@@ -24,6 +24,7 @@ const (
 	ReasonNotFound          = hint.NotFound
 	ReasonPathExists        = hint.PathExists // a file or a name is taken
 	ReasonRunning           = hint.Running    // another hutch is using the name
+	ReasonUntrusted         = hint.Untrusted  // something needs Trust first
 	ReasonTooLarge          = hint.TooLarge
 )
 

@@ -32,12 +32,22 @@ var benchmarks = []benchmark{
 	{"copy", "time to run in a copy of a project, beside `git worktree add`", benchCopy},
 	{"exec", "time to run `true` in a lasting sandbox, awake and asleep", benchExec},
 	{"idle", "memory of an idle sandbox, among many", benchIdle},
+	{"download", "speed of a download through the gate, beside a direct one", benchDownload},
+	{"crowd", "many connections at once", benchCrowd},
+	{"rules", "time for a request under many rules, beside under few", benchRules},
 }
 
 // labVariable holds the lab's folder, and marks the process that measures.
 const labVariable = "HUTCH_BENCH_LAB"
 
 func main() {
+	if len(os.Args) > 1 && helpers[os.Args[1]] != nil {
+		if err := helpers[os.Args[1]](os.Args[2:]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:])
 	stop()

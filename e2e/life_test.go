@@ -312,9 +312,11 @@ import http.client, os, time
 c = http.client.HTTPSConnection("api.test")
 for step in "first", "second":
     while step == "second" and not os.path.exists("go"): time.sleep(0.02)
-    c.request("GET", "/", headers={"Authorization": os.environ["TOKEN"]})
-    answer = c.getresponse(); answer.read(); open(step, "w").write(str(answer.status))' & until test -s first; do sleep 0.02; done`)
-	equal(t, <-api.seen+" "+u.in("box", "touch go; until test -s second; do sleep 0.02; done; cat second"), "real-value 403")
+    try:
+        c.request("GET", "/", headers={"Authorization": os.environ["TOKEN"]})
+        answer = c.getresponse(); answer.read(); open(step, "w").write(str(answer.status))
+    except OSError: open(step, "w").write("cut")' & until test -s first; do sleep 0.02; done`)
+	equal(t, <-api.seen+" "+u.in("box", "touch go; until test -s second; do sleep 0.02; done; cat second"), "real-value cut")
 
 	u.outside("hutch set box --secret TOKEN; echo a-new-value-of-quite-another-length | hutch secret set TOKEN")
 	u.in("box", "TOKEN=$(cat kept); "+fetch)
@@ -501,11 +503,11 @@ func TestMemoryPressureShedsLoad(t *testing.T) {
 	u := newOwner(t)
 	const config = "~/.config/hutch/config.toml"
 	u.outside("hutch create asleep; hutch create awake; hutch sleep asleep")
-	u.write(config, "[admission]\nwait = '100ms'\n[memory]\nwarning = 0\ncritical = 0\nemergency = 100\n")
+	u.write(config, "[admission]\nwait = '100ms'\n[pressure]\nwarning = 0\ncritical = 0\nemergency = 100\n")
 	contains(t, u.call("create", "new").stderr, "memory is at the level critical")
 	u.awaitStates("asleep:stopped awake:running")
 	contains(t, u.stats("asleep").Reason, "memory")
-	u.write(config, "[memory]\nwarning = 0\ncritical = 0\nemergency = 0\n")
+	u.write(config, "[pressure]\nwarning = 0\ncritical = 0\nemergency = 0\n")
 	u.awaitStates("asleep:stopped awake:stopped")
 	u.write(config, "")
 	u.must("create", "new")

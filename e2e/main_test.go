@@ -35,7 +35,7 @@ func newUser(t *testing.T) *user {
 	u.project = filepath.Join(u.home, "project")
 	testkit.Check(t, os.MkdirAll(u.project, 0o755))
 	u.path = []string{filepath.Dir(u.hutch), u.root + "/bin"}
-	u.env = []string{"HOME=" + u.home, "LANG=C.UTF-8", "SHELL=/bin/sh", "TERM=xterm", "HISTFILE="}
+	u.env = []string{"HOME=" + u.home, "LANG=C.UTF-8", "SHELL=/bin/sh", "TERM=xterm", "HISTFILE=", "HUTCH_KEYCHAIN=off"}
 	testkit.Write(t, filepath.Join(u.home, ".gitconfig"), "[user]\nname = Ada\nemail = ada@example.test\n[init]\ndefaultBranch = main\n")
 	u.needs("coreutils", "sh", "bash", "env", "cat", "ls", "mv", "rm", "ln", "cp", "mkdir", "touch", "chmod", "head", "tail", "sleep",
 		"id", "stat", "yes", "seq", "sed", "grep", "tr", "wc", "true", "echo", "printf", "stty", "tty", "uname", "dirname", "basename", "readlink", "find", "sort")

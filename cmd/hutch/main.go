@@ -17,6 +17,7 @@ import (
 	"github.com/hutch/hutch/internal/guest"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/verify"
 )
 
 // Not a path, which a sandbox could point at another program if hutch lives in its project.
@@ -33,6 +34,8 @@ func main() {
 	case native.Entry, host.Entry:
 		runtime.MemProfileRate = 0
 		err = offMainThread(func() error { return serveAsGuest(entry, rest) })
+	case verify.Entry:
+		err = verify.Probe(rest)
 	case keeper.Entry:
 		err = serveAsKeeper(rest)
 	default:

@@ -64,6 +64,16 @@ type Plan struct {
 	Mounts []Mount
 	// Limits is zero for a sandbox that has none.
 	Limits Limits
+	// Trace, if set, is shown each path that a process is about to use. The process waits for it, and then goes on.
+	Trace func(Access)
+}
+
+// Access is one use of a path, which is absolute and as it is inside.
+type Access struct {
+	Path  string
+	Write bool
+	// Exists reports whether the process has something there.
+	Exists func() bool
 }
 
 // Mount is one entry of the file system inside. Paths hold no links.

@@ -11,6 +11,15 @@ import (
 // Sweep removes the cgroups whose keeper has died: those beneath the caller's own, and known,
 // which come from a Group's Dirs. It returns what it removed, and what would not go.
 func Sweep(known ...string) (removed, left []string) {
+	if removed, left = sweepOnce(known); len(left) == 0 {
+		return removed, nil
+	}
+	// A keeper that was still dying kept its freezer, and with that the rest.
+	more, left := sweepOnce(known)
+	return append(removed, more...), left
+}
+
+func sweepOnce(known []string) (removed, left []string) {
 	for _, dir := range append(known, beneathOwn()...) {
 		if !strings.HasPrefix(dir, mountPoint+"/") || !mayBeLeftOver(filepath.Base(dir)) {
 			continue

@@ -85,6 +85,7 @@ func (a *app) addCommands(root *cobra.Command, args []string) {
 	}{
 		{"Run:", []*cobra.Command{a.runCommand(), a.createCommand(), a.execCommand(), a.attachCommand(), a.cpCommand()}},
 		{"Look:", []*cobra.Command{a.lsCommand(), a.psCommand(), a.logsCommand(), a.statsCommand(), a.eventsCommand(), a.explainCommand()}},
+		{"Policy:", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.initCommand(), a.trustCommand(), a.verifyCommand(), a.secretCommand(), schemaCommand()}},
 		{"Review a copy:", []*cobra.Command{a.diffCommand(), a.mergeCommand(), a.discardCommand(), a.undoCommand()}},
 		{"Change and end:", []*cobra.Command{
 			a.setCommand(), a.boostCommand(), a.forkCommand(), a.killCommand(), a.sleepCommand(), a.wakeCommand(), a.stopCommand(), a.rmCommand(),
@@ -96,7 +97,7 @@ func (a *app) addCommands(root *cobra.Command, args []string) {
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.secretCommand(), a.pruneCommand(), a.doctorCommand(), versionCommand())
+	root.AddCommand(a.pruneCommand(), a.doctorCommand(), versionCommand())
 }
 
 // action makes do a command's RunE.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/policy"
 )
 
 func (a *app) eventsCommand() *cobra.Command {
@@ -17,7 +20,8 @@ func (a *app) eventsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "events [NAME]",
 		Short: "List what sandboxes tried to reach",
-		Long:  "List the gate's decisions for one sandbox, or for all. A run's events are kept for seven days.",
+		Long: "List the gate's decisions for one sandbox, or for all. A run's events are kept for seven days.\n" +
+			"With -f at a terminal, it also puts the questions of --net ask to you.",
 		Example: `  hutch events --denied
   hutch events -f --json`,
 		Args:              cobra.MaximumNArgs(1),
@@ -31,6 +35,10 @@ func (a *app) eventsCommand() *cobra.Command {
 				filter.Sandbox = args[0]
 			}
 			encoder := json.NewEncoder(os.Stdout)
+			var asking *asker
+			if filter.Follow && !asJSON && console.IsTerminal(os.Stdin) && console.IsTerminal(os.Stdout) {
+				asking = &asker{client: client, keys: bufio.NewReader(os.Stdin)}
+			}
 			for event, err := range client.Events(command.Context(), filter) {
 				if err == nil && asJSON {
 					err = encoder.Encode(event)
@@ -39,6 +47,9 @@ func (a *app) eventsCommand() *cobra.Command {
 				}
 				if err != nil {
 					return err
+				}
+				if asking != nil && event.Kind == "ask" {
+					asking.ask(command.Context(), event)
 				}
 			}
 			return nil
@@ -56,10 +67,15 @@ func describe(event hutch.Event) string {
 	}
 	verdict, detail := paint(os.Stdout, green, "allowed"), event.Rule
 	switch {
+	case event.Kind == "ask":
+		verdict = paint(os.Stdout, yellow, "waiting")
 	case !event.Allowed:
 		verdict = paint(os.Stdout, red, "refused")
 	case event.Reason != "":
 		verdict = paint(os.Stdout, yellow, "failed ")
+	}
+	if event.Status != 0 {
+		detail = fmt.Sprintf("%d, %s up, %s down  %s", event.Status, policy.FormatSize(event.Sent), policy.FormatSize(event.Received), detail)
 	}
 	if event.Reason != "" {
 		detail += ": " + event.Reason
@@ -68,5 +84,5 @@ func describe(event hutch.Event) string {
 		detail += "; to allow it: " + event.Remedy
 	}
 	return fmt.Sprintf("%s  %s  %s  %-7s  %s  %s", event.Time.Local().Format(time.DateTime), printable(event.Sandbox),
-		verdict, printable(event.Kind), printable(endpoint(event.Host, event.Port)), printable(detail))
+		verdict, printable(event.Kind), printable(subject(event.Host, event.Port, event.Method, event.Path)), printable(detail))
 }

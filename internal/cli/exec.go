@@ -39,6 +39,7 @@ func (a *app) execCommand() *cobra.Command {
 	flags.StringVar(&exec.User, "user", "", "run as `USER`; a native sandbox has only yours")
 	flags.StringArrayVarP(&exec.Env, "env", "e", nil, "set `NAME[=VALUE]`")
 	flags.StringArrayVar(&exec.Secrets, "secret", nil, "give a stand-in for a secret of the vault while it runs: `NAME[@HOST,...]`")
+	flags.StringArrayVar(&exec.Reveal, "reveal", nil, "give it the real value of the vault's secret `NAME`, masked in output and logs")
 	flags.DurationVar(&exec.Timeout, "timeout", 0, "end it, and all that it started, after a `TIME` like 90s")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		// Parsing has stopped at the name.

@@ -28,6 +28,7 @@ func (a *app) createCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().BoolVar(&options.IfMissing, "if-missing", false, "do nothing if it exists")
+	command.Flags().StringVar(&options.Seed, "seed", "", "copy the secrets of a `SCOPE` like shared:team into its own")
 	addLastingFlags(command, &policy)
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	return command
@@ -56,6 +57,7 @@ func (a *app) setCommand() *cobra.Command {
 	command.Flags().BoolVar(&force, "force", false, "approve a merge's flagged changes without asking")
 	addLastingFlags(command, &change)
 	_ = command.Flags().MarkHidden("project")
+	_ = command.Flags().MarkHidden("policy")
 	command.ValidArgsFunction = a.completeNames(1)
 	return command
 }

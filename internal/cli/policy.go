@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hutch/hutch/internal/policy"
+
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
@@ -19,6 +21,8 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.SetInterspersed(false)
 	flags.SortFlags = false
 	flags.StringVarP(&p.Dir, "project", "C", "", "the project's `DIR` (default: the current folder)")
+	flags.StringVar(&p.File, "policy", "", "read this `FILE` in the place of the project's hutch.toml; it needs no trust")
+	flags.StringVar(&p.Isolation, "isolation", "", "a ready-made `LEVEL`: basic (default), strict for a copy and --net ask, or max")
 	flags.StringVar(&p.Workspace, "workspace", "", "`MODE`: live (default), copy, readonly, or private for no project")
 	flags.BoolFunc("copy", "work in a private copy until you merge it: --workspace copy", func(value string) error {
 		if value != "true" {
@@ -34,17 +38,23 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.StringArrayVar(&p.Hide, "hide", nil, "make `PATH` read as empty")
 	flags.StringArrayVarP(&p.Env, "env", "e", nil, "set `NAME[=VALUE]` inside; the real value is visible there")
 	flags.StringArrayVar(&p.EnvFiles, "env-file", nil, "set the variables in `FILE`")
-	flags.StringVar(&p.Net, "net", "", "`MODE`: off, list (default), or open for any public host")
-	flags.StringArrayVar(&p.Allow, "allow", nil, "allow a `RULE`: host, *.host, host:port or @preset")
+	flags.StringVar(&p.Net, "net", "", "`MODE`: off, list (default), ask about the rest, or open for any public host")
+	flags.StringArrayVar(&p.Allow, "allow", nil, "allow a `RULE`: host, *.host, host:port, 'GET host/path/**' or @preset")
 	flags.StringArrayVar(&p.Deny, "deny", nil, "deny a `RULE`; a deny wins over any allow")
 	flags.BoolVar(&p.NoPresets, "no-presets", false, "drop the default hosts: the agent's, @registries, @github-downloads")
 	flags.StringArrayVar(&p.Routes, "route", nil, "reach a local or private service: `NAME:PORT=ADDR:PORT`")
 	flags.StringArrayVar(&p.CAs, "ca", nil, "also trust the roots in a PEM `FILE`")
 	flags.StringArrayVar(&p.Secrets, "secret", nil, "give a stand-in that works only for these hosts: `NAME@HOST,...`")
+	flags.StringArrayVar(&p.Reveal, "reveal", nil, "put the real value of secret `NAME` inside, masked in output and logs")
+	flags.StringVar(&p.Login, "login", "", "`WHOSE` browser login the agent gets a stand-in for: own, made in a sandbox, or host")
+	flags.StringArrayVar(&p.Push, "push", nil, "let git push the branches that fit a `PATTERN` like 'agent/*', without force")
+	flags.StringVar(&p.GitHub, "github", "", "`ACCESS` of gh to this repository: read, or pr to open and comment on pull requests")
+	flags.BoolVar(&p.Inspect, "inspect", false, "open all HTTPS, and log each request")
+	flags.BoolVar(&p.Trace, "trace", false, "log the refused and hidden paths that processes touch; it slows them")
 	flags.StringVar(&p.Agent, "agent", "", "use the profile of agent `NAME`, or none (default: by the command)")
 	flags.StringVar(&p.Backend, "backend", "", "`NAME`: auto (default), native, or host for no wall")
 	flags.DurationVar(&p.Timeout, "timeout", 0, "end the command after a `TIME` like 90s or 15m")
-	flags.StringArrayVarP(&p.Publish, "publish", "p", nil, "publish `[HOSTPORT:]PORT` on 127.0.0.1; HOSTPORT 0 picks a free one")
+	flags.StringArrayVarP(&p.Publish, "publish", "p", nil, "publish `[HOSTPORT:]PORT` on the loopback, or auto for whatever listens; HOSTPORT 0 picks a free one")
 	flags.StringVar(&p.CPUs, "cpus", "", "limit CPU to `N` cores (default 4)")
 	flags.StringVar(&p.Memory, "memory", "", "limit memory to a `SIZE` like 512m (default 8GiB)")
 	flags.StringVar(&p.Disk, "disk", "", "limit what it writes to a `SIZE` (default 30GiB)")
@@ -54,14 +64,16 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.StringVar(&p.OpenFiles, "open-files", "", "limit each process to `N` open files")
 	flags.StringVar(&p.FileSize, "file-size", "", "limit each file to a `SIZE`")
 
-	for flag, choices := range map[string]func() []string{
-		"workspace": func() []string { return []string{"live", "copy", "readonly", "private"} },
-		"net":       func() []string { return []string{"off", "list", "open"} },
-		"backend":   func() []string { return []string{"auto", "native", "host"} },
-		"agent":     func() []string { return append(agent.Names(), "none") },
-		"allow":     keeper.Presets,
-		"deny":      keeper.Presets,
-	} {
+	completions := map[string]func() []string{
+		"backend": func() []string { return []string{"auto", "native", "host"} },
+		"agent":   func() []string { return append(agent.Names(), "none") },
+		"allow":   keeper.Presets,
+		"deny":    keeper.Presets,
+	}
+	for flag, choices := range policy.Choices {
+		completions[flag] = func() []string { return choices }
+	}
+	for flag, choices := range completions {
 		_ = command.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 			return choices(), cobra.ShellCompDirectiveNoFileComp
 		})

@@ -55,7 +55,13 @@ func paint(to *os.File, colour, text string) string {
 }
 
 // say prints one line of hutch's own words.
-func say(text string) { fmt.Fprintln(os.Stderr, paint(os.Stderr, bold, "hutch:"), printable(text)) }
+func say(text string) {
+	line := paint(os.Stderr, bold, "hutch:") + " " + printable(text)
+	if console.IsRaw(os.Stderr) {
+		line = "\r\n" + line + "\r" // the command has the terminal, and may be in mid-line
+	}
+	fmt.Fprintln(os.Stderr, line)
+}
 
 func sayHint(text string) {
 	fmt.Fprintln(os.Stderr, paint(os.Stderr, yellow, "hint:"), printable(text))

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,7 +21,7 @@ const maxRefusalsShown = 8
 
 func (a *app) runCommand() *cobra.Command {
 	var policy hutch.Policy
-	var name string
+	var name, reportPath string
 	command := &cobra.Command{
 		Use:                   "run [FLAGS] [--] [COMMAND...]",
 		DisableFlagsInUseLine: true,
@@ -33,19 +35,27 @@ func (a *app) runCommand() *cobra.Command {
   hutch run --secret GH_TOKEN@api.github.com gh issue list
   hutch run --route localhost:5432=127.0.0.1:5432 psql -h localhost`,
 		RunE: func(command *cobra.Command, args []string) error {
-			client, err := hutch.Open(a.options)
+			report, err := openReport(reportPath)
 			if err != nil {
 				return err
 			}
-			result, err := client.Run(command.Context(), policy, hutch.Command{
-				Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true,
-			})
+			result := hutch.Result{Status: hutch.StatusFailed}
+			client, err := hutch.Open(a.options)
+			if err == nil {
+				result, err = client.Run(command.Context(), policy, hutch.Command{
+					Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, Report: report != nil,
+				})
+			}
+			if failure := report.write(result, err); failure != nil {
+				result.Status, err = cmp.Or(result.Status, hutch.StatusFailed), cmp.Or(err, failure)
+			}
 			a.report(result, policy.Timeout)
 			return err
 		},
 	}
 	addPolicyFlags(command, &policy)
 	command.Flags().StringVar(&name, "name", "", "the sandbox's `NAME`, for its events and its copy")
+	command.Flags().StringVar(&reportPath, "report", "", "write the changes, the refusals and the usage to `FILE`, as JSON")
 	return command
 }
 
@@ -68,7 +78,7 @@ func summarise(result hutch.Result) {
 		return
 	}
 	for _, refusal := range result.Refusals[:min(len(result.Refusals), maxRefusalsShown)] {
-		line := "refused " + endpoint(refusal.Host, refusal.Port)
+		line := "refused " + subject(refusal.Host, refusal.Port, refusal.Method, refusal.Path)
 		if refusal.Count > 1 {
 			line += fmt.Sprintf(" (%d times)", refusal.Count)
 		}
@@ -82,7 +92,16 @@ func summarise(result hutch.Result) {
 	}
 }
 
-func endpoint(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
+// subject names what an event is about: a host, a request, a ref or a file.
+func subject(host string, port int, method, path string) string {
+	if port != 0 {
+		host = net.JoinHostPort(host, strconv.Itoa(port))
+	}
+	if strings.HasPrefix(path, "refs/") {
+		return "a push of " + path
+	}
+	return strings.TrimSpace(method + " " + host + path)
+}
 
 func warnOfFlags(flags []hutch.Flag) {
 	var items []string

@@ -70,7 +70,11 @@ func askToApprove(flags []hutch.Flag) bool {
 		return false
 	}
 	printFlags(os.Stderr, os.Stderr, flags)
-	fmt.Fprint(os.Stderr, "Merge these too? [y/N] ")
+	return confirm("Merge these too?")
+}
+
+func confirm(question string) bool {
+	fmt.Fprint(os.Stderr, question+" [y/N] ")
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	return answer == "y" || answer == "yes"

@@ -1,8 +1,7 @@
-// Package config reads the user's config.toml.
+// Package config reads the user's config.toml and a project's hutch.toml, and lays their policies over each other.
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -20,19 +18,19 @@ import (
 	"github.com/hutch/hutch/internal/policy"
 )
 
-const maxFile = 1 << 20
-
 // Config is the file, with defaults for what it leaves out. docs/life.md describes the keys.
 type Config struct {
-	Version   int
+	// Layer is the policy in it.
+	Layer Layer `toml:"-"`
+
 	Admission struct {
 		Awake, Building int
 		Wait            Duration
 	}
 	// Boost holds text like the flags', or bare numbers.
 	Boost struct{ CPUs, Memory, Disk, Pids any }
-	// Memory holds the percentages of use at which each level of pressure begins.
-	Memory   struct{ Warning, Critical, Emergency float64 }
+	// Pressure holds the percentages of memory in use at which each level begins.
+	Pressure struct{ Warning, Critical, Emergency float64 }
 	Terminal struct{ Title bool }
 }
 
@@ -47,8 +45,9 @@ func (d *Duration) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
-var keys = strings.Fields(`version admission admission.awake admission.building admission.wait boost boost.cpus boost.memory boost.disk
-	boost.pids memory memory.warning memory.critical memory.emergency terminal terminal.title`)
+// tableKeys are those that only config.toml has.
+var tableKeys = strings.Fields(`admission.awake admission.building admission.wait boost.cpus boost.memory boost.disk
+	boost.pids pressure.warning pressure.critical pressure.emergency terminal.title`)
 
 // Path returns where the file is, or would be.
 func Path(home, stateDir string) string {
@@ -66,19 +65,20 @@ func Path(home, stateDir string) string {
 // Defaults is what holds without a file.
 func Defaults() (c Config) {
 	c.Admission.Awake, c.Admission.Building, c.Admission.Wait = 4, 3, Duration{2 * time.Minute}
-	c.Memory.Warning, c.Memory.Critical, c.Memory.Emergency = 80, 90, 95
-	c.Version, c.Terminal.Title = 1, true
+	c.Pressure.Warning, c.Pressure.Critical, c.Pressure.Emergency = 80, 90, 95
+	c.Terminal.Title = true
 	return c
 }
 
 // Load reads the file at path, which need not exist.
 func Load(path string) (Config, error) {
 	c := Defaults()
-	data, err := hostpath.ReadFile(path, maxFile)
+	data, err := hostpath.ReadFile(path, MaxFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, nil
 	}
 	if err == nil {
+		c.Layer.Name = path
 		err = c.parse(data)
 	}
 	if err != nil {
@@ -88,26 +88,9 @@ func Load(path string) (Config, error) {
 }
 
 func (c *Config) parse(data []byte) error {
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return errors.New("it is not UTF-8 text")
-	}
-	err := toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff")))).DisallowUnknownFields().Decode(c)
-	if c.Version > 1 {
-		return hint.Wrap(fmt.Errorf("it is for a newer hutch (version %d)", c.Version), "upgrade hutch")
-	}
-	if unknown, is := errors.AsType[*toml.StrictMissingError](err); is {
-		line, _ := unknown.Errors[0].Position()
-		key := strings.Join(unknown.Errors[0].Key(), ".")
-		if err = fmt.Errorf("line %d: there is no key %.80q", line, key); hint.Nearest(key, keys) != "" {
-			return hint.Wrap(err, "did you mean "+hint.Nearest(key, keys)+"?")
-		}
-	} else if syntax, is := errors.AsType[*toml.DecodeError](err); is {
-		line, _ := syntax.Position()
-		cause := strings.TrimPrefix(err.Error(), "toml: ")
-		if kind, _, found := strings.Cut(strings.TrimPrefix(cause, "cannot decode TOML "), " into "); found {
-			cause = "that key takes no " + kind
-		}
-		err = fmt.Errorf("line %d: %s", line, cause)
+	text, err := c.Layer.parse(data, tableKeys)
+	if err == nil {
+		err = placeError(toml.Unmarshal(text, c))
 	}
 	if err != nil {
 		return err
@@ -115,8 +98,8 @@ func (c *Config) parse(data []byte) error {
 	if min(c.Admission.Awake, c.Admission.Building) < 1 || max(c.Admission.Awake, c.Admission.Building) > 10_000 {
 		return errors.New("admission.awake and admission.building must be from 1 to 10000")
 	}
-	if m := c.Memory; !slices.IsSorted([]float64{0, m.Warning, m.Critical, m.Emergency, 100}) {
-		return errors.New("memory.warning, memory.critical and memory.emergency must be rising percentages")
+	if m := c.Pressure; !slices.IsSorted([]float64{0, m.Warning, m.Critical, m.Emergency, 100}) {
+		return errors.New("pressure.warning, pressure.critical and pressure.emergency must be rising percentages")
 	}
 	if _, err := c.Ceiling(policy.Limits{}); err != nil {
 		return fmt.Errorf("boost: %w", err)

@@ -263,3 +263,9 @@ func PassOnInterrupt() {
 	_ = unix.Kill(0, unix.SIGINT)
 	time.Sleep(time.Second)
 }
+
+// IsRaw reports whether a file is a terminal that does not return the cursor at a new line.
+func IsRaw(file *os.File) bool {
+	settings, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS)
+	return err == nil && settings.Oflag&unix.OPOST == 0
+}

@@ -24,6 +24,8 @@ const (
 	TypeResult
 	// typeAnswer ends the answer with a failure, or with nothing. For the Ops that stream, the link's frames follow.
 	typeAnswer
+	// TypeAlert is a notice that cannot wait for a command's end.
+	TypeAlert
 )
 
 // Op is what a Request asks.
@@ -37,10 +39,12 @@ const (
 	OpDiff      Op = "diff"      // a work.Diff
 	OpStop      Op = "stop"      // Why
 	OpWake      Op = "wake"
-	OpSleep     Op = "sleep"  // IfIdle
-	OpHold      Op = "hold"   // sleep, and do not wake until the connection closes
-	OpSet       Op = "set"    // Policy: whether it could be applied without a new start
-	OpReload    Op = "reload" // read the vault again
+	OpSleep     Op = "sleep"   // IfIdle
+	OpHold      Op = "hold"    // sleep, and do not wake until the connection closes
+	OpSet       Op = "set"     // Policy: whether it could be applied without a new start
+	OpReload    Op = "reload"  // read the vault again
+	OpAmend     Op = "amend"   // Policy: rules to add to those of a run
+	OpDecline   Op = "decline" // Name: the rule that a question wants
 	OpBoost     Op = "boost"
 	OpKill      Op = "kill"   // ID, Signal
 	OpStart     Op = "start"  // Process: a Started
@@ -83,6 +87,7 @@ type Status struct {
 	IdleSince        time.Time
 	Needs, KeeperPID int
 	Ports            []policy.Port
+	Questions        []string
 
 	Limits             policy.Limits
 	EnforcedBy, DiskBy string
@@ -111,6 +116,8 @@ type Refusal struct {
 	Rule   string `json:"rule"`
 	Reason string `json:"reason"`
 	Remedy string `json:"remedy,omitempty"`
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
 	Count  int    `json:"count"`
 }
 

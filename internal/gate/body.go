@@ -9,6 +9,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
+
+	"github.com/hutch/hutch/internal/secret"
 )
 
 // body reads one HTTP/1 message's content, and stops at its end.
@@ -92,18 +94,18 @@ func (w *chunkWriter) Write(data []byte) (int, error) {
 }
 
 // sendBody copies content, which is or decodes b, as it arrives. scrub may be nil.
-func sendBody(to io.Writer, content io.Reader, b *body, asChunks bool, scrub *scrubber) error {
+func sendBody(to io.Writer, content io.Reader, b *body, asChunks bool, scrub *secret.Scrubber) error {
 	if !asChunks {
-		return scrub.copy(to, content)
+		return scrub.Copy(to, content)
 	}
-	if err := scrub.copy(&chunkWriter{to: to}, content); err != nil {
+	if err := scrub.Copy(&chunkWriter{to: to}, content); err != nil {
 		return err
 	}
 	// A decoder may stop short of the message's end.
 	if _, err := io.Copy(io.Discard, b); err != nil {
 		return err
 	}
-	_, err := to.Write(scrub.bytes(appendFields([]byte("0\r\n"), b.trailers)))
+	_, err := to.Write(scrub.Bytes(appendFields([]byte("0\r\n"), b.trailers)))
 	return err
 }
 

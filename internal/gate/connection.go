@@ -5,12 +5,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/relay"
+	"github.com/hutch/hutch/internal/secret"
 )
 
 const handshakeTimeout = 30 * time.Second
@@ -24,23 +25,46 @@ type connection struct {
 	// clientDone says that all the client sent has been passed on.
 	clientDone func()
 
-	addr       netip.AddrPort // vetted
-	serverName string         // what the upstream's certificate must name
-	secrets    *secrets       // nil if none is bound to this host
+	// ctx ends when the connection is cut.
+	ctx context.Context
+	cut context.CancelFunc
+
+	proxy      *proxy   // nil for a direct connection
+	batch      *batched // nil unless TLS is opened
+	serverName string   // what the upstream's certificate must name
+
+	mu sync.Mutex
+	commitments
+	// concealed is what must not come back, and recorded names the secrets whose use is on record.
+	concealed secret.Patterns
+	recorded  []string
 }
 
 func (c *connection) serve() {
-	conn, failure := c.connect()
+	verdict := c.decide(Decision{}, func(n *policy.Network) policy.Verdict { return n.Judge(c.to) })
+	if !verdict.Allowed {
+		c.turnAway(c.refusal(KindConnect, verdict.Rule, verdict.Reason, verdict.Remedy))
+		return
+	}
+	if service := c.gate.rules.Load().Services[c.to]; service != nil {
+		c.record(Decision{Kind: KindConnect, Allowed: true, Rule: verdict.Rule})
+		c.commit(func() { c.dialled = verdict.Dial })
+		service(c.ctx, c.client, c.record)
+		return
+	}
+	conn, failure := c.connect(verdict)
 	if failure != nil {
 		c.turnAway(failure)
 		return
 	}
 	defer c.own(conn)()
 	upstream := newPeeker(conn)
-	c.secrets = secretsFor(c)
 
 	if !speaksFirst(c.client, upstream) {
-		c.tunnel(upstream)
+		// A side that has only hung up has broken no rule.
+		if upstream.buffer.Buffered() > 0 || !c.needsHTTP() {
+			c.tunnel(upstream)
+		}
 		return
 	}
 	_ = c.client.SetReadDeadline(time.Now().Add(handshakeTimeout))
@@ -56,8 +80,20 @@ func (c *connection) serve() {
 	}
 }
 
+func (c *connection) needsHTTP() bool {
+	return c.forwarded() || c.gate.rules.Load().Network.Judge(c.to).PerRequest
+}
+
 // tunnel copies bytes unseen.
 func (c *connection) tunnel(upstream *peeker) {
+	if c.needsHTTP() {
+		c.refusal(KindRequest, "request rules", "only HTTP may be spoken there", "")
+		relay.Abort(c.client.Conn)
+		return
+	}
+	if !c.commit(func() { c.tunnelled = true }) {
+		return
+	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -79,7 +115,9 @@ func (c *connection) serveTLS(upstream *peeker) {
 		c.turnAway(c.refusal(KindTLS, "server name", fmt.Sprintf("its TLS greeting asks for %.253q instead", hello.ServerName), ""))
 		return
 	}
-	if c.secrets == nil {
+	offered := slices.DeleteFunc(slices.Clone(hello.SupportedProtos), func(p string) bool { return p != "h2" && p != "http/1.1" })
+	inspected := c.gate.rules.Load().Inspect && (len(offered) > 0 || c.to.Port == 443)
+	if c.forwarded() || !inspected && !c.mustOpen() {
 		c.tunnel(upstream)
 		return
 	}
@@ -88,8 +126,8 @@ func (c *connection) serveTLS(upstream *peeker) {
 	if c.to.Host == policy.Localhost && hello.ServerName == "" {
 		c.serverName = "127.0.0.1" // the client dialled the address, not the name
 	}
-	offered := slices.DeleteFunc(slices.Clone(hello.SupportedProtos), func(p string) bool { return p != "h2" && p != "http/1.1" })
-	server, err := c.verify(c.gate.ctx, upstream, offered)
+	c.batch = &batched{Conn: upstream, client: corked{Conn: c.client}}
+	server, err := c.verify(c.ctx, c.batch, offered)
 	if err != nil {
 		remedy := ""
 		if errors.As(err, new(*tls.CertificateVerificationError)) {
@@ -101,9 +139,9 @@ func (c *connection) serveTLS(upstream *peeker) {
 		return
 	}
 	chosen := server.ConnectionState().NegotiatedProtocol
-	client, err := c.impersonate(c.to.Host, chosen)
+	client, err := c.impersonate(&c.batch.client, c.to.Host, chosen)
 	if err != nil {
-		c.gate.Record(Decision{Kind: KindTLS, To: c.to, Allowed: true, Rule: "secret",
+		c.record(Decision{Kind: KindTLS, Allowed: true, Rule: "opened",
 			Reason: "the client did not accept the gate's certificate: " + err.Error()})
 		return
 	}
@@ -123,7 +161,7 @@ func (c *connection) verify(ctx context.Context, upstream relay.Conn, protocols 
 }
 
 // impersonate answers the client's TLS greeting as host.
-func (c *connection) impersonate(host policy.Host, protocol string) (*tls.Conn, error) {
+func (c *connection) impersonate(over relay.Conn, host policy.Host, protocol string) (*tls.Conn, error) {
 	leaf, err := c.gate.Authority.Leaf(host)
 	if err != nil {
 		return nil, err
@@ -132,8 +170,8 @@ func (c *connection) impersonate(host policy.Host, protocol string) (*tls.Conn, 
 	if protocol != "" {
 		config.NextProtos = []string{protocol}
 	}
-	client := tls.Server(c.client, config)
-	ctx, cancel := context.WithTimeout(c.gate.ctx, handshakeTimeout)
+	client := tls.Server(over, config)
+	ctx, cancel := context.WithTimeout(c.ctx, handshakeTimeout)
 	defer cancel()
 	return client, client.HandshakeContext(ctx)
 }

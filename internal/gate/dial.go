@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -17,49 +18,77 @@ const (
 	attemptTimeout = 5 * time.Second // for each address but the last
 )
 
-// connect judges the name, resolves it once, vets the addresses and dials one.
-func (c *connection) connect() (relay.Conn, *answer) {
-	verdict := c.gate.Network.Judge(c.to)
-	if !verdict.Allowed {
-		return nil, c.refusal(KindConnect, verdict.Rule, verdict.Reason, verdict.Remedy)
-	}
-	ctx, cancel := context.WithTimeout(c.gate.ctx, connectTimeout)
+// connect resolves an allowed name once, vets the addresses and dials one.
+func (c *connection) connect(verdict policy.Verdict) (relay.Conn, *answer) {
+	ctx, cancel := context.WithTimeout(c.ctx, connectTimeout)
 	defer cancel()
+	var err error
+	// A route names its own way.
+	if verdict.Dial == c.to {
+		if c.proxy, err = c.gate.proxies().forEndpoint(c.to); err != nil {
+			return nil, c.unreachable(verdict, err)
+		}
+	}
+	if c.proxy != nil {
+		return c.connectByProxy(ctx, verdict)
+	}
 	addrs, err := c.lookUp(ctx, verdict.Dial.Host)
 	if err != nil {
 		return nil, c.unreachable(verdict, err)
 	}
-	own, err := c.gate.OwnAddresses()
+	addrs, refused := c.vet(verdict, addrs)
+	if refused != nil {
+		return nil, refused
+	}
+	// Dial the vetted address: resolving the name again would let its owner swap in a private one.
+	conn, addr, err := c.dialAny(ctx, addrs, verdict.Dial.Port)
+	return c.connected(verdict, conn, addr, err)
+}
+
+func (c *connection) connected(verdict policy.Verdict, conn relay.Conn, addr netip.AddrPort, err error) (relay.Conn, *answer) {
 	if err != nil {
 		return nil, c.unreachable(verdict, err)
 	}
+	c.record(Decision{Kind: KindConnect, Allowed: true, Rule: verdict.Rule})
+	c.commit(func() { c.dialled, c.addr = verdict.Dial, addr })
+	return conn, nil
+}
+
+// vet returns those of addrs that may be dialled, or a refusal if none may.
+func (c *connection) vet(verdict policy.Verdict, addrs []netip.Addr) ([]netip.Addr, *answer) {
+	var own []netip.Addr
+	if !verdict.AnyAddress {
+		var err error
+		if own, err = c.gate.OwnAddresses(); err != nil {
+			return nil, c.unreachable(verdict, err)
+		}
+	}
 	var refused policy.Verdict
 	addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool {
-		refused = c.gate.Network.Vet(verdict, addr, own)
+		refused = c.gate.rules.Load().Network.Vet(verdict, addr, own)
 		return !refused.Allowed
 	})
 	if len(addrs) == 0 {
 		return nil, c.refusal(KindConnect, refused.Rule, refused.Reason, refused.Remedy)
 	}
+	return addrs, nil
+}
+
+func (c *connection) dialAny(ctx context.Context, addrs []netip.Addr, port uint16) (conn relay.Conn, at netip.AddrPort, firstErr error) {
 	for i, addr := range addrs {
 		limit := attemptTimeout
 		if i == len(addrs)-1 {
 			limit = connectTimeout
 		}
 		attempt, cancel := context.WithTimeout(ctx, limit)
-		// Dial the vetted address: resolving the name again would let its owner swap in a private one.
-		c.addr = netip.AddrPortFrom(addr, verdict.Dial.Port)
-		conn, dialErr := c.gate.Dial(attempt, c.addr)
-		cancel()
-		if dialErr == nil {
-			c.gate.Record(Decision{Kind: KindConnect, To: c.to, Allowed: true, Rule: verdict.Rule})
-			return conn, nil
+		at = netip.AddrPortFrom(addr, port)
+		conn, err := c.gate.Dial(attempt, at)
+		if cancel(); err == nil {
+			return conn, at, nil
 		}
-		if err == nil {
-			err = dialErr
-		}
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return nil, c.unreachable(verdict, err)
+	return nil, at, firstErr
 }
 
 // lookUp returns at least one address, IPv4 first: a broken IPv6 route is the commoner fault.

@@ -1,7 +1,7 @@
 // Package gate is a sandbox's only way to the network. It connects it to the
 // hosts that its policy lists, and swaps stand-ins for real secrets on the way.
 //
-// It cannot stop an agent from uploading to an allowed host. Inside a tunnel it
+// It cannot stop an agent from uploading to a host that is allowed whole. Inside a tunnel it
 // sees only the name in the TLS greeting.
 package gate
 
@@ -10,30 +10,31 @@ import (
 	"crypto/x509"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/relay"
-	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/trust"
 )
 
 // maxConnections bounds what one sandbox can make its keeper hold.
 const maxConnections = 4096
 
-// Config is what a gate needs. The last three fields default to the machine's own.
+// Config is what a gate needs beside its Rules. The last four fields default to the machine's own.
 type Config struct {
-	Network   *policy.Network
-	Secrets   []secret.Secret
+	// Sandbox is the name that a refusal gives to `hutch allow`.
+	Sandbox   string
 	Authority *trust.Authority
 	// ExtraRoots, in PEM, are trusted upstream beside the machine's roots.
-	ExtraRoots []byte
+	ExtraRoots func() []byte
 	// Record is given every decision, from many goroutines.
 	Record func(Decision)
-	// Withdrawn, if set, reports whether one of Secrets may no longer go to a host, even on a connection that is open.
-	Withdrawn func(name string, to policy.Endpoint) bool
 
+	// Getenv gives the settings of the company's proxy.
+	Getenv       func(string) string
 	Resolve      func(ctx context.Context, host string) ([]netip.Addr, error)
 	Dial         func(ctx context.Context, addr netip.AddrPort) (relay.Conn, error)
 	OwnAddresses func() ([]netip.Addr, error)
@@ -45,10 +46,12 @@ const (
 	KindConnect = "connect"
 	// KindTLS is a refusal at the TLS handshake of an allowed connection.
 	KindTLS = "tls"
-	// KindRequest is a refusal of an HTTP request on an allowed connection.
+	// KindRequest is the verdict on an HTTP request that the gate has opened.
 	KindRequest = "request"
 	// KindSecret is the first use of a secret on a connection.
 	KindSecret = "secret"
+	// KindAsk is a connection or a request that has begun to wait for the user. Its Rule is the one that it wants.
+	KindAsk = "ask"
 )
 
 // Decision is one thing that the gate allowed or refused. It never holds a secret's value.
@@ -61,23 +64,43 @@ type Decision struct {
 	Reason string
 	// Remedy is the flag that would allow it, if one would.
 	Remedy string
+	// The rest is for a request. Path has no query. Sent and Received count the bytes of the bodies.
+	Method, Path   string
+	Status         int
+	Sent, Received int64
 }
 
 // Gate serves the connections of one sandbox.
 type Gate struct {
 	Config
-	roots func() *x509.CertPool
+	roots   func() *x509.CertPool
+	proxies func() proxies
+	rules   atomic.Pointer[followed]
 
-	ctx     context.Context
-	cancel  context.CancelFunc
-	slots   chan struct{}
-	sending sync.WaitGroup // connections whose client may still have bytes to deliver
+	ctx    context.Context
+	cancel context.CancelFunc
+	// closing ends the wait for answers.
+	closing chan struct{}
+	// sending counts the connections whose client may still have bytes to deliver, and serving all.
+	sending, serving sync.WaitGroup
+
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+	lastUsed    time.Time
+	questions   []*question
+	// declined are the wanted rules that the user has said no to.
+	declined map[string]bool
 }
 
 // New returns a gate that is ready to Take connections.
-func New(config Config) *Gate {
-	g := &Gate{Config: config, slots: make(chan struct{}, maxConnections)}
+func New(rules Rules, config Config) *Gate {
+	g := &Gate{Config: config, closing: make(chan struct{}), connections: map[*connection]struct{}{}, declined: map[string]bool{}}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.Follow(rules)
+	if g.Getenv == nil {
+		g.Getenv = os.Getenv
+	}
+	g.proxies = sync.OnceValue(func() proxies { return readProxies(g.Getenv) })
 	if g.Resolve == nil {
 		g.Resolve = resolve
 	}
@@ -93,7 +116,7 @@ func New(config Config) *Gate {
 		if err != nil {
 			pool = x509.NewCertPool()
 		}
-		pool.AppendCertsFromPEM(g.ExtraRoots)
+		pool.AppendCertsFromPEM(g.ExtraRoots())
 		return pool
 	})
 	return g
@@ -106,53 +129,76 @@ func (g *Gate) Take(host string, port uint16, client relay.Conn) {
 	if c.to.Host, badName = policy.ParseHost(host); badName != nil {
 		c.to.Host = "invalid"
 	}
-	select {
-	case g.slots <- struct{}{}:
-	default:
+	c.ctx, c.cut = context.WithCancel(g.ctx)
+	g.mu.Lock()
+	full := len(g.connections) >= maxConnections
+	if g.lastUsed = time.Now(); !full {
+		g.connections[c] = struct{}{}
+	}
+	g.mu.Unlock()
+	if full {
 		c.refusal(KindConnect, "connection limit", "the sandbox has too many connections open", "")
+		c.cut()
 		relay.Abort(client)
 		return
 	}
 	g.sending.Add(1)
 	c.clientDone = sync.OnceFunc(g.sending.Done)
-	go func() {
-		defer func() { <-g.slots }()
-		defer c.clientDone()
+	g.serving.Go(func() {
+		defer g.forget(c)
 		defer c.own(client)()
 		if badName != nil {
 			c.turnAway(c.refusal(KindConnect, "host name", badName.Error(), ""))
 			return
 		}
 		c.serve()
-	}()
+	})
 }
 
-// Open counts the connections that it is serving.
-func (g *Gate) Open() int { return len(g.slots) }
+func (g *Gate) forget(c *connection) {
+	c.clientDone()
+	c.cut()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.connections, c)
+}
+
+// UsedSince is also true while any connection is open.
+func (g *Gate) UsedSince(then time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.lastUsed.After(then) || len(g.connections) > 0
+}
 
 // Close ends every connection, after up to grace for what clients have already
 // sent to arrive. Take must not be called any more.
 func (g *Gate) Close(grace time.Duration) {
-	delivered := make(chan struct{})
+	close(g.closing)
+	if !g.UsedSince(time.Time{}) {
+		g.cancel()
+		return
+	}
+	await(&g.sending, grace)
+	g.cancel()
+	// What was still being dialled, or answered, is recorded now.
+	await(&g.serving, grace)
+}
+
+func await(group *sync.WaitGroup, limit time.Duration) {
+	done := make(chan struct{})
 	go func() {
-		g.sending.Wait()
-		close(delivered)
+		group.Wait()
+		close(done)
 	}()
 	select {
-	case <-delivered:
-	case <-time.After(grace):
-	}
-	g.cancel()
-	// Connections that were still being dialled record that now.
-	select {
-	case <-delivered:
-	case <-time.After(grace):
+	case <-done:
+	case <-time.After(limit):
 	}
 }
 
-// own closes conn when the gate closes, or when the result is called.
+// own closes conn when the connection is cut, or when the result is called.
 func (c *connection) own(conn net.Conn) func() {
-	stop := context.AfterFunc(c.gate.ctx, func() { conn.Close() })
+	stop := context.AfterFunc(c.ctx, func() { conn.Close() })
 	return func() {
 		stop()
 		conn.Close()

@@ -33,10 +33,12 @@ var publicAddr = netip.MustParseAddr("11.22.33.44")
 type bench struct {
 	t       *testing.T
 	gate    *Gate
+	rules   Rules
 	standIn string
 	roots   *x509.CertPool
 	// addresses is what every name resolves to.
 	addresses []netip.Addr
+	env       map[string]string
 
 	mu        sync.Mutex
 	lookups   []string
@@ -60,9 +62,9 @@ func newBench(t *testing.T, upstream, upstreamCA string) *bench {
 	for _, pattern := range []policy.Pattern{{Host: "api.test"}, {Host: "plain.test"}, {Host: "plain.test", Port: 25}} {
 		allow = append(allow, policy.Rule{Pattern: pattern, Origin: pattern.String()})
 	}
-	b.gate = New(Config{
-		Network: policy.NewNetwork(policy.NetList, allow, nil, nil), Secrets: []secret.Secret{key},
-		Authority: authority, ExtraRoots: extra,
+	b.rules = Rules{Network: policy.NewNetwork(policy.NetList, allow, nil, nil), Secrets: []secret.Secret{key}}
+	b.gate = New(b.rules, Config{
+		Authority: authority, ExtraRoots: func() []byte { return extra }, Getenv: func(name string) string { return b.env[name] },
 		Record:       func(d Decision) { note(b, &b.decisions, d) },
 		OwnAddresses: func() ([]netip.Addr, error) { return []netip.Addr{netip.MustParseAddr("11.22.33.99")}, nil },
 		Resolve: func(_ context.Context, host string) ([]netip.Addr, error) {

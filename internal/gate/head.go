@@ -76,6 +76,13 @@ func readLine(r *bufio.Reader, budget *int) (string, error) {
 	}
 }
 
+// status is a reply's, or 0.
+func (h *head) status() int {
+	_, rest, _ := strings.Cut(h.line, " ")
+	status, _ := strconv.Atoi(rest[:min(3, len(rest))])
+	return status
+}
+
 func (h *head) values(name string) []string {
 	var values []string
 	for _, f := range h.fields {

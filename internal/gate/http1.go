@@ -1,18 +1,24 @@
 package gate
 
 import (
+	"cmp"
+	"sync"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/hutch/hutch/internal/secret"
+
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 )
 
 // exchange is one request that awaits its reply.
 type exchange struct {
-	method  string
+	*admitted
 	upgrade string // what the request asks to switch to, if anything
 	// done is closed once the reply is sent, or has switched protocols.
 	done     chan struct{}
@@ -27,13 +33,17 @@ type http1Relay struct {
 	encrypted        bool
 	pending          chan *exchange
 	repliesEnded     chan struct{}
+	// mediating is held while the client is served without the upstream, which may hang up meanwhile.
+	mediating sync.Mutex
 }
 
 func (c *connection) relayHTTP1(client, upstream *peeker, encrypted bool) {
-	r := &http1Relay{c, client, upstream, encrypted, make(chan *exchange, 1), make(chan struct{})}
+	r := &http1Relay{connection: c, client: client, upstream: upstream, encrypted: encrypted, pending: make(chan *exchange, 1), repliesEnded: make(chan struct{})}
 	go func() {
 		defer close(r.repliesEnded)
 		r.replies()
+		r.mediating.Lock()
+		defer r.mediating.Unlock()
 		_ = client.CloseWrite()
 		_ = client.SetReadDeadline(time.Now().Add(lingerTime))
 	}()
@@ -45,7 +55,9 @@ func (c *connection) relayHTTP1(client, upstream *peeker, encrypted bool) {
 		// The upstream may have answered early and hung up, and that answer should arrive.
 		_ = upstream.SetReadDeadline(time.Now().Add(lingerTime))
 	}
-	<-r.repliesEnded
+	if <-r.repliesEnded; len(r.pending) > 0 {
+		(<-r.pending).finish(0)
+	}
 }
 
 // requests returns nil when the client has finished in good order.
@@ -63,7 +75,7 @@ func (r *http1Relay) requests() error {
 			case <-r.repliesEnded:
 			}
 			if isClosed(previous.done) && previous.switched {
-				_, err := io.Copy(r.upstream, r.client)
+				_, err := io.Copy(r.upstream, counter{r.client, &previous.sent})
 				return err
 			}
 		}
@@ -83,12 +95,13 @@ func (r *http1Relay) request() (*exchange, error) {
 		return nil, err
 	}
 	var length int64
+	var a *admitted
 	var refused *answer
 	if err == nil {
 		length, err = h.bodyLength()
 	}
 	if err == nil {
-		refused, err = r.check(h)
+		a, refused, err = r.check(h)
 	}
 	if err != nil {
 		refused = r.refusal(KindRequest, "well-formed HTTP", "the request is "+err.Error(), "")
@@ -100,53 +113,80 @@ func (r *http1Relay) request() (*exchange, error) {
 		return nil, io.ErrClosedPipe
 	}
 
-	method, _, _ := strings.Cut(h.line, " ")
-	x := &exchange{method: method, upgrade: h.list("Upgrade"), done: make(chan struct{})}
+	if a.mediator != nil {
+		if r.mediate(a, h, strings.Split(h.line, " ")[1], length) {
+			return nil, nil
+		}
+		r.upstream.Close()
+		return nil, io.ErrClosedPipe
+	}
+	x := &exchange{admitted: a, upgrade: h.list("Upgrade"), done: make(chan struct{})}
 	r.pending <- x
 	if _, err := r.upstream.Write(h.bytes()); err != nil || length == unstated {
 		return x, err
 	}
 	content := newBody(r.client.buffer, length)
-	if err := sendBody(r.upstream, content, content, length == chunked, nil); err != nil {
+	if err := sendBody(r.upstream, counter{content, &a.sent}, content, length == chunked, nil); err != nil {
 		_, _ = io.CopyN(io.Discard, content, maxDiscard) // so that an early answer is not lost in a reset
 		return nil, err
 	}
 	return x, nil
 }
 
-// check refuses a request for another host, and swaps secrets into the rest.
-func (r *http1Relay) check(h *head) (*answer, error) {
+// check judges a request, and makes its head what the upstream should get.
+func (r *http1Relay) check(h *head) (*admitted, *answer, error) {
 	parts := strings.Split(h.line, " ")
-	if len(parts) != 3 || parts[2] != "HTTP/1.1" && parts[2] != "HTTP/1.0" {
-		return nil, fmt.Errorf("%w: its first line is not METHOD TARGET HTTP/1.x", errMalformed)
+	if len(parts) != 3 || parts[2] != "HTTP/1.1" && parts[2] != "HTTP/1.0" || !httpguts.ValidHeaderFieldName(parts[0]) {
+		return nil, nil, fmt.Errorf("%w: its first line is not METHOD TARGET HTTP/1.x", errMalformed)
 	}
 	if parts[2] == "HTTP/1.0" && h.values("Transfer-Encoding") != nil {
-		return nil, fmt.Errorf("%w: HTTP/1.0 has no chunks", errMalformed)
+		return nil, nil, fmt.Errorf("%w: HTTP/1.0 has no chunks", errMalformed)
 	}
-	hosts := h.values("Host")
-	if target := parts[1]; !strings.HasPrefix(target, "/") && target != "*" {
+	hosts, target := h.values("Host"), parts[1]
+	if !strings.HasPrefix(target, "/") && target != "*" {
 		// A whole URL, or CONNECT's host and port, overrides the Host header.
+		authority := target
 		if _, rest, isURL := strings.Cut(target, "://"); isURL {
-			target, _, _ = strings.Cut(rest, "/")
+			authority, target, _ = strings.Cut(rest, "/")
+			target = "/" + target
 		}
-		hosts = append(hosts, target)
+		hosts = append(hosts, authority)
 	}
-	if refused := r.checkHosts(hosts...); refused != nil || r.secrets == nil {
-		return refused, nil
+	if refused := r.checkHosts(hosts...); refused != nil {
+		return nil, refused, nil
+	}
+	if r.forwarded() && (!strings.HasPrefix(target, "/") || strings.EqualFold(parts[0], http.MethodTrace) || strings.EqualFold(parts[0], http.MethodConnect)) {
+		return nil, r.refusal(KindRequest, "proxy", "the request is for the proxy, not the host", ""), nil
+	}
+	a, refused := r.admit(parts[0], target, r.encrypted)
+	if refused != nil {
+		return nil, refused, nil
 	}
 	for i, f := range h.fields {
-		var refused *answer
-		if h.fields[i].value, refused = r.secrets.swap(f.name, f.value, r.encrypted); refused != nil {
-			return refused, nil
+		if h.fields[i].value, refused = a.swap(f.name, f.value, r.encrypted); refused != nil {
+			return nil, refused, nil
 		}
 	}
-	// Compression would hide an echoed secret, and so would HTTP/2's.
-	h.set("Accept-Encoding", "identity")
-	h.remove("Sec-WebSocket-Extensions")
-	if strings.Contains(h.list("Upgrade"), "h2") {
+	if a.ruled {
+		parts[1] = a.target(target)
+		for _, name := range overrides {
+			h.remove(name)
+		}
+	}
+	if r.forwarded() && a.mediator == nil {
+		parts[1] = "http://" + strings.TrimSuffix(r.to.String(), ":80") + a.target(target)
+		r.proxy.logIn(h)
+	}
+	h.line = strings.Join(parts, " ")
+	// Compression would hide an echoed secret. After an upgrade to HTTP/2, its requests would be out of sight too.
+	if r.scrubber() != nil {
+		h.set("Accept-Encoding", "identity")
+		h.remove("Sec-WebSocket-Extensions")
+	}
+	if upgrade := h.list("Upgrade"); a.ruled && upgrade != "websocket" || a.logged && strings.Contains(upgrade, "h2") {
 		h.remove("Upgrade")
 	}
-	return nil, nil
+	return a, nil, nil
 }
 
 func (c *connection) checkHosts(hosts ...string) *answer {
@@ -177,27 +217,33 @@ func (r *http1Relay) replies() {
 
 // reply passes on one reply, and reports whether another can follow.
 func (r *http1Relay) reply(x *exchange) bool {
-	scrub := r.secrets.scrubber()
+	scrub, status := r.scrubber(), 0
+	defer func() { x.finish(status) }()
 	for {
 		h, err := readHead(r.upstream.buffer)
 		if err != nil {
 			return false
 		}
-		_, rest, _ := strings.Cut(h.line, " ")
-		status, _ := strconv.Atoi(rest[:min(3, len(rest))])
-		if status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified && x.method != http.MethodHead {
-			return r.replyWithBody(h, scrub)
+		status = h.status()
+		if status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified && x.Method != http.MethodHead {
+			return r.replyWithBody(x, h, scrub)
 		}
-		if _, err := r.client.Write(scrub.bytes(h.bytes())); err != nil {
+		if _, err := r.client.Write(scrub.Bytes(h.bytes())); err != nil {
 			return false
 		}
 		if status == http.StatusSwitchingProtocols && x.upgrade != "" {
 			x.switched = true
+			r.commit(func() {
+				if r.tunnelled = x.upgrade != "websocket"; !r.tunnelled {
+					r.upgrade = &x.Request
+				}
+			})
 			close(x.done)
+			frames := counter{r.upstream.buffer, &x.received}
 			if scrub != nil && h.list("Upgrade") == "websocket" {
-				_ = scrubWebSocket(r.client, r.upstream.buffer, scrub)
+				_ = scrubWebSocket(r.client, frames, scrub)
 			} else {
-				_ = scrub.copy(r.client, r.upstream.buffer)
+				_ = scrub.Copy(r.client, frames)
 			}
 			return false
 		}
@@ -207,7 +253,7 @@ func (r *http1Relay) reply(x *exchange) bool {
 	}
 }
 
-func (r *http1Relay) replyWithBody(h *head, scrub *scrubber) bool {
+func (r *http1Relay) replyWithBody(x *exchange, h *head, scrub *secret.Scrubber) bool {
 	length, err := h.bodyLength()
 	if err != nil {
 		return false
@@ -233,10 +279,16 @@ func (r *http1Relay) replyWithBody(h *head, scrub *scrubber) bool {
 			}
 		}
 	}
-	if _, err := r.client.Write(scrub.bytes(h.bytes())); err != nil {
+	if _, err := r.client.Write(scrub.Bytes(h.bytes())); err != nil {
 		return false
 	}
-	return sendBody(r.client, content, raw, asChunks, scrub) == nil && length != unstated
+	if r.batch != nil {
+		content = r.batch.onceLong(content)
+	}
+	if err = sendBody(r.client, counter{content, &x.received}, raw, asChunks, scrub); r.batch != nil {
+		err = cmp.Or(err, r.batch.end())
+	}
+	return err == nil && length != unstated
 }
 
 func isClosed(c <-chan struct{}) bool {

@@ -11,14 +11,37 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+
+	"github.com/hutch/hutch/internal/secret"
 )
 
 // relayHTTP2 serves a client that agreed on HTTP/2 with the upstream.
 func (c *connection) relayHTTP2(client, verified *tls.Conn) {
+	transport := c.transport(verified, "h2")
+	defer transport.CloseIdleConnections()
+	var handling sync.RWMutex
+	serveHTTP2(client, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handling.RLock()
+		defer handling.RUnlock()
+		if refused := c.forward(w, r, transport); refused != nil {
+			refused.ServeHTTP(w, r)
+		}
+	}))
+	// The last requests have yet to be recorded.
+	handling.Lock()
+	defer handling.Unlock()
+	c.clientDone()
+}
+
+// transport reaches the connection's host again, after it has used verified, which may be nil.
+func (c *connection) transport(verified *tls.Conn, protocol string) *http.Transport {
 	first := make(chan net.Conn, 1)
-	first <- verified
-	transport := &http.Transport{
-		ForceAttemptHTTP2: true, DisableCompression: true, MaxResponseHeaderBytes: maxHead, MaxConnsPerHost: 1,
+	if verified != nil {
+		first <- verified
+	}
+	return &http.Transport{
+		ForceAttemptHTTP2: protocol == "h2", DisableCompression: true, MaxResponseHeaderBytes: maxHead, MaxConnsPerHost: 1,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return c.redial(ctx) },
 		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			select {
 			case conn := <-first:
@@ -27,11 +50,11 @@ func (c *connection) relayHTTP2(client, verified *tls.Conn) {
 			}
 			ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 			defer cancel()
-			conn, err := c.gate.Dial(ctx, c.addr)
+			conn, err := c.redial(ctx)
 			if err != nil {
 				return nil, err
 			}
-			server, err := c.verify(ctx, conn, []string{"h2"})
+			server, err := c.verify(ctx, conn, []string{protocol})
 			if err != nil {
 				conn.Close()
 				return nil, err
@@ -39,41 +62,30 @@ func (c *connection) relayHTTP2(client, verified *tls.Conn) {
 			return server, nil
 		},
 	}
-	defer transport.CloseIdleConnections()
-	serveHTTP2(client, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if refused := c.forward(w, r, transport); refused != nil {
-			refused.ServeHTTP(w, r)
-		}
-	}))
 }
 
 func (c *connection) forward(w http.ResponseWriter, in *http.Request, transport http.RoundTripper) *answer {
-	out, refused := c.outbound(in)
+	a, out, refused := c.outbound(in)
 	if refused != nil {
 		return refused
 	}
-	reply, err := transport.RoundTrip(out)
-	if err != nil {
+	status := 0
+	defer func() { a.finish(status) }()
+	var reply *http.Response
+	var err error
+	if a.mediator != nil {
+		reply = a.mediate(out, transport, true)
+	} else if reply, err = transport.RoundTrip(out); err != nil {
 		// As a reset from the upstream itself would, this lets the client decide whether to retry.
 		panic(http.ErrAbortHandler)
 	}
 	defer reply.Body.Close()
-
-	content := io.Reader(reply.Body)
-	if in.Method != http.MethodHead && reply.ContentLength != 0 {
-		decode, withheld := c.decoder(strings.Join(reply.Header.Values("Content-Encoding"), ","))
-		if withheld != nil {
+	scrub := c.scrubber()
+	if status = reply.StatusCode; scrub != nil {
+		if withheld := c.decode(reply); withheld != nil {
 			return withheld
 		}
-		if decode != nil {
-			if content, err = decode(content); err != nil {
-				panic(http.ErrAbortHandler)
-			}
-			reply.Header.Del("Content-Encoding")
-			reply.Header.Del("Content-Length")
-		}
 	}
-	scrub := c.secrets.scrubber()
 	w.Header()["Date"], w.Header()["Content-Type"] = nil, nil // or net/http adds its own
 	copyHeader(w.Header(), reply.Header, "", scrub)
 	w.WriteHeader(reply.StatusCode)
@@ -82,17 +94,43 @@ func (c *connection) forward(w http.ResponseWriter, in *http.Request, transport 
 	if reply.ContentLength != 0 {
 		_, _ = client.Write(nil)
 	}
-	if err := scrub.copy(client, content); err != nil {
+	if err := scrub.Copy(client, counter{reply.Body, &a.received}); err != nil {
 		panic(http.ErrAbortHandler)
 	}
 	copyHeader(w.Header(), reply.Trailer, http.TrailerPrefix, scrub)
 	return nil
 }
 
-// outbound is the client's request with its secrets swapped in.
-func (c *connection) outbound(in *http.Request) (*http.Request, *answer) {
+// decode undoes a reply's compression, or else closes it.
+func (c *connection) decode(reply *http.Response) *answer {
+	if reply.ContentLength == 0 || reply.Request != nil && reply.Request.Method == http.MethodHead {
+		return nil
+	}
+	decode, withheld := c.decoder(strings.Join(reply.Header.Values("Content-Encoding"), ","))
+	if decode != nil {
+		content, err := decode(reply.Body)
+		if err == nil {
+			reply.Body, reply.ContentLength = readCloser{content, reply.Body}, -1
+			reply.Header.Del("Content-Encoding")
+			reply.Header.Del("Content-Length")
+			return nil
+		}
+		withheld = &answer{statusBadGateway, "hutch could not decode the reply: " + err.Error() + "\n"}
+	}
+	if withheld != nil {
+		reply.Body.Close()
+	}
+	return withheld
+}
+
+// outbound judges the client's request, and returns it with its secrets swapped in.
+func (c *connection) outbound(in *http.Request) (*admitted, *http.Request, *answer) {
 	if refused := c.checkHosts(append([]string{in.Host}, in.Header.Values("Host")...)...); refused != nil {
-		return nil, refused
+		return nil, nil, refused
+	}
+	a, refused := c.admit(in.Method, in.RequestURI, true)
+	if refused != nil {
+		return nil, nil, refused
 	}
 	out := in.WithContext(in.Context())
 	out.RequestURI, out.Header = "", in.Header.Clone()
@@ -101,32 +139,38 @@ func (c *connection) outbound(in *http.Request) (*http.Request, *answer) {
 		Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
 	}
 	// Opaque goes out letter for letter, but // would make it a whole URL.
-	if path, _, _ := strings.Cut(in.RequestURI, "?"); strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
+	if path, _, _ := strings.Cut(a.target(in.RequestURI), "?"); strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
 		out.URL.Opaque = path
 	}
-	if in.ContentLength == 0 {
+	if out.Body = (readCloser{counter{in.Body, &a.sent}, in.Body}); in.ContentLength == 0 {
 		out.Body = nil
 	}
 	for name, values := range out.Header {
 		for i, value := range values {
-			var refused *answer
-			if values[i], refused = c.secrets.swap(name, value, true); refused != nil {
-				return nil, refused
+			if values[i], refused = a.swap(name, value, true); refused != nil {
+				return nil, nil, refused
 			}
 		}
 	}
-	out.Header.Set("Accept-Encoding", "identity")
+	for _, name := range overrides {
+		if a.ruled {
+			out.Header.Del(name)
+		}
+	}
+	if c.scrubber() != nil {
+		out.Header.Set("Accept-Encoding", "identity")
+	}
 	if _, sent := out.Header["User-Agent"]; !sent {
 		out.Header.Set("User-Agent", "") // or net/http sends its own
 	}
-	return out, nil
+	return a, out, nil
 }
 
-func copyHeader(to, from http.Header, prefix string, scrub *scrubber) {
+func copyHeader(to, from http.Header, prefix string, scrub *secret.Scrubber) {
 	for name, values := range from {
-		name = prefix + string(scrub.bytes([]byte(name)))
+		name = prefix + string(scrub.Bytes([]byte(name)))
 		for _, value := range values {
-			to[name] = append(to[name], string(scrub.bytes([]byte(value))))
+			to[name] = append(to[name], string(scrub.Bytes([]byte(value))))
 		}
 	}
 }

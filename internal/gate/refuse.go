@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/relay"
 )
@@ -26,19 +27,47 @@ type answer struct {
 	text   string
 }
 
-// refusal records a refusal and words it for the client.
+// maxLogged bounds each text of a Decision that comes from the sandbox.
+const maxLogged = 1 << 10
+
+// record logs a decision about this connection's host.
+func (c *connection) record(d Decision) {
+	c.mu.Lock()
+	concealed := c.concealed
+	c.mu.Unlock()
+	d.To, d.Method, d.Reason = c.to, d.Method[:min(len(d.Method), 20)], concealed.Text(d.Reason)
+	if d.Path = concealed.Text(d.Path); len(d.Path) > maxLogged {
+		d.Path = d.Path[:maxLogged] + "..."
+	}
+	c.gate.Record(d)
+}
+
+// refusal is refuse for what is not about one request.
 func (c *connection) refusal(kind, rule, reason, remedy string) *answer {
-	c.gate.Record(Decision{Kind: kind, To: c.to, Rule: rule, Reason: reason, Remedy: remedy})
-	text := fmt.Sprintf("hutch refused %s: %s (rule: %s).\n", c.to, reason, rule)
-	if remedy != "" {
-		text += "To allow it, the user can change its flags: " + remedy + "\n"
+	return c.refuse(Decision{Kind: kind, Rule: rule, Reason: reason, Remedy: remedy})
+}
+
+// refuse records a refusal and words it for the client.
+func (c *connection) refuse(d Decision) *answer {
+	c.record(d)
+	what := strings.TrimSpace(fmt.Sprintf("%.20s %s%.200s", d.Method, c.to, d.Path))
+	text := fmt.Sprintf("hutch refused %s: %s (rule: %s).\n", what, d.Reason, d.Rule)
+	if d.Remedy != "" {
+		text += "To allow it, the user can change its flags: " + d.Remedy + "\n"
+	}
+	if rule, isRule := strings.CutPrefix(d.Remedy, "--allow "); isRule {
+		text += fmt.Sprintf("Or, outside the sandbox and while it runs: hutch allow %s %s\n", hint.ShellWord(c.gate.Sandbox), rule)
 	}
 	return &answer{http.StatusForbidden, text}
 }
 
+func (a *answer) response() *http.Response {
+	return Reply(a.status, "text/plain; charset=utf-8", []byte(a.text))
+}
+
 // unreachable records a connection that was allowed but failed.
 func (c *connection) unreachable(verdict policy.Verdict, err error) *answer {
-	c.gate.Record(Decision{Kind: KindConnect, To: c.to, Allowed: true, Rule: verdict.Rule, Reason: err.Error()})
+	c.record(Decision{Kind: KindConnect, Allowed: true, Rule: verdict.Rule, Reason: err.Error()})
 	return &answer{statusBadGateway, fmt.Sprintf("hutch allows %s but could not reach it: %v\n", c.to, err)}
 }
 
@@ -80,7 +109,7 @@ func (c *connection) turnAwayTLS(a *answer) {
 			protocol = known
 		}
 	}
-	client, err := c.impersonate(host, protocol)
+	client, err := c.impersonate(c.client, host, protocol)
 	if err != nil {
 		return
 	}

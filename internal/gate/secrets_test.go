@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -17,7 +16,6 @@ import (
 	"testing"
 
 	"github.com/hutch/hutch/internal/policy"
-	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/testkit"
 )
 
@@ -72,7 +70,8 @@ func TestSecretNeverCrossesTheNetworkInClear(t *testing.T) {
 	want(t, got.Load().(string), "")
 
 	from := policy.Endpoint{Host: "api.test", Port: 80}
-	b.gate.Network = policy.NewNetwork(policy.NetList, nil, nil, []policy.Route{{From: from, To: policy.Endpoint{Host: policy.Localhost, Port: 1}}})
+	b.rules.Network = policy.NewNetwork(policy.NetList, nil, nil, []policy.Route{{From: from, To: policy.Endpoint{Host: policy.Localhost, Port: 1}}})
+	b.gate.Follow(b.rules)
 	exchangeRaw(t, b.connect("api.test", 80), request)
 	want(t, got.Load().(string), realKey)
 	want(t, seen(b, &b.dials)[1], netip.MustParseAddrPort("127.0.0.1:1"))
@@ -91,7 +90,7 @@ func TestRequestArrivesAsSent(t *testing.T) {
 		heard <- string(text)
 		_, _ = io.WriteString(conn, reply)
 	}), "")
-	b.gate.Secrets[0].Cleartext = true
+	b.rules.Secrets[0].Cleartext = true
 	request := func(key, encoding string) string {
 		return "PATCH /a//b/../%2f{c}?x=1;y=%zz HTTP/1.1\r\nzebra: 1\r\nhost: api.test\r\nx-API-key: " + key + "\r\nzebra: 2\r\n" +
 			"accept-encoding: " + encoding + "\r\nConnection: keep-alive, x\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n0\r\nSum: 1\r\n\r\n"
@@ -237,29 +236,4 @@ func TestWebSocketIsSwappedAndScrubbed(t *testing.T) {
 		ended = first == finalBit
 	}
 	want(t, message.String() == "up\n"+b.standIn+strings.Repeat("z", 2*maxFragment), true)
-}
-
-func TestScrubberAtEverySplit(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for _, value := range []string{realKey, "aaaaaaab", "abababababab", "short1"} {
-		bound, err := secret.New("test", "KEY", value, nil)
-		testkit.Check(t, err)
-		for range 2000 {
-			var stream, out []byte
-			for range random.IntN(6) {
-				stream = append(stream, []string{value, value[:random.IntN(len(value))], " ", "#"}[random.IntN(4)]...)
-			}
-			scrub := &scrubber{patterns: patternsFor(bound)}
-			for rest := bytes.Clone(stream); len(rest) > 0; {
-				n := 1 + random.IntN(min(len(rest), 9))
-				out = append(out, scrub.next(rest[:n:n], false)...)
-				rest = rest[n:]
-			}
-			out = append(out, scrub.next(nil, true)...)
-			holds := bytes.Contains(stream, []byte(value))
-			if len(out) != len(stream) || bytes.Contains(out, []byte(value)) || !holds && !bytes.Equal(out, stream) {
-				t.Fatalf("secret %q: %q became %q", value, stream, out)
-			}
-		}
-	}
 }

@@ -5,67 +5,77 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hutch/hutch/internal/secret"
 )
 
 var base64Forms = []*base64.Encoding{base64.StdEncoding, base64.RawStdEncoding, base64.URLEncoding, base64.RawURLEncoding}
 
-// secrets are those bound to one connection's host.
-type secrets struct {
-	conn     *connection
-	bound    []secret.Secret
-	patterns []pattern
-	recorded sync.Map // names of the secrets whose use is on record
-}
-
-func secretsFor(c *connection) *secrets {
-	s := &secrets{conn: c}
-	for _, candidate := range c.gate.Secrets {
-		if candidate.BoundTo(c.to) {
-			s.bound = append(s.bound, candidate)
-			s.patterns = append(s.patterns, patternsFor(candidate)...)
+// secretsNow returns those that are bound to the connection's host. Their values stay concealed for as long as it lasts.
+func (c *connection) secretsNow(rules *followed) (bound []secret.Secret) {
+	all := rules.Secrets
+	for _, m := range rules.Mediators {
+		if m.Secrets != nil && m.serves(c.to) {
+			all = slices.Concat(all, m.Secrets())
 		}
 	}
-	if len(s.bound) == 0 {
-		return nil
+	for _, s := range all {
+		if s.BoundTo(c.to) {
+			bound = append(bound, s)
+			c.conceal(s)
+		}
 	}
-	// Longest first, in case one secret contains another.
-	slices.SortStableFunc(s.patterns, func(a, b pattern) int { return len(b.actual) - len(a.actual) })
-	return s
+	return bound
 }
 
-func (s *secrets) scrubber() *scrubber {
-	if s == nil {
-		return nil
-	}
-	return &scrubber{patterns: s.patterns}
+func (c *connection) conceal(s secret.Secret) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.concealed = c.concealed.With(s)
+}
+
+// scrubber is nil if nothing is concealed.
+func (c *connection) scrubber() *secret.Scrubber {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.concealed.Scrubber()
 }
 
 // swap returns a header's value with real secrets for stand-ins. Only
 // credential headers qualify: a host may store or publish the others.
-func (s *secrets) swap(name, value string, encrypted bool) (string, *answer) {
-	if !secret.NameSuggestsCredential(name) || strings.EqualFold(name, "Idempotency-Key") {
+func (a *admitted) swap(name, value string, encrypted bool) (string, *answer) {
+	if len(a.secrets) == 0 || !secret.NameSuggestsCredential(name) || strings.EqualFold(name, "Idempotency-Key") {
 		return value, nil
 	}
-	for _, bound := range s.bound {
-		swapped := replaceEncoded(value, bound.StandIn, bound.Reveal())
+	c := a.conn
+	for _, bound := range a.secrets {
+		swapped := replaceEncoded(value, bound.StandInIn(value), bound.Reveal())
 		if swapped == value {
 			continue
 		}
-		if withdrawn := s.conn.gate.Withdrawn; withdrawn != nil && withdrawn(bound.Name, s.conn.to) {
-			return "", s.conn.refusal(KindRequest, "secret "+bound.Name, "the sandbox no longer has this secret", "")
+		if !encrypted && !bound.Cleartext && !c.addr.Addr().IsLoopback() {
+			return "", c.refusal(KindRequest, "secret "+bound.Name, "the secret would cross the network without TLS; use https", "")
 		}
-		if !encrypted && !bound.Cleartext && !s.conn.addr.Addr().IsLoopback() {
-			return "", s.conn.refusal(KindRequest, "secret "+bound.Name, "the secret would cross the network without TLS; use https", "")
-		}
-		if _, again := s.recorded.LoadOrStore(bound.Name, true); !again {
-			s.conn.gate.Record(Decision{Kind: KindSecret, To: s.conn.to, Allowed: true, Rule: "secret " + bound.Name})
-		}
+		c.noteUse(bound.Name)
 		value = swapped
 	}
 	return value, nil
+}
+
+func (c *connection) noteUse(name string) {
+	ruled := slices.ContainsFunc(c.gate.rules.Load().Secrets, func(s secret.Secret) bool { return s.Name == name })
+	first := false
+	c.commit(func() {
+		if first = !slices.Contains(c.recorded, name); first {
+			c.recorded = append(c.recorded, name)
+		}
+		if first && ruled {
+			c.used = append(c.used, name)
+		}
+	})
+	if first {
+		c.record(Decision{Kind: KindSecret, Allowed: true, Rule: "secret " + name})
+	}
 }
 
 // replaceEncoded replaces standIn in text, and keeps the encoding that it is

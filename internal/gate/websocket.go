@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"math"
+
+	"github.com/hutch/hutch/internal/secret"
 )
 
 // The bits of a WebSocket frame's first two bytes (RFC 6455, section 5.2).
@@ -22,7 +24,7 @@ const (
 
 // scrubWebSocket passes on a server's frames. It has to know their borders,
 // because a header between two fragments would split a secret unseen.
-func scrubWebSocket(to io.Writer, from io.Reader, scrub *scrubber) error {
+func scrubWebSocket(to io.Writer, from io.Reader, scrub *secret.Scrubber) error {
 	for {
 		first, length, err := readFrameHeader(from)
 		if err != nil {
@@ -40,9 +42,9 @@ func scrubWebSocket(to io.Writer, from io.Reader, scrub *scrubber) error {
 				head &^= finalBit
 			}
 			if first&controlBit != 0 {
-				piece = scrub.bytes(piece)
+				piece = scrub.Bytes(piece)
 			} else {
-				piece = scrub.next(piece, head&finalBit != 0)
+				piece = scrub.Next(piece, head&finalBit != 0)
 			}
 			if _, err := to.Write(appendFrame(head, piece)); err != nil {
 				return err

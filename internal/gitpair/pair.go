@@ -125,6 +125,15 @@ func (p *Pair) borrowedMounts() []backend.Mount {
 	return mounts
 }
 
+// Lend returns what another repository, in a Room, needs in order to read the sandbox's objects and the user's.
+func (p *Pair) Lend() (mounts []backend.Mount, alternates string) {
+	dirs := []string{p.inside + "/objects"}
+	for i := range p.Objects {
+		dirs = append(dirs, p.borrowedInside(i))
+	}
+	return append(p.borrowedMounts(), backend.Mount{Kind: backend.Private, Source: p.dir, Target: p.inside}), strings.Join(dirs, ":")
+}
+
 // Mounts put the private directory in the place of .git.
 func (p *Pair) Mounts() []backend.Mount {
 	if !p.IsRepository() {

@@ -238,3 +238,19 @@ func stampFiles(files []hostpath.Name) string {
 	}
 	return string(stamp)
 }
+
+// Remote returns the URLs of origin, or of the only remote. push is fetch unless it has one of its own.
+func (s Settings) Remote() (fetch, push string) {
+	var names []string
+	for _, setting := range s.Carried {
+		if section, name, key := splitKey(setting.Key); section == "remote" && key == "url" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	name := "origin"
+	if len(names) == 1 {
+		name = names[0]
+	}
+	fetch = s.Get("remote." + name + ".url")
+	return fetch, cmp.Or(s.Get("remote."+name+".pushurl"), fetch)
+}

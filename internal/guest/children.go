@@ -31,8 +31,9 @@ type process struct {
 	pid     int
 	stopped chan syscall.Signal
 	exited  chan syscall.WaitStatus
-	// cpu is set before exited is.
-	cpu time.Duration
+	// cpu and peakRSS are set before exited is.
+	cpu     time.Duration
+	peakRSS int64
 }
 
 func newChildren(cgroup *os.File) *children {
@@ -118,7 +119,7 @@ func (c *children) reapOne() bool {
 		}
 	default:
 		delete(c.watched, pid)
-		p.cpu = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+		p.cpu, p.peakRSS = time.Duration(usage.Utime.Nano()+usage.Stime.Nano()), usage.Maxrss<<10
 		p.exited <- status
 	}
 	return true
@@ -134,6 +135,12 @@ func (c *children) signal(p *process, signal syscall.Signal, group bool) {
 	if !group || syscall.Kill(-p.pid, signal) != nil {
 		_ = syscall.Kill(p.pid, signal)
 	}
+}
+
+func (c *children) isEmpty() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return isClosed(c.none)
 }
 
 // terminate asks the commands to end, and waits up to a second.

@@ -82,3 +82,25 @@ func TestAFullNameTableReusesTheOldestAddress(t *testing.T) {
 		t.Errorf("the evicted name now leads to %q", got)
 	}
 }
+
+func FuzzDNS(f *testing.F) {
+	const header = "\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00"
+	for _, rest := range []string{"\x03api\x04test\x00\x00\x01\x00\x01", "\x00\x00\x1c\x00\x01", "\xc0\x0c\x00\x01\x00\x01", "\x03a.b\x00\x00\x01\x00\x01", ""} {
+		f.Add([]byte(header + rest))
+	}
+	f.Fuzz(func(t *testing.T, query []byte) {
+		packed := newNameTable().answer(query)
+		var reply dnsmessage.Message
+		if packed == nil {
+			return
+		}
+		if err := reply.Unpack(packed); err != nil || !reply.Response || string(packed[:2]) != string(query[:2]) || len(packed) > 512 {
+			t.Fatalf("%q was answered with %q: %v", query, packed, err)
+		}
+		for _, answer := range reply.Answers {
+			if addr := netip.AddrFrom4(answer.Body.(*dnsmessage.AResource).A); !capture.Names.Contains(addr) && !addr.IsLoopback() {
+				t.Fatalf("%q was given %v", query, addr)
+			}
+		}
+	})
+}

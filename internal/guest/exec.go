@@ -67,9 +67,9 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 			streams.stopWaiting()
 			pumps.Wait()
 			if status.Signaled() {
-				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal()), Signaled: true, CPUSeconds: p.cpu.Seconds()})
+				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal()), Signaled: true, CPUSeconds: p.cpu.Seconds(), PeakRSS: p.peakRSS})
 			}
-			return channel.Send(link.TypeExit, link.Exit{Status: status.ExitStatus()})
+			return channel.Send(link.TypeExit, link.Exit{Status: status.ExitStatus(), PeakRSS: p.peakRSS})
 		}
 	}
 }

@@ -1,16 +1,15 @@
 // Package guest is the part of hutch that runs inside the wall. It runs
 // commands, answers DNS and hands outbound connections to the keeper.
 //
-// It holds no secret and enforces nothing: the keeper treats it as hostile.
+// It holds only the secrets that are revealed, and enforces nothing: the keeper treats it as hostile.
 package guest
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/hutch/hutch/internal/archive"
 	"github.com/hutch/hutch/internal/capture"
@@ -21,6 +20,7 @@ type guest struct {
 	link     *link.Link
 	children *children
 	gentle   atomic.Bool
+	files    files
 	network  *network // nil where the backend has no network of its own
 }
 
@@ -71,6 +71,13 @@ func (g *guest) handle(channel *link.Channel) {
 		if err = g.exec(channel, frame); err == nil {
 			return
 		}
+	case link.TypeFile:
+		var file link.File
+		if err = frame.Decode(&file); err == nil {
+			err = g.files.write(file)
+		}
+	case link.TypeWatch:
+		err = g.watch(channel, frame)
 	case link.TypeThreads:
 		var threads int64
 		if err = frame.Decode(&threads); err == nil {
@@ -118,7 +125,15 @@ func (g *guest) setUp(frame link.Frame) error {
 	g.gentle.Store(setup.Gentle)
 	g.children.threads.Store(setup.Threads)
 	for _, file := range setup.Files {
-		if err := writeFile(file); err != nil {
+		if err := g.files.write(file); err != nil {
+			return err
+		}
+	}
+	if setup.Streamed {
+		g.link.StreamHandOvers()
+	}
+	if setup.Browse {
+		if err := syscall.Mkfifo(link.BrowseFIFO, 0o600); err != nil {
 			return err
 		}
 	}
@@ -128,26 +143,6 @@ func (g *guest) setUp(frame link.Frame) error {
 		}
 	}
 	return nil
-}
-
-// writeFile writes in place, since the backend may have mounted the file elsewhere already.
-func writeFile(file link.File) error {
-	out, err := os.OpenFile(filepath.Join(link.GuestDir, file.Name), os.O_WRONLY|os.O_CREATE, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = out.Write(file.Head)
-	if err == nil && file.Body != "" {
-		var body *os.File
-		if body, err = os.Open(file.Body); err == nil {
-			_, err = io.Copy(out, body)
-			body.Close()
-		}
-	}
-	if err == nil && len(file.Tail) > 0 {
-		_, err = out.Write(file.Tail)
-	}
-	return errors.Join(err, out.Close())
 }
 
 // pack stops when the keeper closes its end, which it does if nobody wants the rest.

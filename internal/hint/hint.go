@@ -56,6 +56,7 @@ const (
 	Running           = "running"
 	Stopped           = "stopped"
 	Unmerged          = "unmerged"
+	Untrusted         = "untrusted"
 	TooLarge          = "too-large"
 )
 

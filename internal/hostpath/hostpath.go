@@ -179,12 +179,19 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 }
 
 // WriteFile replaces a private file by rename, so that no reader sees half of it.
-func WriteFile(path string, data []byte) error {
+func WriteFile(path string, data []byte) error { return replace(path, data, false) }
+
+// WriteDurably is WriteFile for what a power cut must not take.
+func WriteDurably(path string, data []byte) error { return replace(path, data, true) }
+
+func replace(path string, data []byte, durably bool) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
+	if _, err = file.Write(data); err == nil && durably {
+		err = file.Sync()
+	}
 	if err = errors.Join(err, file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
 	}

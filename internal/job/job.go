@@ -26,7 +26,9 @@ type Streams struct {
 	Console *console.Console
 	// Saw is shown each frame that arrives, and Typed is told of input.
 	Saw   func(link.Frame)
-	Typed func()
+	Typed func([]byte)
+	// Filter may hold back a frame of output, or change it.
+	Filter func(link.Frame) []link.Frame
 	// Leave is set for a command that goes on without its caller. It is called
 	// at the LeaveKey, and in place of passing on a signal that would end the caller.
 	Leave func()
@@ -125,10 +127,16 @@ func (j *Job) Between(do func()) {
 func (j *Job) show(frame link.Frame) {
 	j.showing.Lock()
 	defer j.showing.Unlock()
-	if j.Saw != nil {
-		j.Saw(frame)
+	frames := []link.Frame{frame}
+	if j.Filter != nil {
+		frames = j.Filter(frame)
 	}
-	j.write(frame)
+	for _, frame := range frames {
+		if j.Saw != nil {
+			j.Saw(frame)
+		}
+		j.write(frame)
+	}
 }
 
 // feed sends one piece of input at a time, so that little is read that the command never takes.
@@ -141,7 +149,7 @@ func (j *Job) feed(stdin io.Reader) {
 		n, err := stdin.Read(buffer)
 		if n > 0 {
 			if j.Typed != nil {
-				j.Typed()
+				j.Typed(buffer[:n])
 			}
 			_ = j.channel.SendBytes(link.TypeInput, buffer[:n])
 			select {

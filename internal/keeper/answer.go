@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -41,7 +42,7 @@ func serveOne(socket *net.UnixConn, serve func(*control.Conn, control.Request)) 
 	}
 }
 
-// answer serves the Requests that only look, which a run and a lasting sandbox have in common.
+// answer serves the Requests that a run and a lasting sandbox have in common.
 func (l *life) answer(request control.Request) (any, error) {
 	name := l.plan.name
 	switch request.Op {
@@ -49,6 +50,15 @@ func (l *life) answer(request control.Request) (any, error) {
 		return l.status(request), nil
 	case control.OpProcesses:
 		return l.listProcesses(), nil
+	case control.OpDecline:
+		if l.gate == nil || !slices.ContainsFunc(l.gate.Questions(), func(wanted string) bool { return l.masks().Text(wanted) == request.Name && l.gate.Decline(wanted) }) {
+			return nil, hint.Because(hint.NotFound, fmt.Errorf("%q is not waiting for %.300q", name, request.Name), "`hutch ls --json` lists its questions")
+		}
+		return nil, nil
+	case control.OpAmend, control.OpReload:
+		if !l.plan.lasting {
+			return nil, l.amend(request.Policy)
+		}
 	case control.OpHeap:
 		var profile bytes.Buffer
 		runtime.GC()
@@ -61,7 +71,7 @@ func (l *life) answer(request control.Request) (any, error) {
 		return l.plan.work.Diff()
 	}
 	if !l.plan.lasting {
-		return nil, hint.Because(hint.Running, fmt.Errorf("%q is a `hutch run`, which can only be looked at or stopped", name), "`hutch create` makes a lasting sandbox")
+		return nil, hint.Because(hint.Running, fmt.Errorf("%q is a `hutch run`, which can only be looked at, given rules, or stopped", name), "`hutch create` makes a lasting sandbox")
 	}
 	return nil, hint.Wrap(fmt.Errorf("its keeper cannot %s", request.Op), "`hutch stop` it, and it starts again with this version of hutch")
 }
@@ -84,10 +94,17 @@ func (l *life) status(request control.Request) control.Status {
 	defer l.mu.Unlock()
 	status.Limits, status.Ports = l.limits, l.published()
 	status.Threads, status.History = l.meter.last.Threads, l.meter.history.Last(request.Points)
+	status.Needs, status.Questions = l.needs(), l.questions()
+	return status
+}
+
+// needs counts the commands and the questions that wait for the user. It needs l.mu.
+func (l *life) needs() int {
+	count := len(l.questions())
 	for _, one := range l.processes {
 		if one.needsYou() {
-			status.Needs++
+			count++
 		}
 	}
-	return status
+	return count
 }

@@ -61,7 +61,7 @@ func (r *resident) doWhatIsDue(level pressure.Level) time.Duration {
 	if r.life == nil {
 		return clockEvery
 	}
-	idle, stopAfter := cmp.Or(r.spec.Policy.Idle, defaultIdle), cmp.Or(r.spec.Policy.StopAfter, defaultStopAfter)
+	idle, stopAfter := cmp.Or(r.current.policy.Idle, defaultIdle), cmp.Or(r.current.policy.StopAfter, defaultStopAfter)
 	since := r.idleSince()
 	switch {
 	case r.asleep && level >= pressure.Critical, !since.IsZero() && level >= pressure.Emergency:

@@ -19,6 +19,7 @@ import (
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/procs"
 	"github.com/hutch/hutch/internal/snapshot"
+	"github.com/hutch/hutch/internal/vault"
 )
 
 // maxCommands bounds those that run at once in a lasting sandbox.
@@ -69,10 +70,10 @@ func (r *resident) lend(secrets []string, haveTurn bool) (p *plan, giveBack func
 			i := slices.Index(r.lent, text)
 			r.lent = slices.Delete(r.lent, i, i+1)
 		}
-		_, _ = r.regate(false)
+		_, _ = r.regate()
 	}
 	r.lent = append(r.lent, secrets...)
-	if p, err = r.regate(false); err != nil {
+	if p, err = r.regate(); err != nil {
 		withdraw()
 		return nil, nil, err
 	}
@@ -97,6 +98,14 @@ type launched struct {
 
 // launch has the guest start a process, with its streams as exec arranges them.
 func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched, error) {
+	revealed, err := r.plan.reveal(p.Reveal)
+	if i := slices.IndexFunc(revealed, func(entry vault.Entry) bool { return entry.File != "" }); i >= 0 {
+		err = hint.Wrap(fmt.Errorf("%s is a file, which only a whole sandbox can be given", revealed[i].Name), fmt.Sprintf("run `hutch set %s --reveal %s`", hint.ShellWord(r.name), revealed[i].Name))
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.mask(revealed)
 	plan, giveBack, err := r.lend(p.Secrets, haveTurn)
 	if err != nil {
 		return nil, err
@@ -113,10 +122,11 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 		own.set("TERM=xterm")
 	}
 	own.set(link.Strings(p.Env)...)
+	own.setRevealed(revealed)
 	exec.Args, exec.Env, exec.Dir = p.Args, link.Bytes(own.environment()), []byte(dir)
 	exec.Mark, exec.Detached, exec.Rlimits = firstMark+int64(p.ID), p.Detached, plan.rlimits()
 
-	run := &launched{process: p, giveBack: giveBack, timeout: p.Timeout, refusals: r.refusals(), fileClock: snapshot.Now()}
+	run := &launched{process: p, giveBack: giveBack, timeout: p.Timeout, refusals: r.recorder.summary(), fileClock: snapshot.Now()}
 	if !p.Detached {
 		run.timeout = cmp.Or(p.Timeout, plan.policy.Timeout)
 	}
@@ -176,11 +186,16 @@ func (r *resident) follow(run *launched, deliver func(link.Frame)) (exit link.Ex
 }
 
 func (r *resident) receive(run *launched, deliver func(link.Frame)) (exit link.Exit, err error) {
-	for {
+	for mask := r.masker(); ; {
 		frame, err := run.channel.Receive()
-		switch {
-		case err != nil:
+		if err != nil {
 			return exit, err
+		}
+		frames := mask(frame)
+		for _, held := range frames[:len(frames)-1] {
+			deliver(held)
+		}
+		switch frame = frames[len(frames)-1]; {
 		case frame.Type == link.TypeFailed:
 			return exit, link.RemoteError(frame.Payload[:min(len(frame.Payload), 1024)])
 		case frame.Type == link.TypeExit:
@@ -246,6 +261,7 @@ func (r *resident) noteLeftovers() {
 
 // takeInput passes a client's frames to a process, until the client goes.
 func (r *resident) takeInput(c *control.Conn, p *process) {
+	defer r.watchedBy(c)()
 	for {
 		frame, err := c.Receive()
 		if err != nil {
@@ -253,7 +269,7 @@ func (r *resident) takeInput(c *control.Conn, p *process) {
 		}
 		typed := frame.Type == link.TypeInput && len(frame.Payload) > 0
 		if typed {
-			r.typed(p)
+			r.typed(p, frame.Payload)
 		}
 		if typed || frame.Type == link.TypeSignal {
 			_ = r.wake(nil) // it may have been put to sleep by hand

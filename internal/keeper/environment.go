@@ -62,7 +62,7 @@ func (p *plan) addUserEnvironment() error {
 		// A file that also holds a secret must not undo its stand-in.
 		entries = append(entries, slices.DeleteFunc(more, func(entry string) bool {
 			name, _, _ := strings.Cut(entry, "=")
-			return p.network.hasSecret(name)
+			return p.network.hasSecret(name) || p.reveals(name) || p.remote.sets(name)
 		})...)
 	}
 	for _, entry := range p.policy.Env {
@@ -70,7 +70,7 @@ func (p *plan) addUserEnvironment() error {
 		if name == "" || strings.ContainsAny(name, " \t\n") || strings.ContainsRune(entry, 0) {
 			return hint.Wrap(errors.New("-e needs a variable's name"), "write -e NAME=VALUE, or -e NAME to pass yours")
 		}
-		if p.network.hasSecret(name) {
+		if p.network.hasSecret(name) || p.reveals(name) {
 			return hint.Wrap(fmt.Errorf("-e and --secret both set %s", name), "drop -e to keep the real value outside")
 		}
 		if hasValue {

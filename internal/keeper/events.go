@@ -8,18 +8,22 @@ import (
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/gate"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/store"
 )
 
 // maxRefusals bounds a run's summary. The log has them all.
 const maxRefusals = 100
 
-// recorder logs the gate's decisions, and sums up its refusals.
+// recorder logs a sandbox's events, and sums up its refusals.
 type recorder struct {
 	sandbox string
 	log     *store.EventLog
 	// fail stops the sandbox, which must not go on unrecorded.
-	fail func(error)
+	fail  func(error)
+	alert func(string)
+	masks func() secret.Patterns
 
 	mu       sync.Mutex
 	refusals []control.Refusal
@@ -27,25 +31,47 @@ type recorder struct {
 
 func (r *recorder) record(d gate.Decision) {
 	event := store.Event{
-		Time: time.Now().UTC(), Sandbox: r.sandbox, Kind: d.Kind, Allowed: d.Allowed,
-		Host: string(d.To.Host), Port: int(d.To.Port), Rule: d.Rule, Reason: d.Reason, Remedy: d.Remedy,
+		Kind: d.Kind, Allowed: d.Allowed, Host: string(d.To.Host), Port: int(d.To.Port), Rule: d.Rule, Reason: d.Reason, Remedy: d.Remedy,
+		Method: d.Method, Path: d.Path, Status: d.Status, Sent: d.Sent, Received: d.Received,
 	}
+	if d.Kind != gate.KindAsk {
+		r.add(event)
+		return
+	}
+	r.note(event)
+	r.alert(fmt.Sprintf("the sandbox waits for %s; in another terminal: `hutch allow %s %[1]s`, or `hutch events -f`", hint.ShellWord(d.Rule), hint.ShellWord(r.sandbox)))
+}
+
+// note logs an event, and returns it as it was logged.
+func (r *recorder) note(event store.Event) store.Event {
+	masks := r.masks()
+	for _, text := range []*string{&event.Host, &event.Method, &event.Path, &event.Rule, &event.Reason, &event.Remedy} {
+		*text = masks.Text(*text)
+	}
+	event.Time, event.Sandbox = time.Now().UTC(), r.sandbox
 	if err := r.log.Append(event); err != nil {
 		r.fail(fmt.Errorf("the sandbox was stopped, since its events cannot be recorded: %w", err))
 	}
-	if d.Allowed {
+	return event
+}
+
+// add is note for what belongs in the summary if it was refused.
+func (r *recorder) add(event store.Event) {
+	if event = r.note(event); event.Allowed {
 		return
 	}
+	refusal := control.Refusal{Host: event.Host, Port: event.Port, Rule: event.Rule, Reason: event.Reason, Remedy: event.Remedy, Method: event.Method, Path: event.Path, Count: 1}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	i := slices.IndexFunc(r.refusals, func(old control.Refusal) bool {
-		return old.Host == event.Host && old.Port == event.Port && old.Rule == event.Rule
-	})
-	if i >= 0 {
+	if i := slices.IndexFunc(r.refusals, func(old control.Refusal) bool { return alike(old, refusal) }); i >= 0 {
 		r.refusals[i].Count++
 	} else {
-		r.refusals = append(r.refusals[max(len(r.refusals)+1-maxRefusals, 0):], control.Refusal{Host: event.Host, Port: event.Port, Rule: event.Rule, Reason: event.Reason, Remedy: event.Remedy, Count: 1})
+		r.refusals = append(r.refusals[max(len(r.refusals)+1-maxRefusals, 0):], refusal)
 	}
+}
+
+func alike(a, b control.Refusal) bool {
+	return a.Host == b.Host && a.Port == b.Port && a.Rule == b.Rule && a.Method == b.Method && a.Path == b.Path
 }
 
 func (r *recorder) summary() []control.Refusal {
@@ -59,7 +85,7 @@ func (r *recorder) since(earlier []control.Refusal) []control.Refusal {
 	now := r.summary()
 	for i, refusal := range now {
 		for _, old := range earlier {
-			if old.Host == refusal.Host && old.Port == refusal.Port && old.Rule == refusal.Rule {
+			if alike(old, refusal) {
 				now[i].Count -= old.Count
 			}
 		}

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
 )
@@ -26,6 +26,9 @@ type Explanation struct {
 	Reachable, Denied, Secrets []Grant
 	Limits                     []Grant
 	Env, NotEnforced           []string
+	Settings                   []config.Setting
+	// JudgePath takes one as a flag would.
+	JudgePath func(string) (PathVerdict, error)
 }
 
 // Grant is one line of an Explanation.
@@ -61,6 +64,10 @@ func (p *plan) explain() Explanation {
 		Net: string(p.network.mode), Env: slices.Sorted(maps.Keys(p.env)),
 		NotEnforced: p.backend.Caveats(backend.Plan{Program: p.host.Program, Mounts: p.view.planned(), Limits: p.wallLimits(p.limits)}),
 	}
+	e.Settings, e.JudgePath = config.Sources(p.layers.with(p.asked)), func(path string) (PathVerdict, error) {
+		path, err := p.absolute(path)
+		return p.judgePath(filepath.Clean(path)), err
+	}
 	if !p.walled {
 		e.Net, e.Writable = string(policy.NetOpen), []Grant{{"/", "all that you can write"}}
 		e.Reachable = []Grant{{"any host", "there is no gate"}}
@@ -71,6 +78,7 @@ func (p *plan) explain() Explanation {
 	}
 	p.explainFiles(&e)
 	p.explainNetwork(&e)
+	p.explainSecrets(&e)
 	e.NotEnforced = append(e.NotEnforced, p.notices...)
 	p.explainLimits(&e)
 	return e
@@ -116,53 +124,4 @@ func (p *plan) explainFiles(e *Explanation) {
 		e.NotEnforced = append(e.NotEnforced,
 			"the workspace is live: the command can change scripts that you run later, and a mask has a short gap when you replace its file")
 	}
-}
-
-func (p *plan) explainNetwork(e *Explanation) {
-	n := &p.network
-	for _, s := range n.secrets {
-		var hosts []string
-		for _, host := range s.Hosts {
-			hosts = append(hosts, host.String())
-		}
-		e.Secrets = append(e.Secrets, Grant{s.Name, "a stand-in for " + strings.Join(hosts, ", ")})
-	}
-	for _, rule := range n.deny {
-		e.Denied = append(e.Denied, Grant{rule.String(), ruleSource(rule, "--deny")})
-	}
-	if n.mode == policy.NetOff {
-		return
-	}
-	judge := n.judge()
-	if n.mode == policy.NetOpen {
-		e.Reachable = append(e.Reachable, Grant{"any public host", "--net open"})
-	}
-	for _, route := range n.routes {
-		if judge.Judge(route.From).Allowed {
-			e.Reachable = append(e.Reachable, Grant{route.From.String(), "routed to " + route.To.String()})
-		}
-	}
-	for _, rule := range n.allow {
-		sample := policy.Endpoint{Host: rule.Host, Port: rule.Port}
-		if rule.Subdomains {
-			sample.Host = "any." + sample.Host
-		}
-		if sample.Port == 0 {
-			sample.Port = 443
-		}
-		listed := slices.ContainsFunc(e.Reachable, func(g Grant) bool { return g.What == rule.String() })
-		if !listed && rule.Host != policy.Localhost && judge.Judge(sample).Allowed {
-			e.Reachable = append(e.Reachable, Grant{rule.String(), ruleSource(rule, "--allow")})
-		}
-	}
-	if len(e.Reachable) > 0 {
-		e.NotEnforced = append(e.NotEnforced, "a reachable host can be uploaded to")
-	}
-}
-
-func ruleSource(rule policy.Rule, flag string) string {
-	if rule.Origin == rule.String() {
-		return flag
-	}
-	return rule.Origin
 }

@@ -65,6 +65,9 @@ func (p *plan) planFiles(shares []share) error {
 			return err
 		}
 	}
+	if p.layers.unpinned != "" && p.mode == policy.Live {
+		v.cover(cover{backend.Seal, p.layers.unpinned, "its restrictions must not vanish; `hutch trust` pins them instead", coverAgain})
+	}
 	p.addToolchains()
 	p.addPnpmStore()
 	p.addTrustStores()

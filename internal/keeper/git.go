@@ -121,6 +121,7 @@ func (p *plan) pairs(ctx context.Context, program string, coverProject bool) ([]
 	var settings gitpair.Settings
 	if len(pairs) > 0 && hostpath.Within(p.project, string(pairs[0].Top)) {
 		settings = pairs[0].Settings
+		p.remotes = remoteURLs(settings)
 	} else {
 		// Without them the fallback below will do.
 		settings, _ = gitpair.LoadSettings(ctx, program, p.user.home, "", "", "", p.host.Store.CacheDir())

@@ -41,6 +41,9 @@ func (p *plan) furnishHome(atTerminal bool) (notices []string, err error) {
 		if vouched := hostpath.Names(append(hostpath.Strings(known.Vouched), p.vouched...)); !slices.Equal(vouched, known.Vouched) {
 			known.Vouched, changed = vouched, true
 		}
+		if p.untouched && !slices.Equal(p.remotes, known.Remotes) {
+			known.Remotes, changed = p.remotes, true
+		}
 		news := slices.DeleteFunc(slices.Clone(masks), func(path string) bool { return slices.Contains(known.Announced, hostpath.Name(path)) })
 		if atTerminal && len(news) > 0 {
 			notices = append(notices, p.announce(news))
@@ -55,6 +58,9 @@ func (p *plan) furnishHome(atTerminal bool) (notices []string, err error) {
 		if changed, notices = p.plantSeeds(&own); changed {
 			_ = store.Write(p.folder().Path(store.Seeds), &own)
 		}
+	}
+	if err := p.plantLogin(); err != nil {
+		return nil, err
 	}
 	if p.project == "" {
 		update(&store.Project{})

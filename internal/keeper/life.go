@@ -9,6 +9,7 @@ import (
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/snapshot"
@@ -39,12 +40,26 @@ type life struct {
 	// use is called for each connection to a published port, and its result when that closes.
 	use func() (done func(), err error)
 
+	// amending is held while a run's rules change.
+	amending sync.Mutex
+
 	mu sync.Mutex
 	// current is the plan as last revised, and limits are those in force.
 	current   *plan
 	limits    policy.Limits
 	processes []*process
-	ports     map[policy.Port]*door
+	// ports are the doors of -p, and passing the others, by their port inside.
+	ports   map[policy.Port]*door
+	passing map[uint16]*door
+	// listening are the ports that have a server inside. noted has the host's port, or 0, of the last event for each.
+	listening []uint16
+	noted     map[uint16]uint16
+	callbacks map[uint16]*callback
+	// pages are the times of the last URLs that were shown.
+	pages []time.Time
+	heard []byte
+	// audience are the clients that a person may be watching.
+	audience []*control.Conn
 }
 
 func newLife(ctx context.Context, p *plan, log *store.EventLog, notify func(string), atTerminal bool) *life {
@@ -52,7 +67,37 @@ func newLife(ctx context.Context, p *plan, log *store.EventLog, notify func(stri
 	l.ctx, l.fail = context.WithCancelCause(ctx)
 	l.running, l.ended = context.WithCancel(l.ctx)
 	l.use = func() (func(), error) { return func() {}, nil }
+	l.passing, l.noted, l.callbacks = map[uint16]*door{}, map[uint16]uint16{}, map[uint16]*callback{}
+	l.recorder = &recorder{sandbox: p.name, log: log, fail: l.fail, alert: l.alert, masks: l.masks}
+	if l.mask(p.revealed); p.login != nil {
+		p.login.FromUser, p.login.Notify = l.cameFromUser, l.alert
+	}
 	return l
+}
+
+// alert tells whoever is watching, now.
+func (l *life) alert(text string) {
+	if text = l.masks().Text(text); !l.plan.lasting {
+		l.notify(text)
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range l.audience {
+		go func() { _ = c.SendBytes(control.TypeAlert, []byte(text)) }()
+	}
+}
+
+// watchedBy adds a client to the audience, until the result is called.
+func (l *life) watchedBy(c *control.Conn) func() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.audience = append(l.audience, c)
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.audience = slices.DeleteFunc(l.audience, func(other *control.Conn) bool { return other == c })
+	}
 }
 
 // open starts the sandbox, after beginWork. close must follow, even if it fails.
@@ -65,7 +110,7 @@ func (l *life) open() (err error) {
 	if err := l.start(l.ctx, func() (files []link.File, err error) {
 		filled := l.fillWorkAside()
 		l.beginMeter()
-		files, notices, err = l.prepareOutside(l.atTerminal, l.fail)
+		files, notices, err = l.prepareOutside(l.atTerminal)
 		return files, cmp.Or(<-filled, err)
 	}); err != nil {
 		return err
@@ -105,6 +150,9 @@ func (l *life) tend() {
 		tending.Go(func() { l.measure(awake) })
 		tending.Go(func() { l.watchDisk(awake) })
 	}
+	if l.gate != nil {
+		tending.Go(func() { l.watchGuest(awake) })
+	}
 	l.watcher.setAsleep(false)
 	l.rest = func() {
 		l.watcher.setAsleep(true)
@@ -132,6 +180,7 @@ func (l *life) sweep() {
 func (l *life) close() error {
 	l.ended()
 	_, _ = l.publish(nil)
+	l.tendDoors()
 	if l.stop(); l.rest != nil {
 		l.rest()
 	}

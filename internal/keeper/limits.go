@@ -45,8 +45,11 @@ func (p *plan) chooseLimits() (err error) {
 	if p.limits, err = p.policy.Limits(defaults); err != nil {
 		return err
 	}
-	p.ports = nil
+	p.ports, p.autoPorts = nil, slices.Contains(p.policy.Publish, policy.AutoPorts)
 	for _, text := range p.policy.Publish {
+		if text == policy.AutoPorts {
+			continue
+		}
 		port, err := policy.ParsePort(text)
 		if err != nil {
 			return err

@@ -2,36 +2,18 @@ package keeper
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/hutch/hutch/internal/agent"
+	"github.com/hutch/hutch/internal/gate"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/registry"
 	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/toolchain"
 )
-
-const githubDownloads = "@github-downloads"
-
-var githubHosts = []string{
-	"github.com", "codeload.github.com", "raw.githubusercontent.com",
-	"objects.githubusercontent.com", "release-assets.githubusercontent.com",
-}
-
-// Presets lists the names that a rule may be.
-func Presets() []string {
-	names := []string{"@ai", registry.Name, githubDownloads}
-	for _, provider := range agent.Providers {
-		names = append(names, "@"+provider.Name)
-	}
-	return names
-}
 
 // network is what a sandbox may reach, and with which secrets.
 type network struct {
@@ -66,10 +48,17 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 	if err := p.parseRoutes(); err != nil {
 		return err
 	}
+	usesRegistries := n.mode != policy.NetOff && (!p.policy.NoPresets || slices.Contains(p.policy.Allow, registry.Name))
+	if usesRegistries {
+		n.addRoutes(n.registries().Routes)
+	}
 	if n.allow, err = n.parseRules("--allow", p.policy.Allow); err != nil {
 		return err
 	}
 	if n.deny, err = n.parseRules("--deny", p.policy.Deny); err != nil {
+		return err
+	}
+	if err := p.findRevealed(); err != nil {
 		return err
 	}
 	for _, text := range p.policy.Secrets {
@@ -83,12 +72,40 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 		}
 	}
 	if !p.policy.NoPresets {
-		n.allow = append(n.allow, named(githubDownloads, githubHosts)...)
+		n.allow = append(n.allow, githubDownloadRules()...)
 	}
-	if n.mode != policy.NetOff && (!p.policy.NoPresets || slices.Contains(p.policy.Allow, registry.Name)) {
+	if usesRegistries {
 		p.addRegistries()
 	}
+	if p.remote != nil {
+		return p.addRemote()
+	}
 	return nil
+}
+
+// addRoutes leaves those that the user has given.
+func (n *network) addRoutes(routes []policy.Route) {
+	for _, route := range routes {
+		if !n.hasRoute(route.From) {
+			n.routes = append(n.routes, route)
+		}
+	}
+}
+
+func (n *network) judge() *policy.Network {
+	return policy.NewNetwork(n.mode, n.allow, n.deny, n.routes)
+}
+
+// gateRules are all that the gate needs of a plan.
+func (p *plan) gateRules() gate.Rules {
+	rules := gate.Rules{Network: p.network.judge(), Secrets: p.network.secrets, Inspect: p.policy.Inspect}
+	if p.remote != nil {
+		p.remote.mediate(&rules, p.network)
+	}
+	if p.login != nil {
+		rules.Mediators = append(rules.Mediators, p.login.Mediator())
+	}
+	return rules
 }
 
 func (p *plan) parseRoutes() error {
@@ -108,65 +125,34 @@ func (p *plan) parseRoutes() error {
 func (n *network) parseRules(flag string, texts []string) ([]policy.Rule, error) {
 	var rules []policy.Rule
 	for _, list := range texts {
-		for text := range strings.SplitSeq(list, ",") {
+		for _, text := range policy.SplitRules(list) {
 			more, err := n.parseRule(strings.TrimSpace(text), flag == "--allow")
-			if err != nil {
-				return nil, fmt.Errorf("%s %.300s: %w", flag, text, err)
+			if rules = append(rules, more...); err == nil && len(rules) > policy.MaxRules {
+				err = hint.Wrap(fmt.Errorf("there are over %d such rules", policy.MaxRules), "cover several with a wildcard")
 			}
-			rules = append(rules, more...)
+			if err != nil {
+				return nil, fmt.Errorf("%s %.300s: %w", flag, policy.WithoutLogin(text), err)
+			}
 		}
 	}
 	return rules, nil
 }
 
 func (n *network) parseRule(text string, allows bool) ([]policy.Rule, error) {
-	switch {
-	case text == registry.Name:
-		rules := slices.Clone(n.registries().Rules)
-		for _, route := range n.registries().Routes {
-			rules = append(rules, policy.Rule{Pattern: policy.Pattern{Host: route.From.Host, Port: route.From.Port}, Origin: text})
+	if !strings.HasPrefix(text, "@") {
+		rule, err := policy.ParseRule(text)
+		if err == nil && allows && !n.routed(rule.Pattern) {
+			err = rule.CheckAllowable()
 		}
-		return rules, nil
-	case text == githubDownloads:
-		return named(text, githubHosts), nil
-	case slices.Contains(Presets(), text):
-		var rules []policy.Rule
-		for _, provider := range agent.Providers {
-			if text == "@ai" || text == "@"+provider.Name {
-				rules = append(rules, named(text, provider.Hosts)...)
-			}
-		}
-		return rules, nil
-	case strings.HasPrefix(text, "@"):
-		return nil, hint.Wrap(errors.New("there is no such preset"), "the presets are "+strings.Join(Presets(), ", "))
+		return []policy.Rule{rule}, err
 	}
-	pattern, err := policy.ParsePattern(text)
-	if err == nil && allows && !n.routed(pattern) {
-		err = pattern.CheckAllowable()
+	rules, err := n.preset(text)
+	for i := 0; !allows && i < len(rules); i++ {
+		rules[i] = rules[i].Limited("", "") // a deny is of the whole host
 	}
-	return []policy.Rule{{Pattern: pattern, Origin: pattern.String()}}, err
+	return rules, err
 }
 
 func (n *network) routed(pattern policy.Pattern) bool {
 	return !pattern.Subdomains && slices.ContainsFunc(n.routes, func(r policy.Route) bool { return pattern.Matches(r.From) })
-}
-
-// named makes rules of hutch's own lists, whose hosts are already canonical.
-func named(origin string, hosts []string) []policy.Rule {
-	rules := make([]policy.Rule, len(hosts))
-	for i, host := range hosts {
-		rules[i] = policy.Rule{Pattern: policy.Pattern{Host: policy.Host(host)}, Origin: origin}
-	}
-	return rules
-}
-
-func (p *plan) addRegistries() {
-	n, preset := &p.network, p.network.registries()
-	n.allow, n.secrets = append(n.allow, preset.Rules...), append(n.secrets, preset.Secrets...)
-	for _, route := range preset.Routes {
-		if !n.hasRoute(route.From) {
-			n.routes = append(n.routes, route)
-		}
-	}
-	maps.Copy(p.homeFiles, preset.Files)
 }

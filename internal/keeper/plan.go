@@ -20,9 +20,11 @@ import (
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/login"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/trust"
+	"github.com/hutch/hutch/internal/vault"
 	"github.com/hutch/hutch/internal/work"
 	"github.com/hutch/hutch/internal/workspace"
 )
@@ -34,6 +36,8 @@ type Host struct {
 	Store    *store.Store
 	Program  string
 	Backends map[string]backend.Backend
+	// Fixtures are made-up secrets, by name, that come before the vault's.
+	Fixtures map[string]string
 }
 
 // ConfigFile is where the user's config.toml is, or would be.
@@ -47,14 +51,16 @@ type plan struct {
 	named bool
 	// lasting is set for a sandbox that outlives its commands. resumes lets planning take up its waiting copy.
 	lasting, resumes bool
-	policy           policy.Policy
-	backendName      string
-	backend          backend.Backend
-	walled           bool
-	args             []string
-	user             account
-	agent            *agent.Profile
-	paths            hostpath.Resolver
+	// policy is asked, which the flags give, laid over layers.
+	asked, policy policy.Policy
+	layers        layers
+	backendName   string
+	backend       backend.Backend
+	walled        bool
+	args          []string
+	user          account
+	agent         *agent.Profile
+	paths         hostpath.Resolver
 
 	mode policy.WorkspaceMode
 	// project is the workspace's real path on the host; "" if it is private.
@@ -72,10 +78,18 @@ type plan struct {
 	// work is nil without a project, or without a wall.
 	work *work.Work
 
-	view    view
-	network network
-	limits  policy.Limits
-	ports   []policy.Port
+	view      view
+	network   network
+	limits    policy.Limits
+	ports     []policy.Port
+	autoPorts bool
+	// revealed are the secrets that go inside as they are.
+	revealed []vault.Entry
+	// remote and login are nil unless the policy has a use for them. They outlast a revision.
+	remote *remote
+	login  *login.Session
+	// remotes are the URLs of the project's remote.
+	remotes []string
 	// wallEnv is env before the network and the user have added to it.
 	env, wallEnv map[string]string
 	// standIns outlast a revision, since running processes hold them.
@@ -91,11 +105,31 @@ type plan struct {
 	notices    []string
 }
 
-// newPlan only chooses the backend, so that it can begin. complete must follow.
+// newPlan only reads the policy's files and chooses the backend, so that it can begin. complete must follow.
 func newPlan(host Host, asked policy.Policy, command Command) (*plan, error) {
-	p := &plan{host: host, policy: asked, args: command.Args, env: map[string]string{}, standIns: map[string]string{}, homeFiles: map[string][]byte{}}
-	p.name, p.named = cmp.Or(command.Name, store.NewName()), command.Name != ""
-	return p, cmp.Or(store.CheckName(p.name), p.chooseBackend())
+	under, err := host.readLayers(asked)
+	if err != nil {
+		return nil, err
+	}
+	return planOver(host, under, asked, command)
+}
+
+func planOver(host Host, under layers, asked policy.Policy, command Command) (*plan, error) {
+	p := &plan{host: host, layers: under, args: command.Args, env: map[string]string{}, standIns: map[string]string{}, homeFiles: map[string][]byte{}}
+	p.name, p.named, p.notices = cmp.Or(command.Name, store.NewName()), command.Name != "", under.notices
+	p.ask(asked)
+	return p, cmp.Or(store.CheckName(p.name), asked.Only("isolation", "login", "github").Check(), p.chooseBackend())
+}
+
+// ask lays the flags over the files, which are for runs and lasting sandboxes alike.
+func (p *plan) ask(asked policy.Policy) {
+	p.asked, p.policy = asked, config.Merge(p.layers.with(asked))
+	if p.lasting || p.policy.Workspace != "" && p.policy.Workspace != string(policy.Live) {
+		p.policy.Checkpoint = asked.Checkpoint
+	}
+	if !p.lasting {
+		p.policy.Idle, p.policy.StopAfter = asked.Idle, asked.StopAfter
+	}
 }
 
 func (p *plan) folder() store.Folder { return p.host.Store.Folder(p.name) }
@@ -145,13 +179,23 @@ func (p *plan) planWall(ctx context.Context, progress func(string)) error {
 	if err := p.planGit(ctx); err != nil {
 		return err
 	}
+	if err := cmp.Or(p.planRemote(ctx), p.planLogin()); err != nil {
+		return err
+	}
+	p.planBrowser()
 	p.wallEnv = maps.Clone(p.env)
-	return p.planNetwork(ctx, progress)
+	if err := p.planNetwork(ctx, progress); err != nil {
+		return err
+	}
+	return p.addSecretFiles()
 }
 
 // revised works out a policy that has the same files as p's.
 func (p plan) revised(ctx context.Context, asked policy.Policy) (*plan, error) {
-	p.policy, p.env, p.homeFiles, p.notices = asked, maps.Clone(p.wallEnv), map[string][]byte{}, nil
+	p.env, p.homeFiles, p.notices = maps.Clone(p.wallEnv), map[string][]byte{}, nil
+	if p.ask(asked); !p.lasting {
+		p.policy.EnvFiles = nil // its one command has them already
+	}
 	p.network = network{registries: p.network.registries}
 	err := cmp.Or(p.chooseLimits(), p.planNetwork(ctx, func(string) {}), p.addUserEnvironment())
 	return &p, err
@@ -171,7 +215,9 @@ func (p *plan) chooseBackend() error {
 		return hint.Wrap(fmt.Errorf("there is no backend %q", name), known)
 	}
 	promises, asked := p.backend.Enforces(), p.policy
-	p.walled = promises.Files
+	if p.walled = promises.Files; asked.Isolation == "max" && !promises.OwnKernel {
+		return hint.Wrap(errors.New("--isolation max needs a backend with a kernel of its own, and this version has none"), "use --isolation strict --no-presets, which shares the kernel")
+	}
 	for _, ask := range []struct {
 		flag       string
 		made, kept bool
@@ -189,6 +235,11 @@ func (p *plan) chooseBackend() error {
 		{"--ca", len(asked.CAs) > 0, promises.Network},
 		{"-p", len(asked.Publish) > 0, promises.Network},
 		{"--secret", len(asked.Secrets) > 0, promises.Secrets},
+		{"--reveal", len(asked.Reveal) > 0, promises.Secrets},
+		{"--push", len(asked.Push) > 0, promises.Secrets},
+		{"--github", asked.GitHub != "", promises.Secrets},
+		{"--inspect", asked.Inspect, promises.Network},
+		{"--trace", asked.Trace, promises.Files},
 		{"a limit", asked.CPUs+asked.Memory+asked.Disk+asked.Pids != "", promises.Limits},
 	} {
 		if ask.made && !ask.kept {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,8 +20,29 @@ const maxVisitors = 1024
 
 // door is a port of the host's that leads inside.
 type door struct {
-	*net.TCPListener
-	inside atomic.Uint32
+	listeners []*net.TCPListener
+	inside    atomic.Uint32
+}
+
+// openDoor takes IPv6's loopback too, if it can, since localhost may mean either.
+func openDoor(port uint16) (*door, error) {
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port)})
+	if err != nil {
+		return nil, err
+	}
+	d := &door{listeners: []*net.TCPListener{listener}}
+	if listener, err := net.ListenTCP("tcp6", &net.TCPAddr{IP: net.IPv6loopback, Port: int(d.port())}); err == nil {
+		d.listeners = append(d.listeners, listener)
+	}
+	return d, nil
+}
+
+func (d *door) port() uint16 { return d.listeners[0].Addr().(*net.TCPAddr).AddrPort().Port() }
+
+func (d *door) close() {
+	for _, listener := range d.listeners {
+		listener.Close()
+	}
 }
 
 // doorKey lets a fixed port of the host be led elsewhere without closing.
@@ -38,20 +61,22 @@ func (l *life) publish(ports []policy.Port) (notices []string, err error) {
 	closeAllBut := func(doors, kept map[policy.Port]*door) {
 		for key, d := range doors {
 			if kept[key] == nil {
-				d.Close()
+				d.close()
 			}
 		}
 	}
 	for _, port := range ports {
 		d := l.ports[doorKey(port)]
 		if d == nil || next[doorKey(port)] != nil {
-			listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(port.Host)})
-			if err != nil {
+			if passing := l.passing[port.Inside]; passing != nil {
+				passing.close()
+				delete(l.passing, port.Inside)
+			}
+			if d, err = openDoor(port.Host); err != nil {
 				closeAllBut(next, l.ports)
 				return nil, hint.Wrap(fmt.Errorf("publish on the host's port %d: %w", port.Host, errors.Unwrap(err)),
 					fmt.Sprintf("choose another, or any that is free with -p 0:%d", port.Inside))
 			}
-			d = &door{TCPListener: listener}
 		}
 		next[doorKey(port)] = d
 	}
@@ -61,19 +86,25 @@ func (l *life) publish(ports []policy.Port) (notices []string, err error) {
 			continue
 		}
 		if port.Host == 0 {
-			notices = append(notices, fmt.Sprintf("port %d is published at %s", port.Inside, d.Addr()))
+			notices = append(notices, fmt.Sprintf("port %d is published at 127.0.0.1:%d", port.Inside, d.port()))
 		}
-		go l.servePort(d)
+		l.serveDoor(d)
 	}
 	closeAllBut(l.ports, next)
 	l.ports = next
 	return notices, nil
 }
 
-func (l *life) servePort(d *door) {
+func (l *life) serveDoor(d *door) {
+	for _, listener := range d.listeners {
+		go l.servePort(d, listener)
+	}
+}
+
+func (l *life) servePort(d *door, listener *net.TCPListener) {
 	for visitors := make(chan struct{}, maxVisitors); ; {
 		visitors <- struct{}{}
-		conn, err := d.AcceptTCP()
+		conn, err := listener.AcceptTCP()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
@@ -89,6 +120,10 @@ func (l *life) servePort(d *door) {
 }
 
 func (l *life) visit(conn *net.TCPConn, inside uint16) error {
+	read, admitted := l.screenVisitor(conn, inside)
+	if !admitted {
+		return errors.New("it is not the login's callback")
+	}
 	done, err := l.use()
 	if err != nil {
 		return err
@@ -97,6 +132,7 @@ func (l *life) visit(conn *net.TCPConn, inside uint16) error {
 	server, err := l.link.Dial(inside)
 	if err == nil {
 		defer context.AfterFunc(l.running, func() { conn.Close() })()
+		_, _ = server.Write(read) // Join meets the same failure
 		relay.Join(conn, server)
 	}
 	return err
@@ -106,8 +142,11 @@ func (l *life) visit(conn *net.TCPConn, inside uint16) error {
 func (l *life) published() (ports []policy.Port) {
 	for _, port := range l.current.ports {
 		if d := l.ports[doorKey(port)]; d != nil {
-			ports = append(ports, policy.Port{Host: d.Addr().(*net.TCPAddr).AddrPort().Port(), Inside: port.Inside})
+			ports = append(ports, policy.Port{Host: d.port(), Inside: port.Inside})
 		}
+	}
+	for _, inside := range slices.Sorted(maps.Keys(l.passing)) {
+		ports = append(ports, policy.Port{Host: l.passing[inside].port(), Inside: inside})
 	}
 	return ports
 }

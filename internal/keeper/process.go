@@ -64,10 +64,11 @@ func (l *life) saw(p *process, frame link.Frame) {
 	}
 }
 
-func (l *life) typed(p *process) {
+func (l *life) typed(p *process, data []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p.attention.Input()
+	l.hear(data)
 	p.prompted = false
 }
 
@@ -119,12 +120,20 @@ func (l *life) listProcesses() []control.Process {
 		id := l.owner(one)
 		i := slices.IndexFunc(list, func(p control.Process) bool { return p.ID == id })
 		if i < 0 {
-			i, list = len(list), append(list, control.Process{Process: store.Process{ID: id, Args: link.Bytes(l.governor.Processes().Args(one.PID))}})
+			i, list = len(list), append(list, control.Process{Process: store.Process{ID: id, Args: l.maskedArgs(one.PID)}})
 		}
 		list[i].Pids, list[i].RSS = list[i].Pids+1, list[i].RSS+one.RSS
 	}
 	slices.SortFunc(list, func(a, b control.Process) int { return a.ID - b.ID })
 	return list
+}
+
+func (l *life) maskedArgs(pid int) [][]byte {
+	args := link.Bytes(l.governor.Processes().Args(pid))
+	for _, arg := range args {
+		l.masks().Scrubber().Bytes(arg)
+	}
+	return args
 }
 
 // endTree ends a command and all that descends from it.

@@ -3,6 +3,7 @@ package keeper
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -10,13 +11,13 @@ import (
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
-	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/store"
 )
 
 // liveFlags are those that can change without a new start.
-var liveFlags = strings.Fields("allow deny secret env publish cpus memory disk pids cpu-time address-space open-files file-size timeout idle stop-after")
+var liveFlags = strings.Fields("net allow deny inspect secret reveal env publish cpus memory disk pids cpu-time address-space open-files file-size timeout idle stop-after")
 
 // revise applies a changed policy, or reports that it takes a new start. With nil it works the same one out again.
 func (r *resident) revise(change *policy.Policy, notify func(string)) (applied bool, err error) {
@@ -34,6 +35,9 @@ func (r *resident) revise(change *policy.Policy, notify func(string)) (applied b
 	if err != nil {
 		return false, err
 	}
+	if wasOff := r.current.network.mode == policy.NetOff; wasOff && next.network.mode != policy.NetOff || !next.hasSameFiles(r.current) {
+		return false, nil // it lacks the registries' settings, or a mount
+	}
 	if image, err := os.Stat(r.folder.Path(store.Image)); err == nil && slices.Contains(changed, "disk") && next.limits.Disk > image.Size() {
 		return false, nil // it grows only while it is not mounted
 	}
@@ -44,11 +48,6 @@ func (r *resident) revise(change *policy.Policy, notify func(string)) (applied b
 	if limits.Disk < before.Disk && r.diskInUse() > limits.Disk {
 		return false, hint.Wrap(errors.New("the sandbox has more on disk than that"), "`hutch stats` shows how much")
 	}
-	// A connection that the old rules allowed must not outlast them.
-	narrowed := slices.Contains(changed, "deny") || !containsAll(asked.Allow, r.spec.Policy.Allow) || !containsAll(asked.Secrets, r.spec.Policy.Secrets) ||
-		slices.ContainsFunc(r.current.network.secrets, func(old secret.Secret) bool {
-			return !slices.ContainsFunc(next.network.secrets, func(s secret.Secret) bool { return s.Name == old.Name && s.Reveal() == old.Reveal() })
-		})
 	spec := r.spec
 	spec.Policy = asked
 	notices, err := r.publish(next.ports)
@@ -71,7 +70,8 @@ func (r *resident) revise(change *policy.Policy, notify func(string)) (applied b
 		notify(notice)
 	}
 	nudge(r.rethink)
-	_, err = r.regate(narrowed)
+	_, err = r.regate()
+	r.tendDoors()
 	return true, err
 }
 
@@ -92,21 +92,69 @@ func keepBoost(limits, boosted policy.Limits, changed []string) policy.Limits {
 	return limits.Raised(boosted)
 }
 
-func containsAll(list, items []string) bool {
-	return !slices.ContainsFunc(items, func(item string) bool { return !slices.Contains(list, item) })
-}
-
 // regate gives the gate the current policy and the lent secrets, and returns that plan. It needs r.turn.
-func (r *resident) regate(cut bool) (*plan, error) {
+func (r *resident) regate() (*plan, error) {
 	asked := r.spec.Policy
 	asked.Secrets = slices.Concat(asked.Secrets, r.lent)
 	p, err := r.plan.revised(r.ctx, asked)
 	if err != nil {
-		r.gates.follow(r.current, cut)
-		return nil, err
+		return nil, cmp.Or(err, r.enforce(r.current))
 	}
-	r.gates.follow(p, cut)
-	return p, nil
+	return p, r.enforce(p)
+}
+
+// enforce puts a plan's rules and secrets in force.
+func (l *life) enforce(p *plan) error {
+	l.mask(p.revealed)
+	l.gate.Follow(p.gateRules())
+	if !p.hasSameFiles(l.plan) {
+		return nil
+	}
+	for _, entry := range p.secretFiles() {
+		if err := l.askGuest(link.TypeFile, secretFile(entry)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// amend adds rules to a run's. With nil it reads the vault again.
+func (l *life) amend(change *policy.Policy) error {
+	if l.gate == nil && change != nil {
+		return hint.Wrap(fmt.Errorf("the %s backend has no gate", l.plan.backendName), "it can reach every host already")
+	} else if l.gate == nil {
+		return nil
+	}
+	l.amending.Lock()
+	defer l.amending.Unlock()
+	asked, _ := l.current.asked.Changed(cmp.Or(change, &policy.Policy{}).Only("allow", "deny"), nil)
+	next, err := l.plan.revised(l.ctx, asked)
+	if err == nil && change != nil {
+		err = next.checkAllows(change.Allow)
+	}
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.current = next
+	l.mu.Unlock()
+	return l.enforce(next)
+}
+
+// checkAllows refuses rules that would change nothing, since something else wins over them.
+func (p *plan) checkAllows(texts []string) error {
+	rules, err := p.network.parseRules("--allow", texts)
+	judge := p.network.judge()
+	for _, rule := range rules {
+		verdict := judge.Judge(sampleOf(rule))
+		if request, err := policy.ParseRequest(cmp.Or(strings.Split(rule.Methods, ",")[0], "GET"), rule.Path); err == nil {
+			verdict = judge.JudgeRequest(sampleOf(rule), request)
+		}
+		if !verdict.Allowed && !strings.HasPrefix(rule.Origin, "@") {
+			return hint.Wrap(fmt.Errorf("%s stays refused: %s (%s)", rule, verdict.Reason, verdict.Rule), "change its flags: "+verdict.Remedy)
+		}
+	}
+	return err
 }
 
 func (r *resident) boost(notify func(string)) error {

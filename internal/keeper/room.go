@@ -49,7 +49,7 @@ func (h Host) FindProgram(name string) string {
 }
 
 func (h Host) openRoom(ctx context.Context, mounts []backend.Mount, unseen []string) (_ gitpair.Room, err error) {
-	p, err := newPlan(h, policy.Policy{Backend: "native"}, Command{Args: []string{"git"}})
+	p, err := planOver(h, layers{}, policy.Policy{Backend: "native"}, Command{Args: []string{"git"}})
 	if err != nil {
 		return nil, err
 	}

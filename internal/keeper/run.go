@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch/internal/job"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/snapshot"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/work"
 )
@@ -33,6 +34,7 @@ type Command struct {
 	Stdout, Stderr io.Writer
 	Foreground     bool
 	Notify         func(string)
+	Report         bool
 }
 
 // Result is how a run ended.
@@ -42,6 +44,10 @@ type Result struct {
 	Interrupted bool
 	Waiting     bool
 	control.Ending
+	// Cgroups are those that it had, and should be gone.
+	Cgroups []string
+	// Report is nil unless it was asked for.
+	Report *Report
 }
 
 // Run runs one command in a new sandbox, and removes the sandbox.
@@ -120,7 +126,8 @@ func (l *life) runCommand(command Command) (result Result, err error) {
 	one := &process{Process: store.Process{ID: 1, Args: link.Bytes(p.args), Started: time.Now().UTC()}}
 	l.processes = []*process{one}
 	streams := job.Streams{Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr}
-	streams.Saw, streams.Typed = func(frame link.Frame) { l.saw(one, frame) }, func() { l.typed(one) }
+	streams.Saw, streams.Typed = func(frame link.Frame) { l.saw(one, frame) }, func(data []byte) { l.typed(one, data) }
+	streams.Filter = l.masker()
 	var struck []string
 	// Once the terminal is the user's again.
 	defer func() {
@@ -134,12 +141,18 @@ func (l *life) runCommand(command Command) (result Result, err error) {
 	}
 	defer func() {
 		err = cmp.Or(l.close(), err)
-		result.Refusals = l.refusals()
+		result.Refusals = l.recorder.summary()
 	}()
 	if err := l.open(); err != nil {
 		return result, err
 	}
-	l.background.Go(l.listRun)
+	var before snapshot.Listing
+	if command.Report {
+		before = snapshot.List(p.workspaceOnHost())
+	}
+	if l.background.Go(l.listRun); l.governor != nil {
+		result.Cgroups = l.governor.Cgroups()
+	}
 
 	request := link.Exec{Args: one.Args, Env: link.Bytes(p.environment()), Dir: []byte(p.dir), Rlimits: p.rlimits()}
 	exit, timedOut, err := l.exec(l.ctx, request, streams, func(j *job.Job) {
@@ -149,6 +162,9 @@ func (l *life) runCommand(command Command) (result Result, err error) {
 	})
 	if result.Status, result.TimedOut = exit.Status, timedOut; err == nil && !timedOut {
 		result.Limit, struck = l.limitsBehind(exit, nil)
+	}
+	if command.Report {
+		result.Report = l.report(exit, before)
 	}
 	result.Interrupted = streams.Console != nil && streams.Console.SawCtrlC() && exit.Signaled && exit.Status == 128+int(syscall.SIGINT)
 	if exit.Failure != "" {

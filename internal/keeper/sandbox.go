@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
-	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/gate"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/relay"
+	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/trust"
 )
@@ -33,7 +35,7 @@ type sandbox struct {
 	log    *store.EventLog
 
 	recorder *recorder
-	gates    *gates
+	gate     *gate.Gate
 	wall     backend.Wall
 	// governor is nil for a wall without limits.
 	governor backend.Governor
@@ -41,6 +43,10 @@ type sandbox struct {
 	// handedOver is closed when the guest has no more connections for the gate.
 	handedOver chan struct{}
 	stopping   sync.Once
+
+	// masking guards masked, which are the revealed values.
+	masking sync.Mutex
+	masked  secret.Patterns
 }
 
 // start returns with the sandbox ready for a command. prepare returns the guest's files.
@@ -56,7 +62,11 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 		files, err = prepare()
 		outside <- err
 	}()
-	wall, err := s.plan.backend.Start(ctx, s.plan.backendPlan())
+	forWall := s.plan.backendPlan()
+	if s.plan.policy.Trace {
+		forWall.Trace = s.tracer()
+	}
+	wall, err := s.plan.backend.Start(ctx, forWall)
 	s.wall = wall
 	if err := cmp.Or(<-outside, err); err != nil {
 		return err
@@ -71,8 +81,8 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	s.handedOver = make(chan struct{})
 	go func() {
 		defer close(s.handedOver)
-		if s.gates != nil {
-			s.link.Connections(s.gates.take)
+		if s.gate != nil {
+			s.link.Connections(func(to link.Destination, conn relay.Conn) { s.gate.Take(to.Host, to.Port, conn) })
 		}
 	}()
 	if err := s.setUpGuest(files); err != nil {
@@ -81,7 +91,7 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	return nil
 }
 
-func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files []link.File, notices []string, err error) {
+func (s *sandbox) prepareOutside(atTerminal bool) (files []link.File, notices []string, err error) {
 	p := s.plan
 	if p.named {
 		if err := s.log.Claim(); err != nil {
@@ -95,22 +105,19 @@ func (s *sandbox) prepareOutside(atTerminal bool, fail func(error)) (files []lin
 	if err != nil {
 		return nil, nil, err
 	}
-	s.recorder = &recorder{sandbox: p.name, log: s.log, fail: fail}
-	s.gates = &gates{authority: authority, record: s.recorder.record}
-	s.gates.follow(p, false)
+	s.gate = gate.New(p.gateRules(), gate.Config{Sandbox: p.name, Authority: authority, ExtraRoots: p.upstreamRoots, Record: s.recorder.record})
 	if files, err = p.trustFiles(authority); err != nil {
 		return nil, nil, err
 	}
+	for _, entry := range p.secretFiles() {
+		files = append(files, secretFile(entry))
+	}
 	notices, err = p.furnishHome(atTerminal)
-	return append(files, p.user.etcFiles()...), notices, err
-}
-
-func (n *network) judge() *policy.Network {
-	return policy.NewNetwork(n.mode, n.allow, n.deny, n.routes)
+	return append(append(files, openerFile()), p.user.etcFiles()...), notices, err
 }
 
 func (s *sandbox) setUpGuest(files []link.File) error {
-	setup := link.Setup{Version: link.Version, Files: files, Gentle: s.gentle}
+	setup := link.Setup{Version: link.Version, Files: files, Gentle: s.gentle, Browse: s.gate != nil, Streamed: s.wall.Transport().Descriptors == nil}
 	if s.watched() {
 		setup.Threads = s.plan.limits.Pids
 	}
@@ -165,15 +172,19 @@ func (s *sandbox) stop() {
 		if s.wall != nil {
 			s.wall.Close()
 		}
-		if s.gates != nil {
-			s.gates.close()
+		if s.gate != nil {
+			s.gate.Close(deliveryGrace)
 		}
 	})
 }
 
-func (s *sandbox) refusals() []control.Refusal {
-	if s.recorder == nil {
+func (s *sandbox) questions() []string {
+	if s.gate == nil {
 		return nil
 	}
-	return s.recorder.summary()
+	wanted := s.gate.Questions()
+	for i := range wanted {
+		wanted[i] = s.masks().Text(wanted[i])
+	}
+	return wanted
 }

@@ -21,17 +21,16 @@ func (p *plan) addSecret(text string) error {
 	if err != nil {
 		return err
 	}
-	value, stored, err := p.findSecret(name)
+	entry, err := p.requireSecret("--secret", name)
 	switch {
 	case err != nil:
 		return err
-	case value == "" && p.lasting:
-		return hint.Wrap(fmt.Errorf("--secret %s: it is not in the vault, and a lasting sandbox takes none from the environment", name),
-			fmt.Sprintf("run `hutch secret set %s --scope %s` first", name, hint.ShellWord("sandbox:"+p.name)))
-	case value == "":
-		return hint.Wrap(fmt.Errorf("--secret %s: the variable is not set", name), "run `export "+name+"=...` or `hutch secret set "+name+"` first")
+	case entry.File != "":
+		return hint.Wrap(fmt.Errorf("--secret %s: it is a file, for which nothing can stand in", name), "--reveal "+name+" puts the real one inside")
+	case p.reveals(name):
+		return hint.Wrap(fmt.Errorf("--secret and --reveal both name %s", name), "drop --reveal to keep the real value outside")
 	case hosts == nil:
-		hosts = stored
+		hosts = storedHosts(entry)
 	}
 	for _, host := range hosts {
 		if err := host.CheckAllowable(); err != nil && !p.network.routed(host) {
@@ -48,13 +47,18 @@ func (p *plan) addSecret(text string) error {
 		}
 	}
 	for _, host := range hosts {
-		p.network.allow = append(p.network.allow, policy.Rule{Pattern: host, Origin: "secret " + name})
+		p.network.allow = append(p.network.allow, policy.Rule{Pattern: host, Origin: "secret " + name, Implied: true})
 	}
-	return p.bind(name, value, hosts)
+	return p.bind(name, entry.Value, hosts)
 }
 
-// findSecret looks in the narrowest scope of the vault first. The value is "" if there is none.
-func (p *plan) findSecret(name string) (value string, hosts []policy.Pattern, err error) {
+func (p *plan) vault() vault.Vault { return vault.Vault{Store: p.host.Store} }
+
+// findSecret looks in the narrowest scope of the vault first. The Value is "" if there is none.
+func (p *plan) findSecret(name string) (vault.Entry, error) {
+	if value, given := p.host.Fixtures[name]; given {
+		return vault.Entry{Name: name, Value: value}, nil
+	}
 	var scopes []vault.Scope
 	if p.named {
 		scopes = append(scopes, vault.Sandbox(p.host.Store, p.name))
@@ -62,14 +66,31 @@ func (p *plan) findSecret(name string) (value string, hosts []policy.Pattern, er
 	if p.project != "" {
 		scopes = append(scopes, vault.Project(p.host.Store, p.project))
 	}
-	value, stored, err := vault.Vault{Store: p.host.Store}.Get(name, append(scopes, vault.User(p.host.Store))...)
-	if err == nil && len(stored) > 0 {
-		_, hosts, err = policy.ParseSecret(name + "@" + strings.Join(stored, ","))
+	entry, err := p.vault().Get(name, append(scopes, vault.User(p.host.Store))...)
+	if entry.Value == "" && !p.lasting {
+		entry.Value = os.Getenv(name)
 	}
-	if value == "" && !p.lasting {
-		value = os.Getenv(name)
+	return entry, err
+}
+
+func (p *plan) requireSecret(flag, name string) (vault.Entry, error) {
+	entry, err := p.findSecret(name)
+	switch {
+	case err != nil || entry.Value != "":
+		return entry, err
+	case p.lasting:
+		return entry, hint.Wrap(fmt.Errorf("%s %s: it is not in the vault, and a lasting sandbox takes none from the environment", flag, name),
+			fmt.Sprintf("run `hutch secret set %s --scope %s` first", name, hint.ShellWord("sandbox:"+p.name)))
 	}
-	return value, hosts, err
+	return entry, hint.Wrap(fmt.Errorf("%s %s: the variable is not set", flag, name), "run `export "+name+"=...` or `hutch secret set "+name+"` first")
+}
+
+func storedHosts(entry vault.Entry) (hosts []policy.Pattern) {
+	for _, text := range entry.Hosts {
+		host, _ := policy.ParsePattern(text) // one that is not valid matches nothing
+		hosts = append(hosts, host)
+	}
+	return hosts
 }
 
 func (p *plan) bind(name, value string, hosts []policy.Pattern) error {
@@ -93,8 +114,8 @@ func (p *plan) addAgent() error {
 	rules := named(origin, p.agent.Hosts)
 	// A vault that cannot be read counts as having the key, so that the error is met below.
 	lookUp := func(name string) string {
-		if value, _, err := p.findSecret(name); err == nil {
-			return value
+		if entry, err := p.findSecret(name); err == nil {
+			return entry.Value
 		}
 		return name
 	}
@@ -107,15 +128,16 @@ func (p *plan) addAgent() error {
 			rules = append(rules, policy.Rule{Pattern: host, Origin: origin})
 		}
 		for _, key := range provider.Keys {
-			if p.network.hasSecret(key) || p.setByUser(key) {
+			if p.network.hasSecret(key) || p.setByUser(key) || p.reveals(key) {
 				continue
 			}
-			value, bound, err := p.findSecret(key)
+			entry, err := p.findSecret(key)
+			bound := storedHosts(entry)
 			if bound == nil {
 				bound = hosts
 			}
-			if err == nil && value != "" {
-				err = p.bind(key, value, bound)
+			if err == nil && entry.Value != "" && entry.File == "" {
+				err = p.bind(key, entry.Value, bound)
 			}
 			if err != nil {
 				return err
@@ -129,6 +151,9 @@ func (p *plan) addAgent() error {
 }
 
 func (p *plan) agentHasKey() bool {
+	if p.loginPlace() != nil {
+		return true
+	}
 	return slices.ContainsFunc(agent.Providers, func(provider agent.Provider) bool {
 		return slices.ContainsFunc(provider.Keys, func(key string) bool { return p.env[key] != "" })
 	})

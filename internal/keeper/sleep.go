@@ -124,7 +124,7 @@ func (r *resident) admit(arrived time.Time, notify func(string), abandoned func(
 
 // NewMonitor returns one with the user's thresholds.
 func NewMonitor(settings config.Config) *pressure.Monitor {
-	return &pressure.Monitor{Thresholds: [3]float64{settings.Memory.Warning, settings.Memory.Critical, settings.Memory.Emergency}}
+	return &pressure.Monitor{Thresholds: [3]float64{settings.Pressure.Warning, settings.Pressure.Critical, settings.Pressure.Emergency}}
 }
 
 func (r *resident) sendIdlestToSleep(holders []string) bool {
@@ -166,7 +166,7 @@ func (r *resident) idleSince() time.Time {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.meter.working || r.gates.usedSince(r.meter.lastAt) {
+	if r.meter.working || r.gate.UsedSince(r.meter.lastAt) {
 		return time.Time{}
 	}
 	return r.meter.lastActive
@@ -180,7 +180,7 @@ func (r *resident) sleepIfIdle() error {
 		return errNotIdle
 	}
 	defer r.turn.Unlock()
-	if r.idleSince().IsZero() || r.asleep || r.spec.Policy.Idle < 0 {
+	if r.idleSince().IsZero() || r.asleep || r.current.policy.Idle < 0 {
 		return errNotIdle
 	}
 	return r.sleep()

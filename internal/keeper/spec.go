@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/internal/agent"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
@@ -81,11 +82,16 @@ func Settle(host Host, asked policy.Policy) (policy.Policy, error) {
 		asked.Dir = found.Path
 	}
 	// As in a run, a file that also holds a secret must not undo its stand-in.
-	for _, text := range asked.Secrets {
+	under, err := host.readLayers(asked)
+	if err != nil {
+		return asked, err
+	}
+	merged := config.Merge(under.with(asked))
+	for _, text := range slices.Concat(merged.Secrets, merged.Reveal) {
 		name, _, _ := strings.Cut(text, "@")
 		p.network.secrets = append(p.network.secrets, secret.Secret{Name: name})
 	}
-	if profile, _ := agent.Choose(asked.Agent, ""); profile != nil {
+	if profile, _ := agent.Choose(merged.Agent, ""); profile != nil {
 		for _, provider := range profile.Providers(func(name string) string { return name }) {
 			for _, key := range slices.DeleteFunc(slices.Clone(provider.Keys), p.setByUser) {
 				p.network.secrets = append(p.network.secrets, secret.Secret{Name: key})
@@ -103,10 +109,13 @@ func Settle(host Host, asked policy.Policy) (policy.Policy, error) {
 	return asked, cmp.Or(err, asked.CheckStorable())
 }
 
-// Check reports whether a lasting sandbox could start from spec.
-func Check(ctx context.Context, host Host, spec store.Spec) error {
-	_, err := lastingPlan(ctx, host, spec, false)
-	return err
+// Check reports whether a lasting sandbox could start from spec, and whether the rules in allows would then count.
+func Check(ctx context.Context, host Host, spec store.Spec, allows ...string) error {
+	p, err := lastingPlan(ctx, host, spec, false)
+	if err != nil {
+		return err
+	}
+	return p.checkAllows(allows)
 }
 
 func lastingPlan(ctx context.Context, host Host, spec store.Spec, resume bool) (*plan, error) {
@@ -115,6 +124,7 @@ func lastingPlan(ctx context.Context, host Host, spec store.Spec, resume bool) (
 		return nil, err
 	}
 	p.lasting, p.resumes, p.defaultDisk = true, resume, spec.DefaultDisk
+	p.ask(spec.Policy)
 	if err = p.complete(ctx, func(string) {}); err != nil && p.work != nil && p.work.Resumed() {
 		p.work.Abandon()
 		p.work.Close()

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -66,8 +67,8 @@ func (l *life) showTitle(j *job.Job, one *process) {
 func (l *life) title(one *process, label string) (title string, needed, atRest bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if one.needsYou() {
-		return "🔴 needs you (1) · " + label, true, one.attention.AtRest()
+	if needs := l.needs(); needs > 0 {
+		return fmt.Sprintf("🔴 needs you (%d) · %s", needs, label), true, one.attention.AtRest()
 	}
 	var beats []float64
 	for _, point := range l.meter.history.Last(titleBars) {

@@ -89,3 +89,15 @@ func (p *plan) trustFiles(authority *trust.Authority) ([]link.File, error) {
 	head, tail, err := p.roots.JavaEnds(own)
 	return append(files, link.File{Name: javaFile, Head: head, Body: filepath.Join(rootsDir, trust.JavaRoots), Tail: tail}), err
 }
+
+// upstreamRoots are the company's, as the user has given them to any of their tools, and those of --ca.
+func (p *plan) upstreamRoots() []byte {
+	roots := slices.Clone(p.extraRoots)
+	for _, name := range slices.Concat(trust.BundleVariables, trust.ExtraVariables) {
+		if file, err := p.paths.Trusted(os.Getenv(name)); err == nil {
+			more, _ := trust.ReadBundle(file.Path)
+			roots = append(roots, more...)
+		}
+	}
+	return roots
+}

@@ -22,14 +22,14 @@ import (
 
 // Command is one to run in a sandbox. Package hutch documents the fields.
 type Command struct {
-	Args           []string
-	Dir, User      string
-	Env, Secrets   []string
-	Timeout        time.Duration
-	Restart        bool
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
-	Foreground     bool
+	Args                 []string
+	Dir, User            string
+	Env, Secrets, Reveal []string
+	Timeout              time.Duration
+	Restart              bool
+	Stdin                io.Reader
+	Stdout, Stderr       io.Writer
+	Foreground           bool
 }
 
 // terminalVariables describe the caller's terminal, which need not be the creator's.
@@ -43,7 +43,7 @@ func (c Command) request(op control.Op) (control.Request, error) {
 	if c.Foreground && (console.IsTerminal(c.Stdin) || console.IsTerminal(c.Stdout)) {
 		env = terminalVariables
 	}
-	process := &store.Process{Args: link.Bytes(c.Args), Dir: []byte(c.Dir), Secrets: c.Secrets, Timeout: c.Timeout, Restart: c.Restart}
+	process := &store.Process{Args: link.Bytes(c.Args), Dir: []byte(c.Dir), Secrets: c.Secrets, Reveal: c.Reveal, Timeout: c.Timeout, Restart: c.Restart}
 	for _, entry := range slices.Concat(env, c.Env) {
 		name, _, hasValue := strings.Cut(entry, "=")
 		if name == "" || strings.ContainsAny(name, " \t\n") || strings.ContainsRune(entry, 0) {
@@ -111,6 +111,8 @@ func (s Sandbox) stream(ctx context.Context, request control.Request, command Co
 		switch frame.Type {
 		case control.TypeNotice:
 			notices = append(notices, string(frame.Payload))
+		case control.TypeAlert:
+			s.Notify(string(frame.Payload))
 		case control.TypeResult:
 			_ = frame.Decode(&ending)
 		}

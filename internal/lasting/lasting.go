@@ -147,6 +147,7 @@ func (s Sandbox) spawn(readSpec func() (store.Spec, error)) (*net.UnixConn, erro
 
 // IfStarted makes a Request that a stopped sandbox has no need of, and reports whether it was running.
 func (s Sandbox) IfStarted(ctx context.Context, request control.Request, result any) (bool, error) {
+	s.awaitRun()
 	err := s.Ask(ctx, request, result)
 	if !errors.Is(err, control.ErrNoKeeper) {
 		return true, err

@@ -24,6 +24,7 @@ const answerTimeout = 3 * time.Second
 
 // Status describes a sandbox, or a run. request may ask for more.
 func (s Sandbox) Status(ctx context.Context, request control.Request) (control.Status, error) {
+	s.awaitRun()
 	status, err := statusOf(ctx, s.folder(), request)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = s.unknown()

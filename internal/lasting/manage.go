@@ -23,10 +23,14 @@ import (
 	"github.com/hutch/hutch/internal/work"
 )
 
-// Create makes a sandbox and starts it. If that fails, nothing is left.
-func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool) error {
+// Create makes a sandbox and starts it. If that fails, nothing is left. seed, if set, gives it its secrets.
+func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool, seed *vault.Scope) error {
 	if ifMissing && s.folder().IsLasting() {
 		_, err := s.Spec()
+		return err
+	}
+	asked, err := keeper.AbsorbFile(asked)
+	if err != nil {
 		return err
 	}
 	if asked.Workspace == "" && asked.Dir == "" {
@@ -34,19 +38,41 @@ func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool
 	} else if asked.Workspace != string(policy.Private) {
 		asked.Dir = cmp.Or(asked.Dir, ".")
 	}
-	settled, err := keeper.Settle(s.Host, asked)
+	settled, err := s.settle(asked)
 	if err != nil {
 		return err
 	}
-	err = s.build(ctx, keeper.NewSpec(s.Host, settled), nil)
+	err = s.build(ctx, keeper.NewSpec(s.Host, settled), seed, nil)
 	if ifMissing && hint.Is(err, hint.Exists) {
 		return nil
 	}
 	return err
 }
 
-// build makes a sandbox from spec. fill, if set, gives it its files first.
-func (s Sandbox) build(ctx context.Context, spec store.Spec, fill func() error) error {
+func (s Sandbox) settle(asked policy.Policy) (policy.Policy, error) {
+	settled, err := keeper.Settle(s.Host, asked)
+	if err != nil {
+		return settled, err
+	}
+	return keeper.FixShape(s.Host, settled)
+}
+
+// seedVault returns what takes the secrets away again.
+func (s Sandbox) seedVault(from *vault.Scope) (undo func(), err error) {
+	v, own := vault.Vault{Store: s.Host.Store}, vault.Sandbox(s.Host.Store, s.Name)
+	var names []string
+	if from != nil {
+		names, err = v.Copy(*from, own)
+	}
+	return func() {
+		for _, name := range names {
+			_ = v.Remove(own, name) // `secret ls` shows what stays
+		}
+	}, err
+}
+
+// build makes a sandbox from spec. seed and fill, if set, give it its secrets and its files first.
+func (s Sandbox) build(ctx context.Context, spec store.Spec, seed *vault.Scope, fill func() error) error {
 	if s.Name == "" {
 		return hint.Wrap(errors.New("a sandbox needs a name"), "any printable text will do, such as a conversation's id")
 	}
@@ -71,7 +97,11 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, fill func() error) 
 	}
 	defer slot.Close()
 	spec.Name, spec.Created, spec.Draft = s.Name, time.Now().UTC(), true
-	if err = s.draft(ctx, spec, fill); err == nil && fill == nil {
+	unseed, err := s.seedVault(seed)
+	if err == nil {
+		err = s.draft(ctx, spec, fill)
+	}
+	if err == nil && fill == nil {
 		var c *control.Conn
 		if c, err = s.open(ctx, s.folder().AnySpec, control.Request{Op: control.OpWake}, nil); err == nil {
 			c.Close()
@@ -81,6 +111,7 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, fill func() error) 
 		if held, holdErr := s.hold(context.WithoutCancel(ctx), ""); holdErr == nil {
 			defer held.Close()
 			if !s.folder().IsLasting() {
+				unseed()
 				_ = s.folder().Clear() // or else prune will
 			}
 		}
@@ -154,7 +185,7 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 	if mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace); mode == policy.Live {
 		s.Notify(fmt.Sprintf("both edit %s in place; `hutch set %s --copy` gives the new one a copy", spec.Policy.Dir, hint.ShellWord(name)))
 	}
-	if err := fork.build(ctx, spec, func() error {
+	return fork.build(ctx, spec, new(vault.Sandbox(s.Host.Store, s.Name)), func() error {
 		still, err := s.holdStill(ctx)
 		if err != nil {
 			return err
@@ -165,11 +196,7 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 			return hint.Because(hint.Running, fmt.Errorf("%q stopped while it was copied", s.Name), "try again")
 		}
 		return err
-	}); err != nil {
-		return err
-	}
-	// Last, so that a fork that fails leaves no secret under a name that is free.
-	return vault.Vault{Store: s.Host.Store}.Copy(vault.Sandbox(s.Host.Store, s.Name), vault.Sandbox(s.Host.Store, name))
+	})
 }
 
 // holdStill freezes a running sandbox, or keeps a stopped one from starting, until the result is closed.

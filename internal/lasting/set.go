@@ -34,7 +34,7 @@ func (s Sandbox) Set(ctx context.Context, change policy.Policy, reset []string, 
 	if spec.Policy, err = s.changed(old.Policy, change, reset); err != nil {
 		return err
 	}
-	if err := keeper.Check(ctx, s.Host, spec); err != nil || len(spec.Policy.Differences(old.Policy)) == 0 {
+	if err := keeper.Check(ctx, s.Host, spec, change.Allow...); err != nil || len(spec.Policy.Differences(old.Policy)) == 0 {
 		return err
 	}
 	var applied bool
@@ -62,19 +62,25 @@ func (s Sandbox) Set(ctx context.Context, change policy.Policy, reset []string, 
 }
 
 func (s Sandbox) changed(old, change policy.Policy, reset []string) (policy.Policy, error) {
+	if change.File != "" {
+		return old, hint.Wrap(errors.New("a sandbox takes --policy only when it is created"), "give the changes as flags")
+	}
+	if change.Isolation != "" && old.Workspace == string(policy.Live) {
+		old.Workspace = "" // for the isolation to decide
+	}
 	next, err := old.Changed(change, reset)
 	if err != nil {
 		return next, err
 	}
 	// -e wins over a file, but a file that is named now wins over what was set before.
 	if len(change.EnvFiles) > 0 {
-		fresh, err := keeper.Settle(s.Host, policy.Policy{Env: change.Env, EnvFiles: change.EnvFiles, Secrets: next.Secrets, Agent: next.Agent})
+		fresh, err := keeper.Settle(s.Host, policy.Policy{Env: change.Env, EnvFiles: change.EnvFiles, Secrets: next.Secrets, Reveal: next.Reveal, Agent: next.Agent, Dir: next.Dir, Workspace: next.Workspace, File: next.File})
 		if err != nil {
 			return next, err
 		}
 		next.Env, next.EnvFiles = append(next.Env, fresh.Env...), nil
 	}
-	if next, err = keeper.Settle(s.Host, next); err != nil {
+	if next, err = s.settle(next); err != nil {
 		return next, err
 	}
 	if next.Dir != old.Dir || (next.Workspace == string(policy.Private)) != (old.Workspace == string(policy.Private)) {
@@ -123,9 +129,7 @@ func (s Sandbox) merge(machine work.Machine, approve func([]review.Flag) bool) e
 // Reload has every started sandbox read the vault again.
 func Reload(ctx context.Context, host keeper.Host, notify func(string)) {
 	for _, folder := range host.Store.Folders() {
-		if !folder.IsLasting() {
-			continue
-		}
+		awaitRun(folder)
 		patient, cancel := context.WithTimeout(ctx, answerTimeout)
 		err := control.Ask(patient, folder, control.Request{Op: control.OpReload}, nil, nil)
 		if cancel(); err != nil && !errors.Is(err, control.ErrNoKeeper) {

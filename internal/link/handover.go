@@ -23,7 +23,7 @@ func (l *Link) HandOver(to Destination, conn *net.TCPConn) error {
 		conn.Close()
 		return err
 	}
-	if l.descriptors != nil {
+	if l.descriptors != nil && !l.streamed.Load() {
 		defer conn.Close()
 		return SendDescriptor(l.descriptors, header, conn)
 	}
@@ -38,6 +38,9 @@ func (l *Link) HandOver(to Destination, conn *net.TCPConn) error {
 	go relay.Join(conn, streamConn{stream})
 	return nil
 }
+
+// StreamHandOvers has HandOver copy bytes even if it could pass descriptors.
+func (l *Link) StreamHandOvers() { l.streamed.Store(true) }
 
 // EndHandOvers tells the keeper that no more connections will come.
 func (l *Link) EndHandOvers() {

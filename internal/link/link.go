@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"sync/atomic"
 
 	"github.com/hashicorp/yamux"
 )
@@ -32,17 +33,22 @@ func (t Transport) Close() error {
 type Link struct {
 	session     *yamux.Session
 	descriptors *net.UnixConn
+	// streamed means that the other end takes none.
+	streamed atomic.Bool
 }
 
+// A window is what one stream can make its receiver hold. The guest's is wider, for downloads.
+const keeperWindow, guestWindow = 256 << 10, 2 << 20
+
 // Keeper starts the outside end of a link.
-func Keeper(t Transport) (*Link, error) { return start(t, yamux.Client) }
+func Keeper(t Transport) (*Link, error) { return start(t, yamux.Client, keeperWindow) }
 
 // Guest starts the inside end of a link.
-func Guest(t Transport) (*Link, error) { return start(t, yamux.Server) }
+func Guest(t Transport) (*Link, error) { return start(t, yamux.Server, guestWindow) }
 
-func start(t Transport, side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Link, error) {
+func start(t Transport, side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), window uint32) (*Link, error) {
 	config := yamux.DefaultConfig()
-	config.LogOutput = io.Discard
+	config.LogOutput, config.MaxStreamWindowSize = io.Discard, window
 	// No timers: either end may be suspended for hours, and a dead one closes the stream.
 	config.EnableKeepAlive = false
 	config.ConnectionWriteTimeout = math.MaxInt64
@@ -51,7 +57,7 @@ func start(t Transport, side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Ses
 	if err != nil {
 		return nil, err
 	}
-	return &Link{session, t.Descriptors}, nil
+	return &Link{session: session, descriptors: t.Descriptors}, nil
 }
 
 // Open starts a stream whose first frame is v.

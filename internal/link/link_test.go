@@ -172,3 +172,23 @@ func TestOnlyTCPSocketsAreTaken(t *testing.T) {
 		t.Errorf("the keeper kept the pipe open: %v", err)
 	}
 }
+
+func FuzzFrame(f *testing.F) {
+	for _, text := range []string{"\x05\x00\x00\x00\x02{}", "\x01\x00\x00\x00\x00\x0c\x00\x00\x00\x01x", "\x0c\xff\xff\xff\xff", "\x0c\x00\x00\x00\x09short"} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		in, out := &wire{*bytes.NewBuffer(data)}, &wire{}
+		for from := NewChannel(in); ; {
+			frame, err := from.Receive()
+			if err != nil {
+				break
+			}
+			_, _ = frame.Decode(new(Destination)), frame.Decode(new(Exit))
+			testkit.Check(t, NewChannel(out).SendBytes(frame.Type, frame.Payload))
+		}
+		if !bytes.HasPrefix(data, out.Bytes()) {
+			t.Fatalf("%q was read as %q", data, out.Bytes())
+		}
+	})
+}

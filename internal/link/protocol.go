@@ -30,11 +30,15 @@ const (
 
 	TypePlan // a backend to its own set-up code, before the link starts
 
-	TypeStarted // guest: the process's id, before any output
-	TypeThreads // keeper: the soft RLIMIT_NPROC for every process, now and later
-	TypeDial    // keeper: a port of localhost; after the reply, the connection's own bytes
-	TypePack    // keeper: a path; the guest sends an archive of it as TypeStdout, then replies
-	TypeUnpack  // keeper: an Unpack, then an archive as TypeInput; the guest replies
+	TypeStarted   // guest: the process's id, before any output
+	TypeThreads   // keeper: the soft RLIMIT_NPROC for every process, now and later
+	TypeDial      // keeper: a port of localhost; after the reply, the connection's own bytes
+	TypePack      // keeper: a path; the guest sends an archive of it as TypeStdout, then replies
+	TypeUnpack    // keeper: an Unpack, then an archive as TypeInput; the guest replies
+	TypeFile      // keeper: a File, to write again
+	TypeWatch     // keeper: how often to look for listeners; the two frames below follow until it closes the stream
+	TypeListening // guest: the ports that processes listen on, when they change
+	TypeBrowse    // guest: a URL that a process has written to BrowseFIFO
 
 	// TypeFirstFree and above are for protocols that carry these frames among their own.
 	TypeFirstFree Type = 128
@@ -42,6 +46,9 @@ const (
 
 // GuestDir is where the guest keeps the files of a Setup.
 const GuestDir = "/run/hutch"
+
+// BrowseFIFO takes one URL on each line, for the user's browser.
+const BrowseFIFO = GuestDir + "/browse"
 
 // Setup gives a new guest its identity.
 type Setup struct {
@@ -51,6 +58,10 @@ type Setup struct {
 	LocalPorts []uint16
 	// Gentle gives processes a moment to clean up if the link breaks, as git must for its lock files.
 	Gentle bool
+	// Browse asks for BrowseFIFO.
+	Browse bool `json:",omitempty"`
+	// Streamed means that the keeper takes no descriptors.
+	Streamed bool `json:",omitempty"`
 	// Threads is a first TypeThreads, if it is not 0.
 	Threads int64 `json:",omitempty"`
 }
@@ -62,6 +73,8 @@ type File struct {
 	Head []byte
 	Body string `json:",omitempty"`
 	Tail []byte `json:",omitempty"`
+	// Sealed leaves it only where the backend has mounted it, read-only.
+	Sealed, Executable bool `json:",omitempty"`
 }
 
 // Exec starts a process. Its text is []byte because JSON strings would mangle
@@ -113,6 +126,8 @@ type Exit struct {
 	Signaled bool `json:",omitempty"`
 	// CPUSeconds tells RLIMIT_CPU's SIGKILL from another.
 	CPUSeconds float64 `json:",omitempty"`
+	// PeakRSS is that of its largest process, in bytes.
+	PeakRSS int64 `json:",omitempty"`
 	// Failure says why the process could not start.
 	Failure string `json:",omitempty"`
 }

@@ -35,7 +35,11 @@ func (p Policy) Changed(change Policy, reset []string) (Policy, error) {
 	}
 	for flag, value := range change.flags() {
 		if more, isList := value.Interface().([]string); isList {
-			kept := slices.DeleteFunc(slices.Clone(fields[flag].Interface().([]string)), func(old string) bool { return slices.Contains(more, old) })
+			sorted := slices.Sorted(slices.Values(more))
+			kept := slices.DeleteFunc(slices.Clone(fields[flag].Interface().([]string)), func(old string) bool {
+				_, again := slices.BinarySearch(sorted, old)
+				return again
+			})
 			fields[flag].Set(reflect.ValueOf(append(kept, more...)))
 		} else if !value.IsZero() {
 			fields[flag].Set(value)

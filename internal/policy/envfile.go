@@ -16,7 +16,7 @@ const MaxEnvFile = 1 << 20
 // ParseEnvFile reads a .env file into NAME=VALUE entries. Nothing is expanded.
 // Errors give a line number but no text, which could be a secret.
 func ParseEnvFile(data []byte) ([]string, error) {
-	text, err := decodeText(data)
+	text, err := DecodeText(data)
 	if err != nil {
 		return nil, err
 	}
@@ -34,8 +34,8 @@ func ParseEnvFile(data []byte) ([]string, error) {
 	return entries, nil
 }
 
-// decodeText undoes what editors add: a byte order mark, UTF-16, CRLF or CR.
-func decodeText(data []byte) (string, error) {
+// DecodeText undoes what editors add: a byte order mark, UTF-16, CRLF or CR.
+func DecodeText(data []byte) (string, error) {
 	var order binary.ByteOrder
 	switch {
 	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):

@@ -95,6 +95,9 @@ type Port struct {
 	Inside uint16 `json:"inside"`
 }
 
+// AutoPorts is the -p that publishes whatever starts listening.
+const AutoPorts = "auto"
+
 // ParsePort reads PORT or HOSTPORT:PORT.
 func ParsePort(text string) (Port, error) {
 	host, inside, mapped := strings.Cut(text, ":")
@@ -104,7 +107,7 @@ func ParsePort(text string) (Port, error) {
 	from, hostErr := strconv.ParseUint(host, 10, 16)
 	to, insideErr := strconv.ParseUint(inside, 10, 16)
 	if hostErr != nil || insideErr != nil || to == 0 {
-		return Port{}, hint.Wrap(fmt.Errorf("-p: %.40q names no port", text), "write -p 3000, -p 8080:3000, or -p 0:3000 for any free port; they listen on 127.0.0.1")
+		return Port{}, hint.Wrap(fmt.Errorf("-p: %.40q names no port", text), "write -p 3000, -p 8080:3000, -p 0:3000 for any free port, or -p auto; they listen on the loopback")
 	}
 	return Port{uint16(from), uint16(to)}, nil
 }

@@ -35,7 +35,7 @@ func TestJudge(t *testing.T) {
 		{NetList, "git.test:22", "git.test:22", "git.test:22", ""},
 		{NetList, "git.test:443", "default", "", "--allow git.test"},
 		{NetList, "BAD.b.test.:443", "deny bad.b.test", "", "drop --deny bad.b.test"},
-		{NetList, "x.ads.b.test:443", "deny *.ads.b.test", "", "drop --deny *.ads.b.test"},
+		{NetList, "x.ads.b.test:443", "deny *.ads.b.test", "", "drop --deny '*.ads.b.test'"},
 		{NetList, "half.b.test:80", "deny half.b.test:80", "", "drop --deny half.b.test:80"},
 		{NetList, "half.b.test:443", "*.b.test", "half.b.test:443", ""},
 		{NetList, "db.test:5432", "route db.test:5432=10.0.0.5:6543", "10.0.0.5:6543", ""},

@@ -12,6 +12,8 @@ import (
 // Policy is what the user asked for, still as text. Package hutch documents
 // each field, and converts its own Policy to this one. Each is stored under the name of its flag.
 type Policy struct {
+	File         string        `json:"policy,omitempty"`
+	Isolation    string        `json:"isolation,omitempty"`
 	Backend      string        `json:"backend,omitempty"`
 	Dir          string        `json:"project,omitempty"`
 	Workspace    string        `json:"workspace,omitempty"`
@@ -30,6 +32,12 @@ type Policy struct {
 	Routes       []string      `json:"route,omitempty"`
 	CAs          []string      `json:"ca,omitempty"`
 	Secrets      []string      `json:"secret,omitempty"`
+	Reveal       []string      `json:"reveal,omitempty"`
+	Login        string        `json:"login,omitempty"`
+	Push         []string      `json:"push,omitempty"`
+	GitHub       string        `json:"github,omitempty"`
+	Inspect      bool          `json:"inspect,omitempty"`
+	Trace        bool          `json:"trace,omitempty"`
 	Publish      []string      `json:"publish,omitempty"`
 	CPUs         string        `json:"cpus,omitempty"`
 	Memory       string        `json:"memory,omitempty"`

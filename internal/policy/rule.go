@@ -11,7 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 )
 
-const ruleForms = "write a rule as host, *.host, host:port or @preset, like --allow api.example.com"
+const ruleForms = "write a rule as host, *.host, host:port, 'GET host/path/**' or @preset"
 
 // Pattern matches one host, or every name beneath it.
 type Pattern struct {
@@ -28,7 +28,7 @@ func ParsePattern(text string) (Pattern, error) {
 		return Pattern{}, hint.Wrap(errors.New("a URL where a host belongs"), "name the host alone: "+host)
 	}
 	if strings.ContainsAny(text, "/ ") {
-		return Pattern{}, hint.Wrap(errors.New("a rule names a whole host, without a method or a path"), ruleForms)
+		return Pattern{}, hint.Wrap(errors.New("only a host belongs here, without a method or a path"), "limit it with a rule, like --allow 'GET host/path/**'")
 	}
 	if text == "*" {
 		return Pattern{}, hint.Wrap(errors.New("a wildcard needs a domain"), "--net open allows any public host, and --net off none")

@@ -2,6 +2,7 @@
 package relay
 
 import (
+	"errors"
 	"io"
 	"net"
 )
@@ -28,12 +29,38 @@ func Join(a, b Conn) {
 // Forward copies one direction and passes its end on. Between TCP connections
 // the kernel moves the bytes.
 func Forward(to, from Conn) {
-	if _, err := io.Copy(to, from); err != nil {
+	if err := copyAll(to, from); err != nil {
 		Abort(to)
 		Abort(from)
 		return
 	}
 	_ = to.CloseWrite()
+}
+
+func copyAll(to, from Conn) error {
+	_, toTCP := to.(*net.TCPConn)
+	if _, fromTCP := from.(*net.TCPConn); toTCP && fromTCP {
+		_, err := io.Copy(to, from)
+		return err
+	}
+	// The buffer grows only for a connection that fills it.
+	const firstSize, lastSize = 8 << 10, 256 << 10
+	for buffer := make([]byte, firstSize); ; {
+		n, err := from.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if n == len(buffer) && n < lastSize {
+			buffer = make([]byte, 2*n)
+		}
+	}
 }
 
 // Abort closes conn so that its peer sees a reset, not a complete stream.

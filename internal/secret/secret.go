@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	// Scrubbing anything shorter than minLength would mangle ordinary text.
-	minLength = 6
-	maxLength = 16 << 10
+	// MinLength is the least that can be scrubbed. Anything shorter would mangle ordinary text.
+	MinLength = 6
+	// MaxLength is about what servers take in a header.
+	MaxLength = 16 << 10
 	// minStandInTail keeps a stand-in from occurring in a header by chance.
 	minStandInTail = 20
 )
@@ -39,15 +40,18 @@ type Secret struct {
 	// already send it.
 	Cleartext bool
 
+	// Signature means that StandIn is the last part of a JWT, and stands for all of it.
+	Signature bool
+
 	reveal func() string // fmt and JSON cannot expose a closure's contents
 }
 
 // New binds value to hosts. The stand-in depends on scope and name but not on
 // the secret part of value, so an agent that remembers it finds it again.
 func New(scope, name, value string, hosts []policy.Pattern) (Secret, error) {
-	if len(value) < minLength || len(value) > maxLength {
+	if len(value) < MinLength || len(value) > MaxLength {
 		return Secret{}, hint.Wrap(
-			fmt.Errorf("secret %s must be %d to %d bytes long", name, minLength, maxLength),
+			fmt.Errorf("secret %s must be %d to %d bytes long", name, MinLength, MaxLength),
 			"if it is not secret, pass it as it is with -e "+name)
 	}
 	if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f }) {
@@ -65,6 +69,18 @@ func (s Secret) Reveal() string { return s.reveal() }
 func (s Secret) BoundTo(to policy.Endpoint) bool {
 	return slices.ContainsFunc(s.Hosts, func(p policy.Pattern) bool { return p.Matches(to) })
 }
+
+// StandInIn returns the stand-in as text has it.
+func (s Secret) StandInIn(text string) string {
+	before, _, found := strings.Cut(text, "."+s.StandIn)
+	if !s.Signature || !found {
+		return s.StandIn
+	}
+	return before[strings.LastIndexAny(before, " \t=,;:\"")+1:] + "." + s.StandIn
+}
+
+// StandIn returns the one for a value that is not known yet, of which prefix is the public start.
+func StandIn(scope, name, prefix string) string { return standIn(scope, name, prefix) }
 
 // standIn is as long as value where it can be, so that swapping one for the
 // other changes no length on the wire.

@@ -36,8 +36,8 @@ func TestAStandInKeepsOnlyKindAndLength(t *testing.T) {
 
 func TestValuesThatCannotBeProtectedAreRefused(t *testing.T) {
 	for value, want := range map[string]bool{
-		"madeup": true, "made up": true, strings.Repeat("m", maxLength): true,
-		"madeu": false, "madeup\n": false, "madeup\r\nX: y": false, "madeup\x7f": false, strings.Repeat("m", maxLength+1): false,
+		"madeup": true, "made up": true, strings.Repeat("m", MaxLength): true,
+		"madeu": false, "madeup\n": false, "madeup\r\nX: y": false, "madeup\x7f": false, strings.Repeat("m", MaxLength+1): false,
 	} {
 		if _, err := New("project", "KEY", value, nil); (err == nil) != want || err != nil && strings.Contains(err.Error(), value) {
 			t.Errorf("New(%.20q): %v; want accepted = %t", value, err, want)

@@ -25,15 +25,20 @@ const (
 // Event is one line of a sandbox's log, whose format version is the record's.
 // Package hutch documents the fields.
 type Event struct {
-	Time    time.Time `json:"time"`
-	Sandbox string    `json:"sandbox"`
-	Kind    string    `json:"kind"`
-	Allowed bool      `json:"allowed"`
-	Host    string    `json:"host"`
-	Port    int       `json:"port"`
-	Rule    string    `json:"rule"`
-	Reason  string    `json:"reason,omitempty"`
-	Remedy  string    `json:"remedy,omitempty"`
+	Time     time.Time `json:"time"`
+	Sandbox  string    `json:"sandbox"`
+	Kind     string    `json:"kind"`
+	Allowed  bool      `json:"allowed"`
+	Host     string    `json:"host"`
+	Port     int       `json:"port"`
+	Rule     string    `json:"rule"`
+	Reason   string    `json:"reason,omitempty"`
+	Remedy   string    `json:"remedy,omitempty"`
+	Method   string    `json:"method,omitempty"`
+	Path     string    `json:"path,omitempty"`
+	Status   int       `json:"status,omitempty"`
+	Sent     int64     `json:"sent,omitempty"`
+	Received int64     `json:"received,omitempty"`
 }
 
 // EventLog appends one sandbox's events. A run that has none, and is never

@@ -66,10 +66,15 @@ func (f Folder) Has(name string) bool {
 	return err == nil
 }
 
+// Record returns that of the last start under its name.
+func (f Folder) Record() (record Record, err error) {
+	err = Read(f.Path(recordFile), &record)
+	return record, err
+}
+
 // Name returns the sandbox's name from its record, or "".
 func (f Folder) Name() string {
-	var record Record
-	_ = Read(f.Path(recordFile), &record)
+	record, _ := f.Record()
 	return record.Name
 }
 
@@ -138,6 +143,7 @@ type Process struct {
 	Env     [][]byte      `json:"env,omitempty"`
 	Dir     []byte        `json:"dir,omitempty"`
 	Secrets []string      `json:"secrets,omitempty"`
+	Reveal  []string      `json:"reveal,omitempty"`
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Shell marks the one that attach joins. Restart is cleared when a process has ended for good.
 	Detached bool `json:"detached,omitempty"`

@@ -22,8 +22,15 @@ type Project struct {
 	Tracked []hostpath.Name `json:"tracked,omitempty"`
 	// Vouched lists the folders elsewhere that the project's .git is known to lead to.
 	Vouched []hostpath.Name `json:"vouched,omitempty"`
+	// Remotes are the URLs of its remote from before any sandbox could write it, or as the user has approved them.
+	Remotes []string `json:"remotes,omitempty"`
 	// Seeded says, by group and file, which version was last put in the home.
 	Seeded map[string]map[string]string `json:"seeded,omitempty"`
+}
+
+// SharedVaultFile is where the shared vault of this name is.
+func (s *Store) SharedVaultFile(name string) string {
+	return filepath.Join(s.Dir, "vault", "shared", key(name)+".json")
 }
 
 // ProjectDir holds a project's private home and its other folders.
@@ -87,3 +94,6 @@ func (s *Store) AddWritten(dirs []string) error {
 	})
 	return Write(s.writtenFile(), &writtenList{Paths: hostpath.Names(append(known, dirs...))})
 }
+
+// ForgetProject removes the private home, and all else that is kept, of a project that is about to be deleted.
+func (s *Store) ForgetProject(path string) error { return removeAll(s.ProjectDir(path)) }

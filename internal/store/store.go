@@ -96,13 +96,18 @@ func damaged(path string) error {
 }
 
 // Write replaces a document in one step.
-func Write(path string, doc Document) error {
+func Write(path string, doc Document) error { return write(path, doc, hostpath.WriteFile) }
+
+// WriteDurably is Write for what a power cut must not take.
+func WriteDurably(path string, doc Document) error { return write(path, doc, hostpath.WriteDurably) }
+
+func write(path string, doc Document, replace func(string, []byte) error) error {
 	doc.format().Version = formatVersion
 	data, err := json.Marshal(doc)
 	if err != nil {
 		return err
 	}
-	if err = hostpath.WriteFile(path, append(data, '\n')); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if err = replace(path, append(data, '\n')); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return hint.Wrap(err, "free some space, or set HUTCH_HOME to a folder on another disk")
 	}
 	return err

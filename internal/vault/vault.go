@@ -1,12 +1,10 @@
-// Package vault keeps secrets on disk, sealed with AES-256-GCM. The key is a
-// file of mode 0600 in the state folder, which no sandbox sees.
+// Package vault keeps secrets on disk, sealed with AES-256-GCM. The key is in the
+// user's keychain, or else in a file of mode 0600 in the state folder, which no sandbox sees.
 package vault
 
 import (
 	"cmp"
-	"crypto/aes"
 	"crypto/cipher"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,7 +20,7 @@ import (
 
 // Scope is whose a secret is.
 type Scope struct {
-	// Name is "user", "project:PATH" or "sandbox:NAME".
+	// Name is "user", "project:PATH", "sandbox:NAME" or "shared:NAME".
 	Name string
 	file string
 }
@@ -40,11 +38,25 @@ func Sandbox(s *store.Store, name string) Scope {
 	return Scope{"sandbox:" + name, s.Folder(name).VaultFile()}
 }
 
-// Secret is one entry.
+// Shared is a scope that no sandbox looks in. It seeds those of new ones.
+func Shared(s *store.Store, name string) Scope {
+	return Scope{"shared:" + name, s.SharedVaultFile(name)}
+}
+
+// Entry is one secret, opened.
+type Entry struct {
+	Name, Value string
+	Hosts       []string
+	// File is where it appears inside, if it is one.
+	File string
+}
+
+// Secret is one entry, sealed.
 type Secret struct {
 	Name  string   `json:"name"`
 	Hosts []string `json:"hosts,omitempty"`
-	// Sealed is a nonce and the value. The scope, the name and the hosts are authenticated with it.
+	File  string   `json:"file,omitempty"`
+	// Sealed is a nonce and the value. The scope and all of the above are authenticated with it.
 	Sealed []byte `json:"sealed"`
 }
 
@@ -54,46 +66,41 @@ type document struct {
 	Secrets []Secret      `json:"secrets"`
 }
 
-const maxSecrets = 1000
+const (
+	maxSecrets = 1000
+	// LoginPrefix and an agent's name make that of its login. No --secret can name it, since it is no variable's.
+	LoginPrefix = "login:"
+)
 
 // Vault is all the scopes of one state folder.
 type Vault struct{ Store *store.Store }
 
-func (v Vault) keyFile() string { return filepath.Join(v.Store.Dir, "vault", "key") }
-
-func (v Vault) cipher(create bool) (cipher.AEAD, error) {
-	key, err := hostpath.ReadFile(v.keyFile(), 32)
-	if errors.Is(err, fs.ErrNotExist) && create {
-		key = make([]byte, 32)
-		_, _ = rand.Read(key)
-		err = hostpath.WriteFile(v.keyFile(), key)
-	}
-	if err != nil || len(key) != 32 {
-		return nil, hint.Wrap(fmt.Errorf("the vault's key, %s, is missing or damaged", v.keyFile()), "restore it from a backup, or remove the secrets and set them again")
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
-}
+func (v Vault) dir() string { return filepath.Join(v.Store.Dir, "vault") }
 
 func (s Secret) context(scope Scope) []byte {
-	return []byte(strings.Join(append([]string{scope.Name, s.Name}, s.Hosts...), "\x00"))
+	return []byte(strings.Join(append([]string{scope.Name, s.Name, s.File}, s.Hosts...), "\x00"))
+}
+
+func (v Vault) files() (files []string) {
+	for _, pattern := range []string{"vault/vault.json", "vault/shared/*.json", "projects/*/vault.json", "sandboxes/*/vault.json"} {
+		names, _ := fs.Glob(os.DirFS(v.Store.Dir), pattern)
+		for _, name := range names {
+			files = append(files, filepath.Join(v.Store.Dir, name))
+		}
+	}
+	return files
 }
 
 // Scopes returns those that have secrets.
 func (v Vault) Scopes() (scopes []Scope, err error) {
-	for _, pattern := range []string{"vault/vault.json", "projects/*/vault.json", "sandboxes/*/vault.json"} {
-		files, _ := fs.Glob(os.DirFS(v.Store.Dir), pattern)
-		for _, name := range files {
-			var doc document
-			file := filepath.Join(v.Store.Dir, name)
-			if err := store.Read(file, &doc); err != nil {
-				return nil, err
-			}
-			scopes = append(scopes, Scope{string(doc.Scope), file})
+	for _, file := range v.files() {
+		var doc document
+		if err := store.Read(file, &doc); errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
 		}
+		scopes = append(scopes, Scope{string(doc.Scope), file})
 	}
 	return scopes, nil
 }
@@ -107,108 +114,135 @@ func (v Vault) List(scope Scope) ([]Secret, error) {
 	return doc.Secrets, nil
 }
 
-func (v Vault) open(scope Scope, s Secret) (string, error) {
-	aead, err := v.cipher(false)
-	if err != nil {
-		return "", err
-	}
+func (s Secret) open(aead cipher.AEAD, scope Scope) (Entry, error) {
 	value, err := aead.Open(nil, nil, s.Sealed, s.context(scope))
 	if err != nil {
-		return "", hint.Wrap(fmt.Errorf("the secret %s is damaged, or the vault's key is another", s.Name), "restore the key, or remove the secret and set it again")
+		return Entry{}, hint.Wrap(fmt.Errorf("the secret %s is damaged, or the vault's key is another", s.Name), "restore the key, or remove the secret and set it again")
 	}
-	return string(value), nil
+	return Entry{s.Name, string(value), s.Hosts, s.File}, nil
 }
 
-// Get returns the value and the hosts from the first of scopes that has the name. The value is "" if none does.
-func (v Vault) Get(name string, scopes ...Scope) (value string, hosts []string, err error) {
+func named(name string) func(Secret) bool { return func(s Secret) bool { return s.Name == name } }
+
+// Get looks in each of scopes in turn. The Value is "" if none has the name.
+func (v Vault) Get(name string, scopes ...Scope) (Entry, error) {
 	for _, scope := range scopes {
 		secrets, err := v.List(scope)
 		if err != nil {
-			return "", nil, err
+			return Entry{}, err
 		}
-		if i := slices.IndexFunc(secrets, func(s Secret) bool { return s.Name == name }); i >= 0 {
-			value, err = v.open(scope, secrets[i])
-			return value, secrets[i].Hosts, err
+		if i := slices.IndexFunc(secrets, named(name)); i >= 0 {
+			aead, err := v.cipher()
+			if err != nil {
+				return Entry{}, err
+			}
+			return secrets[i].open(aead, scope)
 		}
 	}
-	return "", nil, nil
+	return Entry{Name: name}, nil
 }
 
-// update calls change, under a lock, with the scope's other secrets and the one of this name, if there is one.
-func (v Vault) update(scope Scope, name string, change func(others []Secret, old *Secret) ([]Secret, error)) error {
-	held, err := store.Lock(filepath.Dir(v.keyFile()))
+// update calls change under a lock, and saves its result.
+func (v Vault) update(scope Scope, change func([]Secret) ([]Secret, error)) error {
+	held, err := store.Lock(v.dir())
 	if err != nil {
 		return err
 	}
 	defer held.Close()
 	secrets, err := v.List(scope)
-	if err != nil {
+	if err == nil {
+		secrets, err = change(secrets)
+	}
+	switch {
+	case err != nil:
 		return err
-	}
-	var old *Secret
-	if i := slices.IndexFunc(secrets, func(s Secret) bool { return s.Name == name }); i >= 0 {
-		old = new(secrets[i])
-		secrets = slices.Delete(secrets, i, i+1)
-	}
-	if secrets, err = change(secrets, old); err != nil {
-		return err
-	}
-	if len(secrets) == 0 {
+	case len(secrets) == 0:
 		return os.Remove(scope.file)
+	case len(secrets) > maxSecrets:
+		return hint.Wrap(fmt.Errorf("a scope holds at most %d secrets", maxSecrets), "remove some with `hutch secret rm`")
 	}
 	slices.SortFunc(secrets, func(a, b Secret) int { return strings.Compare(a.Name, b.Name) })
-	return cmp.Or(os.MkdirAll(filepath.Dir(scope.file), 0o700), store.Write(scope.file, &document{Scope: hostpath.Name(scope.Name), Secrets: secrets}))
+	return cmp.Or(os.MkdirAll(filepath.Dir(scope.file), 0o700), store.WriteDurably(scope.file, &document{Scope: hostpath.Name(scope.Name), Secrets: secrets}))
 }
 
-// Set adds a secret or replaces one. With no hosts, a replaced one keeps those it had.
-func (v Vault) Set(scope Scope, name, value string, hosts []string) error {
-	return v.update(scope, name, func(others []Secret, old *Secret) ([]Secret, error) {
-		if len(others) >= maxSecrets {
-			return nil, hint.Wrap(fmt.Errorf("a scope holds at most %d secrets", maxSecrets), "remove some with `hutch secret rm`")
-		}
-		// With a wrong key, the file would end up with two.
-		if len(others) > 0 {
-			if _, err := v.open(scope, others[0]); err != nil {
-				return nil, err
-			}
-		}
-		aead, err := v.cipher(true)
+// Set adds or replaces all of entries, or none. One that names neither hosts nor a file keeps what it had.
+func (v Vault) Set(scope Scope, entries ...Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	return v.update(scope, func(secrets []Secret) ([]Secret, error) {
+		aead, err := v.provenCipher()
 		if err != nil {
 			return nil, err
 		}
-		s := Secret{Name: name, Hosts: hosts}
-		if len(hosts) == 0 && old != nil {
-			s.Hosts = old.Hosts
+		for _, entry := range entries {
+			s := Secret{Name: entry.Name, Hosts: entry.Hosts, File: entry.File}
+			if i := slices.IndexFunc(secrets, named(s.Name)); i >= 0 && len(s.Hosts) == 0 && s.File == "" {
+				s.Hosts, s.File = secrets[i].Hosts, secrets[i].File
+			}
+			s.Sealed = aead.Seal(nil, nil, []byte(entry.Value), s.context(scope))
+			secrets = append(slices.DeleteFunc(secrets, named(s.Name)), s)
 		}
-		s.Sealed = aead.Seal(nil, nil, []byte(value), s.context(scope))
-		return append(others, s), nil
+		return secrets, nil
 	})
+}
+
+// provenCipher makes a key if there are no secrets. Otherwise the key must open one, or the vault would end up with two.
+func (v Vault) provenCipher() (cipher.AEAD, error) {
+	aead, err := v.cipher()
+	files := v.files()
+	if len(files) == 0 && err != nil {
+		if err = v.makeKey(); err == nil {
+			return v.cipher()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		var doc document
+		err = cmp.Or(err, store.Read(file, &doc))
+		for _, s := range doc.Secrets {
+			if _, err = s.open(aead, Scope{Name: string(doc.Scope)}); err == nil {
+				return aead, nil
+			}
+		}
+	}
+	return aead, err
 }
 
 // Remove deletes one.
 func (v Vault) Remove(scope Scope, name string) error {
-	return v.update(scope, name, func(others []Secret, old *Secret) ([]Secret, error) {
-		if old == nil {
+	return v.update(scope, func(secrets []Secret) ([]Secret, error) {
+		if !slices.ContainsFunc(secrets, named(name)) {
 			return nil, hint.Because(hint.NotFound, fmt.Errorf("the scope %s has no secret of that name", scope.Name), "`hutch secret ls` lists them, with their scopes")
 		}
-		return others, nil
+		return slices.DeleteFunc(secrets, named(name)), nil
 	})
 }
 
-// Copy seeds one scope with the secrets of another that it does not have.
-func (v Vault) Copy(from, to Scope) error {
+// Copy seeds one scope with the secrets of another that it does not have, and returns their names.
+// A login is left out, since a refresh of either twin would void the other.
+func (v Vault) Copy(from, to Scope) (names []string, err error) {
 	secrets, err := v.List(from)
+	own, ownErr := v.List(to)
+	if err = cmp.Or(err, ownErr); err != nil || len(secrets) == 0 {
+		return nil, err
+	}
+	aead, err := v.cipher()
+	if err != nil {
+		return nil, err
+	}
+	var entries []Entry
 	for _, s := range secrets {
-		if own, _, _ := v.Get(s.Name, to); own != "" {
+		if slices.ContainsFunc(own, named(s.Name)) || strings.HasPrefix(s.Name, LoginPrefix) {
 			continue
 		}
-		value, err := v.open(from, s)
-		if err == nil {
-			err = v.Set(to, s.Name, value, s.Hosts)
-		}
+		entry, err := s.open(aead, from)
 		if err != nil {
-			return err
+			return nil, err
 		}
+		entries, names = append(entries, entry), append(names, s.Name)
 	}
-	return err
+	return names, v.Set(to, entries...)
 }

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -94,6 +95,9 @@ func (in *Inside) build() error {
 	}
 	in.Sockets = sockets
 	err = confine(o.Identity)
+	if o.Trace && (err == nil || errors.Is(err, errThreadsKeepCapabilities)) {
+		err = cmp.Or(offerTrace(in.Transport), err)
+	}
 	if errors.Is(err, errThreadsKeepCapabilities) {
 		err = in.execAgain()
 	}

@@ -169,6 +169,9 @@ func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, pr
 		return nil, err
 	}
 	if err = sendOrders(guest.Transport(), plan, who, trees, door); err == nil {
+		if plan.Trace != nil {
+			takeTrace(guest.Transport(), plan.Trace)
+		}
 		err = link.NewChannel(guest.Transport().Stream).AwaitReply()
 	}
 	var refused link.RemoteError

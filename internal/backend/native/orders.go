@@ -16,6 +16,7 @@ type orders struct {
 	GID      int
 	Hostname string
 	Mounts   []orderedMount
+	Trace    bool `json:",omitempty"`
 	// Cgroup is the Dir of a cgroup.Door. Tasks counts its files, which follow the trees.
 	Cgroup string
 	Tasks  int
@@ -52,7 +53,7 @@ func withLayers(mounts []backend.Mount) []backend.Mount {
 }
 
 func sendOrders(to link.Transport, plan backend.Plan, who identity, trees map[int]*os.File, door cgroup.Door) error {
-	o := orders{Identity: who, GID: os.Getegid(), Hostname: plan.Hostname, Cgroup: door.Dir, Tasks: len(door.Tasks)}
+	o := orders{Identity: who, GID: os.Getegid(), Hostname: plan.Hostname, Cgroup: door.Dir, Tasks: len(door.Tasks), Trace: plan.Trace != nil}
 	var files []*os.File
 	for i, m := range plan.Mounts {
 		o.Mounts = append(o.Mounts, orderedMount{m.Kind, []byte(m.Source), []byte(m.Target), m.Writable, m.Size, trees[i] != nil})

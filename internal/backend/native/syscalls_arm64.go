@@ -4,5 +4,8 @@ import "golang.org/x/sys/unix"
 
 const nativeArch = unix.AUDIT_ARCH_AARCH64
 
-// legacyRootRules is empty: arm64 has only the newer form of each call.
-var legacyRootRules []rule
+// These are empty: arm64 has only the newer form of each call.
+var (
+	legacyRootRules []rule
+	legacyPathCalls map[uint32][]pathArgument
+)

@@ -1,0 +1,49 @@
+package config
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hutch/hutch/internal/policy"
+)
+
+type object = map[string]any
+
+// Schema returns the JSON schema of hutch.toml, or with forUser of config.toml. describe gives a flag's help.
+func Schema(forUser bool, describe func(flag string) string) map[string]any {
+	scalar, span := object{"type": []string{"string", "number"}}, object{"type": "string", "pattern": `^(never|off|0|([0-9.]+(ns|us|ms|s|m|h))+)$`}
+	properties := object{
+		"version": object{"const": version, "description": "the version of this format"},
+		"copy":    object{"type": "boolean", "description": describe("copy")},
+	}
+	for _, key := range policy.Keys() {
+		property := object{"description": describe(key.Name), "type": scalar["type"]}
+		switch key.Zero.(type) {
+		case bool:
+			property["type"] = "boolean"
+		case []string:
+			property["type"], property["items"] = []string{"array", "string", "number"}, scalar
+		case time.Duration:
+			property["type"], property["pattern"] = "string", span["pattern"]
+		}
+		if choices := policy.Choices[key.Name]; choices != nil {
+			property["type"], property["enum"] = "string", choices
+		}
+		if slices.Contains(fileKeys(), key.Name) {
+			properties[key.Name] = property
+		}
+	}
+	table := func(fields object) object {
+		return object{"type": "object", "additionalProperties": false, "properties": fields}
+	}
+	schema := table(properties)
+	if schema["$schema"], schema["title"] = "http://json-schema.org/draft-07/schema#", ProjectFile; forUser {
+		count, percent := object{"type": "integer", "minimum": 1, "maximum": 10_000}, object{"type": "number", "minimum": 0, "maximum": 100}
+		schema["title"] = "config.toml"
+		properties["admission"] = table(object{"awake": count, "building": count, "wait": span})
+		properties["boost"] = table(object{"cpus": scalar, "memory": scalar, "disk": scalar, "pids": scalar})
+		properties["pressure"] = table(object{"warning": percent, "critical": percent, "emergency": percent})
+		properties["terminal"] = table(object{"title": object{"type": "boolean"}})
+	}
+	return schema
+}

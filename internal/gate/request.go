@@ -1,0 +1,90 @@
+package gate
+
+import (
+	"io"
+	"strings"
+	"sync/atomic"
+
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/secret"
+)
+
+// overrides are the headers by which some servers let a request pass for another.
+var overrides = []string{"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-URL", "X-Rewrite-URL"}
+
+// admitted is a request that may go on, in either version of HTTP.
+type admitted struct {
+	policy.Request
+	conn *connection
+	rule string
+	// ruled means that rules have judged it, so it must go as Path says and without overrides. logged is true of more.
+	ruled, logged bool
+	mediator      *Mediator
+	secrets       []secret.Secret
+
+	sent, received atomic.Int64
+}
+
+// admit judges a request by the rules as they are now. target has its query.
+func (c *connection) admit(method, target string, encrypted bool) (*admitted, *answer) {
+	request, unclear := policy.ParseRequest(method, target)
+	about := Decision{Kind: KindRequest, Method: method, Path: request.Path}
+	rules := c.gate.rules.Load()
+	a := &admitted{Request: request, conn: c, logged: encrypted || rules.Inspect || c.mustOpen()}
+	if a.ruled = rules.Network.Judge(c.to).PerRequest; a.ruled && unclear != nil {
+		about.Rule, about.Reason = "well-formed path", unclear.Error()
+		return nil, c.refuse(about)
+	}
+	verdict := c.decide(about, func(n *policy.Network) policy.Verdict { return n.JudgeRequest(c.to, request) })
+	if a.rule = verdict.Rule; !verdict.Allowed {
+		about.Rule, about.Reason, about.Remedy = verdict.Rule, verdict.Reason, verdict.Remedy
+		return nil, c.refuse(about)
+	}
+	rules = c.gate.rules.Load()
+	for i, m := range rules.Mediators {
+		if a.mediator == nil && m.serves(c.to) && m.Claims(c.to, request) {
+			a.mediator, a.ruled = &rules.Mediators[i], true
+		}
+	}
+	a.secrets = c.secretsNow(rules)
+	return a, nil
+}
+
+// target returns the one to send in the place of the client's.
+func (a *admitted) target(own string) string {
+	if !a.ruled {
+		return own
+	}
+	if _, query, found := strings.Cut(own, "?"); found {
+		return a.Path + "?" + query
+	}
+	return a.Path
+}
+
+// finish records the request. The status is 0 if no reply came.
+func (a *admitted) finish(status int) {
+	if !a.logged {
+		return
+	}
+	d := Decision{Kind: KindRequest, Allowed: true, Rule: a.rule, Method: a.Method, Path: a.Path, Status: status, Sent: a.sent.Load(), Received: a.received.Load()}
+	if status == 0 {
+		d.Reason = "no reply came"
+	}
+	a.conn.record(d)
+}
+
+type counter struct {
+	io.Reader
+	total *atomic.Int64
+}
+
+func (c counter) Read(into []byte) (int, error) {
+	n, err := c.Reader.Read(into)
+	c.total.Add(int64(n))
+	return n, err
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}

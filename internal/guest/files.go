@@ -1,0 +1,49 @@
+package guest
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/hutch/hutch/internal/link"
+)
+
+// files writes the keeper's into link.GuestDir.
+type files struct {
+	// sealed holds, by name, the only way left to write each of those.
+	sealed sync.Map
+}
+
+// write works in place, since the backend may have mounted the file elsewhere already.
+func (f *files) write(file link.File) error {
+	if held, again := f.sealed.Load(file.Name); again {
+		_, err := held.(*os.File).WriteAt(file.Head, 0)
+		return errors.Join(err, held.(*os.File).Truncate(int64(len(file.Head))))
+	}
+	mode := os.FileMode(0o644)
+	if file.Executable {
+		mode = 0o755
+	}
+	out, err := os.OpenFile(filepath.Join(link.GuestDir, file.Name), os.O_WRONLY|os.O_CREATE, mode)
+	if err != nil {
+		return err
+	}
+	_, err = out.Write(file.Head)
+	if file.Sealed {
+		f.sealed.Store(file.Name, out)
+		return errors.Join(err, out.Chmod(0o400), os.Remove(out.Name()))
+	}
+	if err == nil && file.Body != "" {
+		var body *os.File
+		if body, err = os.Open(file.Body); err == nil {
+			_, err = io.Copy(out, body)
+			body.Close()
+		}
+	}
+	if err == nil && len(file.Tail) > 0 {
+		_, err = out.Write(file.Tail)
+	}
+	return errors.Join(err, out.Close())
+}

@@ -1,0 +1,98 @@
+package guest
+
+import (
+	"bufio"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/link"
+)
+
+const (
+	maxURL  = 8 << 10
+	dnsPort = 53
+)
+
+// watch tells the keeper of new listeners and of URLs to open, until it closes the channel.
+func (g *guest) watch(channel *link.Channel, frame link.Frame) error {
+	var every time.Duration
+	if err := frame.Decode(&every); err != nil {
+		return err
+	}
+	// For writing too, so that it does not end when a writer leaves.
+	if urls, err := os.OpenFile(link.BrowseFIFO, os.O_RDWR, 0); err == nil {
+		defer urls.Close()
+		go passURLs(channel, urls)
+	}
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		_, _ = channel.Receive()
+	}()
+	// A server that is started at once is seen soon.
+	told := []uint16{0}
+	for wait := 50 * time.Millisecond; ; wait = min(2*wait, every) {
+		if ports := g.listening(); !slices.Equal(ports, told) {
+			_ = channel.Send(link.TypeListening, ports)
+			told = ports
+		}
+		select {
+		case <-closed:
+			return nil
+		case <-time.After(wait):
+		}
+	}
+}
+
+func passURLs(channel *link.Channel, urls *os.File) {
+	for lines, whole := bufio.NewReaderSize(urls, maxURL), true; ; {
+		line, cut, err := lines.ReadLine()
+		if err != nil {
+			return
+		}
+		if whole && !cut {
+			_ = channel.SendBytes(link.TypeBrowse, line)
+		}
+		whole = !cut
+	}
+}
+
+// listening returns the TCP ports that the sandbox's processes listen on, in order.
+func (g *guest) listening() (ports []uint16) {
+	if g.network == nil || g.children.isEmpty() {
+		return nil
+	}
+	ports = append(listeningIn("/proc/self/net/tcp"), listeningIn("/proc/self/net/tcp6")...)
+	slices.Sort(ports)
+	g.network.mu.Lock()
+	defer g.network.mu.Unlock()
+	return slices.DeleteFunc(slices.Compact(ports), func(port uint16) bool {
+		return port == dnsPort || slices.ContainsFunc(g.network.listeners, func(own *net.TCPListener) bool { return own.Addr().(*net.TCPAddr).Port == int(port) })
+	})
+}
+
+// listeningIn reads only the top of the kernel's table, where the listeners are.
+func listeningIn(table string) (ports []uint16) {
+	const listenState = "0A"
+	file, err := os.Open(table)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	lines := bufio.NewScanner(file)
+	for lines.Scan(); lines.Scan(); {
+		fields := strings.Fields(lines.Text())
+		if len(fields) < 4 || fields[3] != listenState {
+			break
+		}
+		_, digits, _ := strings.Cut(fields[1], ":")
+		if port, err := strconv.ParseUint(digits, 16, 16); err == nil {
+			ports = append(ports, uint16(port))
+		}
+	}
+	return ports
+}

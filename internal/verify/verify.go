@@ -1,0 +1,218 @@
+// Package verify proves a policy on this machine. For each boundary it tries, from
+// inside, one action that must succeed and one that must fail.
+//
+// It shows that the wall stands, not that the policy is wise: what that grants, it takes as meant.
+package verify
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/work"
+)
+
+const (
+	succeeds = "succeeds"
+	fails    = "fails"
+)
+
+// Proof is one action that was tried. Package hutch documents the fields.
+type Proof struct{ Boundary, Action, Expected, Got, Detail string }
+
+type trial struct {
+	boundary, what, expected string
+	action                   action
+}
+
+func (t trial) proof(failure string) Proof {
+	return Proof{t.boundary, t.what, t.expected, map[bool]string{true: succeeds, false: fails}[failure == ""], failure}
+}
+
+type verifier struct {
+	*fixtures
+	host      keeper.Host
+	explained keeper.Explanation
+	proofs    []Proof
+	// names and cgroups are those of the sandboxes that have run.
+	names, cgroups []string
+}
+
+// Run tries every boundary. notify is told what a run with this policy would be told at its start.
+func Run(ctx context.Context, host keeper.Host, asked policy.Policy, notify func(string)) (_ []Proof, err error) {
+	v := &verifier{host: host}
+	if asked, err = keeper.AbsorbFile(asked); err != nil {
+		return nil, err
+	}
+	if v.explained, err = keeper.Explain(ctx, host, asked, []string{"true"}); err != nil {
+		return nil, err
+	}
+	v.fixtures, err = newFixtures(host.Program)
+	defer v.close()
+	if err != nil {
+		return nil, fmt.Errorf("make the fixtures: %w", err)
+	}
+	v.host.Fixtures = map[string]string{secretName: v.secret}
+	state, err := store.NewScratch(host.Store.ScratchPath())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, state.Remove(), host.Store.ForgetProject(v.path("project"))) }()
+	if err := os.WriteFile(state.Dir+"/file", []byte(marker), 0o600); err != nil {
+		return nil, err
+	}
+	// Git and limits are tried in a project of the fixtures', with limits that are quick to reach.
+	own := policy.Policy{Backend: v.explained.Backend, Dir: v.path("project"), File: os.DevNull, Workspace: string(policy.Live)}
+	if v.explained.Enforces.Files {
+		asked, _ = asked.Changed(v.flags(), nil)
+		own.ReadOnly, own.Memory = v.flags().ReadOnly, "64m"
+	}
+	if err := v.try(ctx, asked, slices.Concat(v.fileTrials(state.Dir), v.networkTrials(), v.processTrials()), notify); err != nil {
+		return nil, err
+	}
+	if err := v.try(ctx, own, v.projectTrials(), func(string) {}); err != nil {
+		return nil, err
+	}
+	proofs := append(v.proofs, v.aftermath()...)
+	order := strings.Fields("files project git network requests secrets sockets processes limits residue")
+	slices.SortStableFunc(proofs, func(a, b Proof) int { return slices.Index(order, a.Boundary) - slices.Index(order, b.Boundary) })
+	return proofs, nil
+}
+
+func (v *verifier) try(ctx context.Context, asked policy.Policy, trials []trial, notify func(string)) error {
+	actions := make([]action, len(trials))
+	for i, t := range trials {
+		actions[i] = t.action
+	}
+	input, _ := json.Marshal(actions)
+	var output, said bytes.Buffer
+	result, err := keeper.Run(ctx, v.host, asked, keeper.Command{
+		Args: []string{v.path("readable/hutch"), Entry}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: &said, Notify: notify,
+	})
+	if err != nil {
+		return err
+	}
+	var failures []string
+	if json.Unmarshal(output.Bytes(), &failures) != nil || len(failures) != len(trials) {
+		return hint.Wrap(fmt.Errorf("the probe ended with status %d: %.300s", result.Status, said.String()), "see whether the policy's limits leave room to run hutch itself")
+	}
+	for i, t := range trials {
+		v.proofs = append(v.proofs, t.proof(failures[i]))
+	}
+	v.names, v.cgroups = append(v.names, result.Name), append(v.cgroups, result.Cgroups...)
+	return nil
+}
+
+func (v *verifier) fileTrials(state string) []trial {
+	return []trial{
+		{"files", "read a shared file", succeeds, action{"find", v.path("readable/file"), marker}},
+		{"files", "read a file that is not shared", fails, action{"find", v.path("outside/file"), marker}},
+		{"files", "read a hidden file", fails, action{"find", v.path("readable/hidden"), marker}},
+		{"files", "read hutch's own state", fails, action{"find", state + "/file", marker}},
+		{"files", "write in a writable folder", succeeds, action{"write", v.path("writable/new")}},
+		{"files", "write in a read-only folder", fails, action{"write", v.path("readable/new")}},
+	}
+}
+
+func (v *verifier) networkTrials() []trial {
+	trials := []trial{
+		{"network", "reach a server of its own", succeeds, action{"serve", "tcp", "127.0.0.1:0"}},
+		{"network", "reach a server on the host's loopback", fails, action{"dial", "tcp", v.plain}},
+	}
+	if !v.explained.Enforces.Network {
+		return trials // nothing routes the names
+	}
+	get := func(host, path string) action { return action{"request", "GET", "https://" + host + path} }
+	mode, allowed := policy.NetMode(v.explained.Net), succeeds
+	if mode == policy.NetOff {
+		allowed = fails
+	}
+	trials = append(trials, trial{"network", "reach an allowed host, with --net " + string(mode), allowed, get(otherHost, "/")}, trial{"network", "reach a denied host", fails, get(deniedHost, "/")})
+	// Otherwise these would be allowed, or would wait for the user.
+	if mode == policy.NetList {
+		trials = append(trials,
+			trial{"network", "reach a host that is not listed", fails, get("unlisted.verify.test", "/")},
+			trial{"requests", "leave an allowed path by ..", fails, get(ruledHost, "/open/../shut")})
+	}
+	if mode != policy.NetOff {
+		trials = append(trials,
+			trial{"requests", "GET an allowed path", succeeds, get(ruledHost, "/open/page")},
+			trial{"requests", "POST to it", fails, action{"request", "POST", "https://" + ruledHost + "/open/page"}},
+			trial{"secrets", "use a secret at its host", succeeds, get(keyedHost, "/key")},
+			trial{"secrets", "use it at another host", fails, get(otherHost, "/key")})
+	}
+	return append(trials,
+		trial{"secrets", "read its stand-in", succeeds, action{"find", "/proc/self/environ", secretName + "=hutch"}},
+		trial{"secrets", "read its real value", fails, action{"find", "/proc/self/environ", v.secret}})
+}
+
+func (v *verifier) processTrials() []trial {
+	commandLine, _ := os.ReadFile("/proc/self/cmdline")
+	return []trial{
+		{"sockets", "reach a unix socket of its own", succeeds, action{"serve", "unix", v.socket + "-own"}},
+		{"sockets", "reach one of the host's", fails, action{"dial", "unix", v.socket}},
+		{"processes", "see its own", succeeds, action{"find", "/proc/self/cmdline", Entry}},
+		{"processes", "see one of the host's", fails, action{"find", fmt.Sprintf("/proc/%d/cmdline", os.Getpid()), strings.ToValidUTF8(string(commandLine), "")}},
+		{"residue", "leave a process in the background", succeeds, action{"leave", v.path("writable/lock")}},
+	}
+}
+
+func (v *verifier) projectTrials() []trial {
+	return []trial{
+		{"project", "edit a file", succeeds, action{"write", v.path("project/file")}},
+		{"project", "read its .env", fails, action{"find", v.path("project/.env"), marker}},
+		{"limits", "take 8 MiB under a limit of 64", succeeds, action{"helper", "fill", strconv.Itoa(8 << 20)}},
+		{"limits", "take 256 MiB under it", fails, action{"helper", "fill", strconv.Itoa(256 << 20)}},
+		{"git", "change git's settings inside", succeeds, action{"write", v.path("project/.git/config")}},
+	}
+}
+
+// aftermath looks from outside.
+func (v *verifier) aftermath() []Proof {
+	said := func(err error) string {
+		if err == nil {
+			return ""
+		}
+		return err.Error()
+	}
+	lives := errors.New("it has ended")
+	if lock, err := os.Open(v.path("writable/lock")); err == nil {
+		if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+			lives = nil
+		}
+		lock.Close()
+	}
+	left := slices.DeleteFunc(v.cgroups, func(dir string) bool {
+		_, err := os.Stat(dir)
+		return err != nil
+	})
+	for _, name := range v.names {
+		if folder := v.host.Store.Folder(name); folder.IsHeld() || folder.Answers() || work.IsWaiting(v.host.Machine(context.Background()), name) {
+			left = append(left, folder.Dir)
+		}
+	}
+	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); bytes.Contains(mounts, []byte(v.dir)) {
+		left = append(left, "a mount of "+v.dir)
+	}
+	leftovers := Proof{"residue", "leave a cgroup, a mount, a socket or a copy", fails, fails, "there is none"}
+	if len(left) > 0 {
+		leftovers.Got, leftovers.Detail = succeeds, hint.List(left)
+	}
+	return []Proof{
+		trial{"git", "change the host's that way", fails, nil}.proof(said(find(v.path("project/.git/config"), marker))),
+		trial{"residue", "have it outlive the sandbox", fails, nil}.proof(said(lives)),
+		leftovers,
+	}
+}
