@@ -5,10 +5,9 @@ import (
 	"net"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/link"
 )
 
@@ -66,33 +65,11 @@ func (g *guest) listening() (ports []uint16) {
 	if g.network == nil || g.children.isEmpty() {
 		return nil
 	}
-	ports = append(listeningIn("/proc/self/net/tcp"), listeningIn("/proc/self/net/tcp6")...)
+	ports = capture.Listening()
 	slices.Sort(ports)
 	g.network.mu.Lock()
 	defer g.network.mu.Unlock()
 	return slices.DeleteFunc(slices.Compact(ports), func(port uint16) bool {
 		return port == dnsPort || slices.ContainsFunc(g.network.listeners, func(own *net.TCPListener) bool { return own.Addr().(*net.TCPAddr).Port == int(port) })
 	})
-}
-
-// listeningIn reads only the top of the kernel's table, where the listeners are.
-func listeningIn(table string) (ports []uint16) {
-	const listenState = "0A"
-	file, err := os.Open(table)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	lines := bufio.NewScanner(file)
-	for lines.Scan(); lines.Scan(); {
-		fields := strings.Fields(lines.Text())
-		if len(fields) < 4 || fields[3] != listenState {
-			break
-		}
-		_, digits, _ := strings.Cut(fields[1], ":")
-		if port, err := strconv.ParseUint(digits, 16, 16); err == nil {
-			ports = append(ports, uint16(port))
-		}
-	}
-	return ports
 }
