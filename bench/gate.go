@@ -28,8 +28,8 @@ const (
 
 	downloadBytes = 1_000_000_000
 	downloadRuns  = 5
-	// growthTarget bounds the keeper's memory, in multiples of what it takes for a tenth of the bytes.
-	growthTarget = 1.25
+	// growthTarget bounds how much more memory the keeper takes than for a tenth of the bytes, as a share of the other nine tenths.
+	growthTarget = 0.01
 	crowd        = 1000
 	// rulesTarget allows for noise.
 	rulesTarget  = 1.1
@@ -169,7 +169,7 @@ func benchDownload(ctx context.Context, l lab) (failures error) {
 		speed := float64(all[0].median()) / float64(all[i+1].median())
 		fmt.Printf("%-26s %6.0f MB/s  %.2fx (target %gx)  keeper %.1f MB, and %.1f MB for a tenth\n",
 			w.name, downloadBytes/1e6/all[i+1].median().Seconds(), speed, w.target, float64(w.memory)/1e6, float64(tenth)/1e6)
-		if speed < w.target || float64(w.memory) > growthTarget*float64(tenth) {
+		if speed < w.target || float64(w.memory-tenth) > growthTarget*0.9*downloadBytes {
 			failures = errors.Join(failures, fmt.Errorf("%s misses its target for speed, or grows in memory", w.name))
 		}
 	}

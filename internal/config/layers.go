@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +36,12 @@ func (l Layer) Settings() (settings []Setting) {
 func Merge(layers []Layer) policy.Policy {
 	var merged policy.Policy
 	for _, l := range withIsolation(layers) {
-		merged, _ = merged.Changed(l.Policy, nil)
+		// Most starts have one layer at most, and going through the fields takes a while.
+		if reflect.ValueOf(&merged).Elem().IsZero() {
+			merged = l.Policy
+		} else if !reflect.ValueOf(&l.Policy).Elem().IsZero() {
+			merged, _ = merged.Changed(l.Policy, nil)
+		}
 	}
 	return merged
 }

@@ -118,7 +118,12 @@ func planOver(host Host, under layers, asked policy.Policy, command Command) (*p
 	p := &plan{host: host, layers: under, args: command.Args, env: map[string]string{}, standIns: map[string]string{}, homeFiles: map[string][]byte{}}
 	p.name, p.named, p.notices = cmp.Or(command.Name, store.NewName()), command.Name != "", under.notices
 	p.ask(asked)
-	return p, cmp.Or(store.CheckName(p.name), asked.Only("isolation", "login", "github").Check(), p.chooseBackend())
+	for flag, value := range map[string]string{"isolation": asked.Isolation, "login": asked.Login, "github": asked.GitHub} {
+		if err := policy.CheckChoice(flag, value); err != nil {
+			return nil, err
+		}
+	}
+	return p, cmp.Or(store.CheckName(p.name), p.chooseBackend())
 }
 
 // ask lays the flags over the files, which are for runs and lasting sandboxes alike.

@@ -83,10 +83,11 @@ func (p *Policy) Set(flag string, value any) error {
 		field.Set(reflect.ValueOf(list))
 	case time.Duration:
 		span, err := time.ParseDuration(scalar(value))
-		if never := value == "never" || value == "off" || err == nil && span == 0; never {
-			span, err = map[bool]time.Duration{false: -1}[flag == "timeout"], nil
-		} else if err != nil || span < 0 {
+		if value != "never" && value != "off" && (err != nil || span < 0) {
 			return errors.New(`it takes a time with a unit, like "90s" or "15m"`)
+		}
+		if span == 0 && flag != "timeout" {
+			span = -1 // never, since 0 stands for the default
 		}
 		field.SetInt(int64(span))
 	default:
@@ -105,13 +106,19 @@ func scalar(value any) string {
 	return ""
 }
 
+// CheckChoice passes any value of a flag that has no Choices.
+func CheckChoice(flag, value string) error {
+	if choices := Choices[flag]; choices != nil && value != "" && !slices.Contains(choices, value) {
+		return hint.Wrap(fmt.Errorf("--%s cannot be %.40q", flag, value), "it takes "+strings.Join(choices, ", "))
+	}
+	return nil
+}
+
 // Check finds the mistakes that need no look at the machine.
 func (p Policy) Check() error {
 	_, err := p.Limits(Limits{})
 	for flag, field := range p.flags() {
-		if choices := Choices[flag]; choices != nil && !field.IsZero() && !slices.Contains(choices, field.String()) {
-			return hint.Wrap(fmt.Errorf("--%s cannot be %.40q", flag, field.String()), "it takes "+strings.Join(choices, ", "))
-		}
+		err = cmp.Or(err, CheckChoice(flag, field.String()))
 	}
 	for _, list := range slices.Concat(p.Allow, p.Deny) {
 		for _, text := range SplitRules(list) {

@@ -154,7 +154,11 @@ func (s *Scrubber) Next(piece []byte, last bool) []byte {
 func (s *Scrubber) unfinished(data []byte) (keep, hold int) {
 	for _, p := range s.Patterns {
 		for n := min(len(data), len(p.actual)-1); n > hold; n-- {
-			if data[len(data)-n] != p.actual[0] || !bytes.HasSuffix(data, p.actual[:n]) {
+			skip := bytes.IndexByte(data[len(data)-n:], p.actual[0])
+			if n -= skip; skip < 0 || n <= hold {
+				break
+			}
+			if !bytes.HasSuffix(data, p.actual[:n]) {
 				continue
 			}
 			if keep = max(keep, n); n > min(3, len(p.actual)/4) {
