@@ -1,6 +1,7 @@
 package hutch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -40,6 +41,8 @@ type Command struct {
 	Notify func(notice string)
 	// Report asks for the Result's, which takes a look at every file of the workspace before and after.
 	Report bool
+	// ReportFile (--report) does too, and gets the Result as JSON, even if the start fails. "-" is this process's stdout.
+	ReportFile string
 }
 
 // Result is how a command ended.
@@ -108,8 +111,19 @@ func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, er
 	if command.Notify == nil {
 		command.Notify = c.notify
 	}
-	ended, err := keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command(command))
-	return newResult(ended, command.Args, err)
+	report, err := c.openReport(command.ReportFile)
+	if err != nil {
+		return Result{Status: StatusFailed}, err
+	}
+	ended, err := keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command{
+		Args: command.Args, Name: command.Name, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+		Foreground: command.Foreground, Notify: command.Notify, Report: command.Report || report != nil,
+	})
+	result, err := newResult(ended, command.Args, err)
+	if failure := report.write(result, err); failure != nil {
+		result.Status, err = StatusFailed, cmp.Or(err, failure)
+	}
+	return result, err
 }
 
 func newResult(ended keeper.Result, args []string, err error) (Result, error) {

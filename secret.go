@@ -150,7 +150,7 @@ func (c *Client) ImportSecrets(ctx context.Context, like Secret, file io.Reader)
 	return imported, c.store(ctx, scope, entries...)
 }
 
-// RemoveSecret takes one out. A started sandbox whose policy names it keeps it, and Notify is told.
+// RemoveSecret takes one out. Its stand-ins stop working at once. What has been revealed stays inside.
 func (c *Client) RemoveSecret(ctx context.Context, s Secret) error {
 	scope, err := c.scope(s.Scope)
 	if err != nil {

@@ -18,7 +18,8 @@ type Review struct {
 	// Grants need trust. Restrictions hold without.
 	Grants       []Setting `json:"grants"`
 	Restrictions []Setting `json:"restrictions"`
-	// Added and Dropped compare it with the version that was last trusted, if one was.
+	// Added and Dropped compare it with the version that was last trusted, if one was. They also
+	// cover the user's config.toml, if a sandbox has been able to write that.
 	Added   []Setting `json:"added"`
 	Dropped []Setting `json:"dropped"`
 	// Remotes are the URLs that a Policy's Push and GitHub would use the user's login for.

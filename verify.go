@@ -11,7 +11,7 @@ import (
 type Proof struct {
 	Boundary string `json:"boundary"`
 	Action   string `json:"action"`
-	// Expected and Got are "succeeds" or "fails". It is a surprise if they differ.
+	// Expected and Got are "succeeds" or "fails", and Got may be "fails for another reason". It is a surprise if they differ.
 	Expected string `json:"expected"`
 	Got      string `json:"got"`
 	// Detail is what a failure said.

@@ -62,6 +62,9 @@ func TestGhIsHeldToItsRepository(t *testing.T) {
 	u.outside("git remote add origin git@github.com:acme/app.git")
 	const create, comment = "gh pr create --head agent/fix --base main --title Fix --body Why", "gh pr comment 7 --body Done"
 
+	u.write("app.env", "GH_TOKEN="+token)
+	lacks(t, u.outside("hutch create box -C . --github read --env-file app.env; hutch exec box env; hutch rm box; rm app.env"), token)
+
 	s := u.start(append(api.Flags("api.github.com"), "--github", "read")...)
 	for _, command := range []string{"gh pr view 7", "gh pr list", "gh pr list --search 'fix' --author ada", "gh issue list", "gh issue view 7", "gh pr view 7 --json title,statusCheckRollup,reviews,files,commits"} {
 		contains(t, s.ask(command), "Fix it")

@@ -81,6 +81,7 @@ func TestTrustCoversCertificatesAndAsksAtATerminal(t *testing.T) {
 	u.inside("test $X")
 	u.write("ca.pem", testkit.Read(t, testkit.ServeTLS(t, sayOK).CA))
 	contains(t, u.try("true").stderr, "has changed since it was trusted")
+	contains(t, u.must("trust"), "ca has other certificates now")
 }
 
 func TestLayersAndIsolation(t *testing.T) {
@@ -171,6 +172,10 @@ func TestReportHasChangesRefusalsAndUsage(t *testing.T) {
 		equal(t, u.read("~/victim"), "untouched")
 		contains(t, u.outside("hutch run --report r.json --ro absent true 2>/dev/null || cat r.json"), `"status": 125`, `"error": "--ro absent`)
 		contains(t, u.try("touch ran", "--report", "absent/r.json").stderr, "--report")
+		if u.outside("mkdir out ~/else"); mode == "live" {
+			contains(t, u.try("mv out old; ln -s ~/else out", "--report", "out/r.json").stderr, "was replaced during the run")
+			contains(t, u.try("true", "--report", "out/r.json").stderr, "a link that a sandbox could have written")
+		}
 	}
 }
 
@@ -216,4 +221,34 @@ func TestVerify(t *testing.T) {
 	contains(t, r.stdout, "SURPRISE")
 	// A policy that keeps the probe from its fixtures cannot pass either.
 	equal(t, u.call("verify", "--deny", "*.verify.test").status, 1)
+	contains(t, u.call("verify", "--allow", "unlisted.verify.test").stdout, "SURPRISE: it fails for another reason")
+}
+
+func TestUsersFileNeedsTrustOnceASandboxCanWriteIt(t *testing.T) {
+	for _, setUp := range []string{"echo \"deny = 'a.test'\" > config.toml; mkdir -p ~/.config/hutch; ln -s $PWD/config.toml ~/.config/hutch/", "mkdir ~/.config; ln -s $PWD ~/.config/hutch"} {
+		u := newUser(t)
+		u.write("~/notes/file", "private")
+		u.outside(setUp)
+		u.inside("true")
+		u.inside(`echo "ro = '~/notes'" >> config.toml`)
+		contains(t, u.try("true", "--workspace", "private").stderr, "config.toml has changed, and a sandbox has been able to write it")
+		contains(t, u.must("trust"), "New since it was last trusted\n  ro ~/notes")
+		equal(t, u.inside("cat ~/notes/file; rm config.toml"), "private")
+		contains(t, u.try("true").stderr, "untrusted")
+	}
+}
+
+func TestCreateTakesAPolicyFileAsRunDoes(t *testing.T) {
+	u := newOwner(t)
+	u.gitInit()
+	file := u.write("~/ci.toml", "net = 'open'\nworkspace = 'live'\nhide = 'later'")
+	u.must("create", "strict", "-C", ".", "--policy", file, "--isolation", "strict")
+	u.must("create", "box", "-C", ".", "--policy", file)
+	u.outside("echo private > later; hutch stop box")
+	equal(t, u.in("box", "cat later"), "")
+	u.must("set", "box", "--isolation", "strict")
+	for _, name := range []string{"strict", "box"} {
+		e := decode[hutch.Explanation](u, "explain", name)
+		equal(t, e.Workspace+" "+e.Net, "copy ask")
+	}
 }

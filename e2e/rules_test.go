@@ -198,6 +198,11 @@ func TestPresetsOnlyDownload(t *testing.T) {
 	}
 	equal(t, puts, 1)
 
+	u.needs("curl", "curl")
+	for _, upload := range []string{"-X GET -d x " + registry + "/a", "-d x " + registry + "/files/git-upload-pack", "-d x " + registry + "/-/npm/v1/security/audits?content=x"} {
+		contains(t, u.inside("set -f; curl -s "+upload), "allows only downloads")
+	}
+
 	host := serveGit(u, "github.com")
 	flags := host.Flags("github.com")
 	u.inside("git clone -q https://github.com/public/app.git /tmp/app", flags...)
@@ -216,4 +221,28 @@ func TestHostServiceThatSpeaksFirstAnswers(t *testing.T) {
 	u.refused(read(neighbour), flags...)
 	// Its greeting does not earn a tunnel past request rules.
 	equal(t, u.try(read(granted), append(flags, "--allow", "GET "+granted)...).stdout, "")
+}
+
+func TestSandboxCannotHoldUpADenyOrARotation(t *testing.T) {
+	u := newOwner(t)
+	u.needs("curl", "curl")
+	server := testkit.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, strings.ToUpper(r.Header.Get("Authorization")))
+	})
+	u.write("app.env", "A=1")
+	u.write("hutch.toml", "env-file = 'app.env'\nsecret = 'TOKEN@api.test'")
+	u.outside("hutch trust; echo first-value | hutch secret set TOKEN")
+	u.must(append([]string{"create", "box", "-C", "."}, server.Flags("api.test")...)...)
+	s := u.start(append(server.Flags("api.test"), "--name", "job")...)
+	both := func() string {
+		const call = `curl -sH "Authorization: ${TOKEN:-}" https://api.test/ | head -c 5`
+		return s.ask(call) + " " + u.in("box", call)
+	}
+	u.in("box", "rm app.env; echo oops > hutch.toml")
+	u.outside("echo second-value | hutch secret set TOKEN")
+	equal(t, both(), "SECON SECON")
+	u.must("secret", "rm", "TOKEN")
+	equal(t, both(), "HUTCH ")
+	u.outside("hutch deny box api.test; hutch deny job api.test")
+	equal(t, both(), "hutch hutch")
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -35,20 +34,13 @@ func (a *app) runCommand() *cobra.Command {
   hutch run --secret GH_TOKEN@api.github.com gh issue list
   hutch run --route localhost:5432=127.0.0.1:5432 psql -h localhost`,
 		RunE: func(command *cobra.Command, args []string) error {
-			report, err := openReport(reportPath)
+			client, err := hutch.Open(a.options)
 			if err != nil {
 				return err
 			}
-			result := hutch.Result{Status: hutch.StatusFailed}
-			client, err := hutch.Open(a.options)
-			if err == nil {
-				result, err = client.Run(command.Context(), policy, hutch.Command{
-					Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, Report: report != nil,
-				})
-			}
-			if failure := report.write(result, err); failure != nil {
-				result.Status, err = cmp.Or(result.Status, hutch.StatusFailed), cmp.Or(err, failure)
-			}
+			result, err := client.Run(command.Context(), policy, hutch.Command{
+				Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, ReportFile: reportPath,
+			})
 			a.report(result, policy.Timeout)
 			return err
 		},

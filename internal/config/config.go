@@ -22,6 +22,8 @@ import (
 type Config struct {
 	// Layer is the policy in it.
 	Layer Layer `toml:"-"`
+	// Content is the file as it was read.
+	Content []byte `toml:"-"`
 
 	Admission struct {
 		Awake, Building int
@@ -78,13 +80,20 @@ func Load(path string) (Config, error) {
 		return c, nil
 	}
 	if err == nil {
-		c.Layer.Name = path
+		c.Layer.Name, c.Content = path, data
 		err = c.parse(data)
 	}
 	if err != nil {
 		return Defaults(), hint.Wrap(fmt.Errorf("%s: %w", path, err), "correct the file, or move it away to use the defaults")
 	}
 	return c, nil
+}
+
+// ParseUser returns the policy of an earlier config.toml, as far as it can be read.
+func ParseUser(path string, data []byte) Layer {
+	l := Layer{Name: path}
+	_, _ = l.parse(data, tableKeys)
+	return l
 }
 
 func (c *Config) parse(data []byte) error {

@@ -40,7 +40,7 @@ func TestOnlyRestrictionsNeedNoTrust(t *testing.T) {
 	} {
 		l, err := Parse("file", []byte(text), false)
 		for i, under := range []policy.Policy{{}, base} {
-			if _, grants := l.Split(under); err != nil || (len(grants.Settings()) == 0) != want[i] {
+			if _, grants := l.Split(under, policy.DefaultLimits(8, 1<<40, 1<<40)); err != nil || (len(grants.Settings()) == 0) != want[i] {
 				t.Errorf("%q over %d: got %v and %v", text, i, grants.Settings(), err)
 			}
 		}

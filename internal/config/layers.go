@@ -94,10 +94,10 @@ func withIsolation(layers []Layer) []Layer {
 }
 
 // Split parts a layer into what only takes away from base, and what gives anything.
-func (l Layer) Split(base policy.Policy) (restrictions, grants Layer) {
+func (l Layer) Split(base policy.Policy, defaults policy.Limits) (restrictions, grants Layer) {
 	var tighter, wider []string
 	for _, key := range policy.Keys() {
-		if len(l.Policy.Get(key.Name)) == 0 || tightens(key.Name, l.Policy.Only(key.Name), base) {
+		if len(l.Policy.Get(key.Name)) == 0 || tightens(key.Name, l.Policy.Only(key.Name), base, defaults) {
 			tighter = append(tighter, key.Name)
 		} else {
 			wider = append(wider, key.Name)
@@ -107,7 +107,7 @@ func (l Layer) Split(base policy.Policy) (restrictions, grants Layer) {
 }
 
 // tightens is false of any key that it does not know.
-func tightens(key string, one, base policy.Policy) bool {
+func tightens(key string, one, base policy.Policy, defaults policy.Limits) bool {
 	rank := func(value string) int {
 		// Under ask nothing is allowed that the user does not allow.
 		return slices.Index(policy.Choices[key], strings.Replace(value, string(policy.NetAsk), string(policy.NetList), 1))
@@ -127,7 +127,7 @@ func tightens(key string, one, base policy.Policy) bool {
 	case "timeout":
 		return shorter(one.Timeout, base.Timeout)
 	case "cpus", "memory", "disk", "pids", "cpu-time", "address-space", "open-files", "file-size":
-		usual, _ := base.Limits(policy.DefaultLimits(1<<10, 1<<50, 1<<50))
+		usual, _ := base.Limits(defaults)
 		own, _ := one.Limits(policy.Limits{})
 		atMost := func(a, b int64) bool { return b == 0 || a <= b }
 		return own.CPUs <= usual.CPUs && own.Memory <= usual.Memory && own.Disk <= usual.Disk && own.Pids <= usual.Pids && atMost(own.CPUSeconds, usual.CPUSeconds) &&

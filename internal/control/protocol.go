@@ -43,7 +43,7 @@ const (
 	OpHold      Op = "hold"    // sleep, and do not wake until the connection closes
 	OpSet       Op = "set"     // Policy: whether it could be applied without a new start
 	OpReload    Op = "reload"  // read the vault again
-	OpAmend     Op = "amend"   // Policy: rules to add to those of a run
+	OpAmend     Op = "amend"   // Policy: rules to add
 	OpDecline   Op = "decline" // Name: the rule that a question wants
 	OpBoost     Op = "boost"
 	OpKill      Op = "kill"   // ID, Signal

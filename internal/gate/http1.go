@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
 	"golang.org/x/net/http/httpguts"
@@ -101,7 +102,7 @@ func (r *http1Relay) request() (*exchange, error) {
 		length, err = h.bodyLength()
 	}
 	if err == nil {
-		a, refused, err = r.check(h)
+		a, refused, err = r.check(h, length != 0 && length != unstated)
 	}
 	if err != nil {
 		refused = r.refusal(KindRequest, "well-formed HTTP", "the request is "+err.Error(), "")
@@ -125,6 +126,10 @@ func (r *http1Relay) request() (*exchange, error) {
 	if _, err := r.upstream.Write(h.bytes()); err != nil || length == unstated {
 		return x, err
 	}
+	// A host may answer before it has the whole body.
+	sending := &admitted{Request: a.Request, conn: r.connection}
+	r.commit(func() { r.underWay = append(r.underWay, sending) })
+	defer sending.drop()
 	content := newBody(r.client.buffer, length)
 	if err := sendBody(r.upstream, counter{content, &a.sent}, content, length == chunked, nil); err != nil {
 		_, _ = io.CopyN(io.Discard, content, maxDiscard) // so that an early answer is not lost in a reset
@@ -134,7 +139,7 @@ func (r *http1Relay) request() (*exchange, error) {
 }
 
 // check judges a request, and makes its head what the upstream should get.
-func (r *http1Relay) check(h *head) (*admitted, *answer, error) {
+func (r *http1Relay) check(h *head, hasBody bool) (*admitted, *answer, error) {
 	parts := strings.Split(h.line, " ")
 	if len(parts) != 3 || parts[2] != "HTTP/1.1" && parts[2] != "HTTP/1.0" || !httpguts.ValidHeaderFieldName(parts[0]) {
 		return nil, nil, fmt.Errorf("%w: its first line is not METHOD TARGET HTTP/1.x", errMalformed)
@@ -158,7 +163,7 @@ func (r *http1Relay) check(h *head) (*admitted, *answer, error) {
 	if r.forwarded() && (!strings.HasPrefix(target, "/") || strings.EqualFold(parts[0], http.MethodTrace) || strings.EqualFold(parts[0], http.MethodConnect)) {
 		return nil, r.refusal(KindRequest, "proxy", "the request is for the proxy, not the host", ""), nil
 	}
-	a, refused := r.admit(parts[0], target, r.encrypted)
+	a, refused := r.admit(parts[0], target, h.values("Content-Type"), hasBody, r.encrypted)
 	if refused != nil {
 		return nil, refused, nil
 	}
@@ -169,9 +174,7 @@ func (r *http1Relay) check(h *head) (*admitted, *answer, error) {
 	}
 	if a.ruled {
 		parts[1] = a.target(target)
-		for _, name := range overrides {
-			h.remove(name)
-		}
+		h.fields = slices.DeleteFunc(h.fields, func(f field) bool { return overrides(f.name) })
 	}
 	if r.forwarded() && a.mediator == nil {
 		parts[1] = "http://" + strings.TrimSuffix(r.to.String(), ":80") + a.target(target)
@@ -233,11 +236,7 @@ func (r *http1Relay) reply(x *exchange) bool {
 		}
 		if status == http.StatusSwitchingProtocols && x.upgrade != "" {
 			x.switched = true
-			r.commit(func() {
-				if r.tunnelled = x.upgrade != "websocket"; !r.tunnelled {
-					r.upgrade = &x.Request
-				}
-			})
+			r.commit(func() { r.tunnelled = x.upgrade != "websocket" })
 			close(x.done)
 			frames := counter{r.upstream.buffer, &x.received}
 			if scrub != nil && h.list("Upgrade") == "websocket" {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -128,7 +129,7 @@ func (c *connection) outbound(in *http.Request) (*admitted, *http.Request, *answ
 	if refused := c.checkHosts(append([]string{in.Host}, in.Header.Values("Host")...)...); refused != nil {
 		return nil, nil, refused
 	}
-	a, refused := c.admit(in.Method, in.RequestURI, true)
+	a, refused := c.admit(in.Method, in.RequestURI, in.Header.Values("Content-Type"), in.ContentLength != 0, true)
 	if refused != nil {
 		return nil, nil, refused
 	}
@@ -148,15 +149,12 @@ func (c *connection) outbound(in *http.Request) (*admitted, *http.Request, *answ
 	for name, values := range out.Header {
 		for i, value := range values {
 			if values[i], refused = a.swap(name, value, true); refused != nil {
+				a.drop()
 				return nil, nil, refused
 			}
 		}
 	}
-	for _, name := range overrides {
-		if a.ruled {
-			out.Header.Del(name)
-		}
-	}
+	maps.DeleteFunc(out.Header, func(name string, _ []string) bool { return a.ruled && overrides(name) })
 	if c.scrubber() != nil {
 		out.Header.Set("Accept-Encoding", "identity")
 	}

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -9,8 +10,10 @@ import (
 	"github.com/hutch/hutch/internal/secret"
 )
 
-// overrides are the headers by which some servers let a request pass for another.
-var overrides = []string{"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override", "X-Original-URL", "X-Rewrite-URL"}
+// overrides reports whether some servers let a header make a request pass for another.
+func overrides(name string) bool {
+	return slices.Contains([]string{"x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"}, strings.ReplaceAll(strings.ToLower(name), "_", "-"))
+}
 
 // admitted is a request that may go on, in either version of HTTP.
 type admitted struct {
@@ -25,9 +28,10 @@ type admitted struct {
 	sent, received atomic.Int64
 }
 
-// admit judges a request by the rules as they are now. target has its query.
-func (c *connection) admit(method, target string, encrypted bool) (*admitted, *answer) {
+// admit judges a request by the rules as they are now. target has its query. If it is admitted, finish or drop must follow.
+func (c *connection) admit(method, target string, contentType []string, hasBody, encrypted bool) (*admitted, *answer) {
 	request, unclear := policy.ParseRequest(method, target)
+	request.ContentType, request.HasBody = strings.Join(contentType, ","), hasBody
 	about := Decision{Kind: KindRequest, Method: method, Path: request.Path}
 	rules := c.gate.rules.Load()
 	a := &admitted{Request: request, conn: c, logged: encrypted || rules.Inspect || c.mustOpen()}
@@ -47,6 +51,7 @@ func (c *connection) admit(method, target string, encrypted bool) (*admitted, *a
 		}
 	}
 	a.secrets = c.secretsNow(rules)
+	c.commit(func() { c.underWay = append(c.underWay, a) })
 	return a, nil
 }
 
@@ -61,9 +66,15 @@ func (a *admitted) target(own string) string {
 	return a.Path
 }
 
+func (a *admitted) drop() {
+	a.conn.mu.Lock()
+	defer a.conn.mu.Unlock()
+	a.conn.underWay = slices.DeleteFunc(a.conn.underWay, func(other *admitted) bool { return other == a })
+}
+
 // finish records the request. The status is 0 if no reply came.
 func (a *admitted) finish(status int) {
-	if !a.logged {
+	if a.drop(); !a.logged {
 		return
 	}
 	d := Decision{Kind: KindRequest, Allowed: true, Rule: a.rule, Method: a.Method, Path: a.Path, Status: status, Sent: a.sent.Load(), Received: a.received.Load()}

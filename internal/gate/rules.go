@@ -49,9 +49,9 @@ type commitments struct {
 	// dialled is zero until it has been allowed. addr is what that resolved to, unless a proxy resolves it.
 	dialled policy.Endpoint
 	addr    netip.AddrPort
-	// tunnelled means that its requests are out of sight. upgrade is the one that made them so, if any did.
+	// tunnelled means that its requests are out of sight.
 	tunnelled bool
-	upgrade   *policy.Request
+	underWay  []*admitted
 	// used names the Rules' secrets that have been sent.
 	used []string
 }
@@ -74,7 +74,7 @@ func (c *connection) fits(rules *followed) bool {
 	switch {
 	case !verdict.Allowed, verdict.Dial != c.dialled, c.tunnelled && verdict.PerRequest:
 		return false
-	case c.upgrade != nil && !rules.Network.JudgeRequest(c.to, *c.upgrade).Allowed:
+	case verdict.PerRequest && slices.ContainsFunc(c.underWay, func(a *admitted) bool { return !rules.Network.JudgeRequest(c.to, a.Request).Allowed }):
 		return false
 	}
 	return !slices.ContainsFunc(c.used, func(name string) bool {

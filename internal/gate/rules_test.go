@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/testkit"
@@ -100,6 +101,31 @@ func TestLongReplyIsWholeScrubbedAndNeverHeldBack(t *testing.T) {
 			_, err := io.ReadFull(reply.Body, got)
 			read <- struct{}{}
 			want(t, err == nil && string(got)+readAll(t, reply) == strings.ReplaceAll(text, realKey, b.standIn), true)
+		}
+	})
+}
+
+func TestDenyEndsARequestThatIsUnderWay(t *testing.T) {
+	begun := make(chan struct{}, 1)
+	b := newTLSBench(t, func(w http.ResponseWriter, r *http.Request) {
+		want(t, r.Header.Get("X_Http_Method_Override"), "")
+		begun <- struct{}{}
+		_, _ = io.Copy(io.Discard, r.Body)
+	})
+	b.eachProtocol(func(t *testing.T, client *http.Client) {
+		b.follow(policy.NetList, "PUT api.test", "")
+		content, upload := io.Pipe()
+		request, _ := http.NewRequest(http.MethodPut, "https://api.test/", content)
+		request.Header.Set("X_Http_Method_Override", "DELETE")
+		go func() {
+			_, _ = io.WriteString(upload, strings.Repeat("x", 10_000))
+			<-begun
+			b.follow(policy.NetList, "PUT api.test", "PUT api.test")
+			time.Sleep(100 * time.Millisecond)
+			upload.Close()
+		}()
+		if reply, err := client.Do(request); err == nil {
+			t.Errorf("it went on, and got %q", readAll(t, reply))
 		}
 	})
 }

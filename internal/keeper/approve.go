@@ -1,9 +1,11 @@
 package keeper
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/hutch/hutch/internal/config"
@@ -23,19 +25,27 @@ type Review struct {
 	Remotes                            []string
 
 	approval store.Approval
+	// user is set if it needs approval too.
+	user *userFile
 }
 
-// ProjectAt returns the real path of a project.
-func ProjectAt(host Host, dir string) (string, error) {
+// Resolve returns a real path, and follows no link that a sandbox could have planted.
+func Resolve(host Host, path string) (string, error) {
 	written, err := host.Store.Written()
 	if err != nil {
 		return "", err
 	}
-	found, err := (&plan{user: account{home: HomeDir()}, paths: hostpath.Resolver{Tainted: written}}).resolve(cmp.Or(dir, "."))
+	found, err := (&plan{user: account{home: HomeDir()}, paths: hostpath.Resolver{Tainted: written}}).resolve(path)
+	return found.Path, err
+}
+
+// ProjectAt is Resolve for a project, which is the current folder by default.
+func ProjectAt(host Host, dir string) (string, error) {
+	project, err := Resolve(host, cmp.Or(dir, "."))
 	if err != nil {
 		return "", hint.Wrap(fmt.Errorf("open the project: %w", err), "go to the project's folder, or name it")
 	}
-	return found.Path, nil
+	return project, nil
 }
 
 // RemoteOf returns the URLs of a project's remote, if it has one.
@@ -70,13 +80,31 @@ func ReviewProject(ctx context.Context, host Host, dir string) (r Review, err er
 	}
 	r.File, r.Exists, r.Remotes = f.Name, f.exists, RemoteOf(ctx, host, r.Project)
 	r.Approved = (f.isApproved(last) || !f.exists && !last.Trusted) && slices.Equal(r.Remotes, known.Remotes)
-	restrictions, grants := f.Split(config.Merge([]config.Layer{settings.Layer}))
+	restrictions, grants := f.Split(config.Merge([]config.Layer{settings.Layer}), (&plan{host: host}).machineLimits())
 	r.Grants, r.Restrictions = grants.Settings(), restrictions.Settings()
 	if old, _ := config.Parse(f.Name, last.Content, false); last.Trusted {
 		r.New, r.Dropped = without(f.Settings(), old.Settings()), without(old.Settings(), f.Settings())
 	}
 	r.approval = store.Approval{Trusted: f.exists, Content: f.content, Inputs: f.inputs()}
-	return r, nil
+	for _, path := range slices.Sorted(maps.Keys(r.approval.Inputs)) {
+		if old, had := last.Inputs[path]; had && old != r.approval.Inputs[path] {
+			r.New = append(r.New, config.Setting{Key: "ca", Value: "has other certificates now, whose owners could pose as any host", From: path})
+		}
+	}
+	return r, r.addUserFile(host, settings)
+}
+
+func (r *Review) addUserFile(host Host, settings config.Config) error {
+	user := userFile{host.ConfigFile(), settings.Content}
+	written, err := host.Store.Written()
+	pinned, pinErr := user.pinned(host.Store, written)
+	if err = cmp.Or(err, pinErr); err != nil || bytes.Equal(pinned, user.content) {
+		return err
+	}
+	old, now := config.ParseUser(user.path, pinned).Settings(), settings.Layer.Settings()
+	r.New, r.Dropped = append(r.New, without(slices.Clone(now), old)...), append(r.Dropped, without(old, now)...)
+	r.Approved, r.user = false, &user
+	return nil
 }
 
 func without(settings, others []config.Setting) []config.Setting {
@@ -88,7 +116,12 @@ func without(settings, others []config.Setting) []config.Setting {
 }
 
 // Approve trusts just what was reviewed, whatever the file holds by now.
-func (r Review) Approve(host Host) error {
+func (r *Review) Approve(host Host) error {
+	if r.user != nil {
+		if err := r.user.pin(host.Store); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(host.Store.UpdateApproval(r.Project, func(a *store.Approval) error {
 		a.Trusted, a.Content, a.Inputs = r.approval.Trusted, r.approval.Content, r.approval.Inputs
 		return nil

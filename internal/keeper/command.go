@@ -17,6 +17,7 @@ import (
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/procs"
 	"github.com/hutch/hutch/internal/snapshot"
 	"github.com/hutch/hutch/internal/vault"
@@ -65,6 +66,13 @@ func (r *resident) lend(secrets []string, haveTurn bool) (p *plan, giveBack func
 		r.turn.Lock()
 		defer r.turn.Unlock()
 	}
+	for _, text := range secrets {
+		if name, _, err := policy.ParseSecret(text); err != nil {
+			return nil, nil, err
+		} else if _, err := r.plan.requireSecret("--secret", name); err != nil {
+			return nil, nil, err
+		}
+	}
 	withdraw := func() {
 		for _, text := range secrets {
 			i := slices.Index(r.lent, text)
@@ -98,7 +106,7 @@ type launched struct {
 
 // launch has the guest start a process, with its streams as exec arranges them.
 func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched, error) {
-	revealed, err := r.plan.reveal(p.Reveal)
+	revealed, err := r.plan.reveal(p.Reveal, nil)
 	if i := slices.IndexFunc(revealed, func(entry vault.Entry) bool { return entry.File != "" }); i >= 0 {
 		err = hint.Wrap(fmt.Errorf("%s is a file, which only a whole sandbox can be given", revealed[i].Name), fmt.Sprintf("run `hutch set %s --reveal %s`", hint.ShellWord(r.name), revealed[i].Name))
 	}

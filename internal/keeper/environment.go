@@ -55,14 +55,18 @@ func (p *plan) set(entries ...string) {
 func (p *plan) addUserEnvironment() error {
 	var entries []string
 	for _, path := range p.policy.EnvFiles {
-		more, err := p.readEnvFile(path)
-		if err != nil {
-			return hint.Wrap(fmt.Errorf("--env-file %s: %w", path, err), "it takes a file with one NAME=VALUE on each line")
+		// Once, or a sandbox that spoils the file could keep its policy from being revised.
+		if _, read := p.envFiles[path]; !read {
+			more, err := p.readEnvFile(path)
+			if err != nil {
+				return hint.Wrap(fmt.Errorf("--env-file %s: %w", path, err), "it takes a file with one NAME=VALUE on each line")
+			}
+			p.envFiles[path] = more
 		}
 		// A file that also holds a secret must not undo its stand-in.
-		entries = append(entries, slices.DeleteFunc(more, func(entry string) bool {
+		entries = append(entries, slices.DeleteFunc(slices.Clone(p.envFiles[path]), func(entry string) bool {
 			name, _, _ := strings.Cut(entry, "=")
-			return p.network.hasSecret(name) || p.reveals(name) || p.remote.sets(name)
+			return p.network.hasSecret(name) || p.standIns[name] != "" || p.reveals(name) || p.remote.sets(name)
 		})...)
 	}
 	for _, entry := range p.policy.Env {
@@ -70,8 +74,8 @@ func (p *plan) addUserEnvironment() error {
 		if name == "" || strings.ContainsAny(name, " \t\n") || strings.ContainsRune(entry, 0) {
 			return hint.Wrap(errors.New("-e needs a variable's name"), "write -e NAME=VALUE, or -e NAME to pass yours")
 		}
-		if p.network.hasSecret(name) || p.reveals(name) {
-			return hint.Wrap(fmt.Errorf("-e and --secret both set %s", name), "drop -e to keep the real value outside")
+		if p.network.hasSecret(name) || p.reveals(name) || p.remote.sets(name) {
+			return hint.Wrap(fmt.Errorf("-e sets %s, which is a secret of this sandbox", name), "drop -e to keep the real value outside; `hutch set --reset env` drops an earlier one")
 		}
 		if hasValue {
 			entries = append(entries, entry)

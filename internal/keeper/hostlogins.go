@@ -144,7 +144,7 @@ func (p *plan) hasOwnSecret(name string) bool {
 
 func (l *hostLogins) gh(ctx context.Context, host policy.Host) (string, error) {
 	api := l.plan.remote.github.API()
-	token, err := l.stored(policy.Endpoint{Host: api.Host, Port: api.Port}, host == github.Public, "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN")
+	token, err := l.stored(policy.Endpoint{Host: api.Host, Port: api.Port}, host == github.Public, ghVariables...)
 	if token == "" && err == nil {
 		if token = l.ask(ctx, "", "gh", "auth", "token", "--hostname", string(host)); token == "" {
 			err = errors.New("gh has no login on the host: the user can run `gh auth login`, or `hutch secret set GH_TOKEN`")

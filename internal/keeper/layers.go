@@ -25,6 +25,7 @@ import (
 // layers are the policies that lie under the flags.
 type layers struct {
 	under []config.Layer
+	user  userFile
 	// unpinned is the project's file if it is in force without having been trusted.
 	unpinned string
 	notices  []string
@@ -36,8 +37,9 @@ func (l layers) with(asked policy.Policy) []config.Layer {
 
 // readLayers reads the user's file, the rules that they always allow, and the project's file or the one of --policy.
 func (h Host) readLayers(asked policy.Policy) (l layers, err error) {
-	settings, err := config.Load(h.ConfigFile())
-	if err != nil {
+	l.user.path = h.ConfigFile()
+	settings, err := config.Load(l.user.path)
+	if l.user.content = settings.Content; err != nil {
 		return l, err
 	}
 	named, err := readNamedPolicy(asked.File)
@@ -46,9 +48,9 @@ func (h Host) readLayers(asked policy.Policy) (l layers, err error) {
 	}
 	// A project that cannot be opened is refused later, by name.
 	project, _ := realDir(cmp.Or(asked.Dir, named.Policy.Dir, "."))
-	l.under = []config.Layer{anchor(settings.Layer, project)}
+	l.add(settings.Layer, project)
 	if project == "" || cmp.Or(asked.Workspace, named.Policy.Workspace, settings.Layer.Policy.Workspace) == string(policy.Private) {
-		l.under = append(l.under, anchor(named, project))
+		l.add(named, project)
 		return l, nil
 	}
 	approval, err := h.Store.Approval(project)
@@ -56,11 +58,12 @@ func (h Host) readLayers(asked policy.Policy) (l layers, err error) {
 		return l, err
 	}
 	if asked.File == "" {
-		if named, err = l.readProjectFile(project, approval); err != nil {
+		if named, err = l.readProjectFile(h, project, approval); err != nil {
 			return l, err
 		}
 	}
-	l.under = append(l.under, anchor(named, project), config.Layer{Name: "hutch allow --always", Policy: policy.Policy{Allow: approval.Allowed}})
+	l.add(named, project)
+	l.add(config.Layer{Name: "hutch allow --always", Policy: policy.Policy{Allow: approval.Allowed}}, project)
 	return l, nil
 }
 
@@ -143,7 +146,7 @@ func (f projectFile) isApproved(a store.Approval) bool {
 	return a.Trusted && f.exists && bytes.Equal(f.content, a.Content) && maps.Equal(f.inputs(), a.Inputs)
 }
 
-func (l *layers) readProjectFile(project string, approval store.Approval) (config.Layer, error) {
+func (l *layers) readProjectFile(h Host, project string, approval store.Approval) (config.Layer, error) {
 	f, err := readProjectFile(project)
 	review := "`hutch trust`"
 	if here, _ := realDir("."); here != project {
@@ -159,7 +162,7 @@ func (l *layers) readProjectFile(project string, approval store.Approval) (confi
 	case !f.exists:
 		return f.Layer, nil
 	}
-	restrictions, grants := f.Split(config.Merge(l.under))
+	restrictions, grants := f.Split(config.Merge(l.under), (&plan{host: h}).machineLimits())
 	if len(restrictions.Settings()) > 0 {
 		l.unpinned = f.Name
 	}
@@ -173,7 +176,7 @@ func (l *layers) readProjectFile(project string, approval store.Approval) (confi
 	return restrictions, nil
 }
 
-// anchor makes a file's paths start at the project. A file is shared, so it may hide what only some checkouts have.
+// anchor makes a file's paths start at the project.
 func anchor(l config.Layer, project string) config.Layer {
 	p := &l.Policy
 	for _, list := range []*[]string{&p.ReadOnly, &p.ReadWrite, &p.Hide, &p.CAs, &p.EnvFiles} {
@@ -184,25 +187,38 @@ func anchor(l config.Layer, project string) config.Layer {
 			}
 		}
 	}
-	p.Hide = slices.DeleteFunc(p.Hide, func(path string) bool {
+	return l
+}
+
+// Present drops the paths that do not exist. A file is shared, so it may hide what only some checkouts have.
+func Present(paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
 		if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
 			path = filepath.Join(HomeDir(), rest)
 		}
 		_, err := os.Lstat(path)
 		return errors.Is(err, fs.ErrNotExist)
 	})
-	return l
+}
+
+func (l *layers) add(layer config.Layer, project string) {
+	layer = anchor(layer, project)
+	layer.Policy.Hide = Present(layer.Policy.Hide)
+	l.under = append(l.under, layer)
 }
 
 // AbsorbFile takes the file of --policy into the flags. A lasting sandbox could otherwise edit it for its next start.
-func AbsorbFile(asked policy.Policy) (policy.Policy, error) {
+// What the file hides is returned apart, since it need not exist.
+func AbsorbFile(asked policy.Policy) (merged policy.Policy, hides []string, err error) {
 	named, err := readNamedPolicy(asked.File)
 	if err != nil || asked.File == "" {
-		return asked, err
+		return asked, nil, err
 	}
 	project, _ := realDir(cmp.Or(asked.Dir, named.Policy.Dir, "."))
-	asked.File = os.DevNull
-	return anchor(named, project).Policy.Changed(asked, nil)
+	merged = anchor(named, project).Policy.YieldTo(asked.Isolation)
+	asked.File, hides, merged.Hide = os.DevNull, merged.Hide, nil
+	merged, err = merged.Changed(asked, nil)
+	return merged, hides, err
 }
 
 // FixShape takes from the files what a lasting sandbox's own files depend on, so that no later edit changes it.

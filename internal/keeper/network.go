@@ -2,8 +2,10 @@ package keeper
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -122,13 +124,15 @@ func (p *plan) parseRoutes() error {
 	return nil
 }
 
+var errTooManyRules = hint.Wrap(errors.New("there are over "+strconv.Itoa(policy.MaxRules)+" such rules"), "cover several with a wildcard")
+
 func (n *network) parseRules(flag string, texts []string) ([]policy.Rule, error) {
 	var rules []policy.Rule
 	for _, list := range texts {
 		for _, text := range policy.SplitRules(list) {
 			more, err := n.parseRule(strings.TrimSpace(text), flag == "--allow")
 			if rules = append(rules, more...); err == nil && len(rules) > policy.MaxRules {
-				err = hint.Wrap(fmt.Errorf("there are over %d such rules", policy.MaxRules), "cover several with a wildcard")
+				err = errTooManyRules
 			}
 			if err != nil {
 				return nil, fmt.Errorf("%s %.300s: %w", flag, policy.WithoutLogin(text), err)

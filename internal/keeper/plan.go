@@ -94,6 +94,9 @@ type plan struct {
 	env, wallEnv map[string]string
 	// standIns outlast a revision, since running processes hold them.
 	standIns map[string]string
+	envFiles map[string][]string
+	// revises means that the sandbox runs already. A secret that has left the vault is then withdrawn, and no error.
+	revises bool
 	// defaultDisk is a lasting sandbox's, which must not shrink as it fills the disk.
 	defaultDisk int64
 	// homeFiles are written into the private home.
@@ -115,7 +118,7 @@ func newPlan(host Host, asked policy.Policy, command Command) (*plan, error) {
 }
 
 func planOver(host Host, under layers, asked policy.Policy, command Command) (*plan, error) {
-	p := &plan{host: host, layers: under, args: command.Args, env: map[string]string{}, standIns: map[string]string{}, homeFiles: map[string][]byte{}}
+	p := &plan{host: host, layers: under, args: command.Args, env: map[string]string{}, standIns: map[string]string{}, envFiles: map[string][]string{}, homeFiles: map[string][]byte{}}
 	p.name, p.named, p.notices = cmp.Or(command.Name, store.NewName()), command.Name != "", under.notices
 	p.ask(asked)
 	for flag, value := range map[string]string{"isolation": asked.Isolation, "login": asked.Login, "github": asked.GitHub} {
@@ -198,9 +201,8 @@ func (p *plan) planWall(ctx context.Context, progress func(string)) error {
 // revised works out a policy that has the same files as p's.
 func (p plan) revised(ctx context.Context, asked policy.Policy) (*plan, error) {
 	p.env, p.homeFiles, p.notices = maps.Clone(p.wallEnv), map[string][]byte{}, nil
-	if p.ask(asked); !p.lasting {
-		p.policy.EnvFiles = nil // its one command has them already
-	}
+	p.ask(asked)
+	p.revises = true
 	p.network = network{registries: p.network.registries}
 	err := cmp.Or(p.chooseLimits(), p.planNetwork(ctx, func(string) {}), p.addUserEnvironment())
 	return &p, err
@@ -279,6 +281,9 @@ func (p *plan) chooseModes() (err error) {
 
 func (p *plan) chooseWorkspace() (err error) {
 	if p.paths.Tainted, err = p.host.Store.Written(); err != nil {
+		return err
+	}
+	if err := p.layers.user.check(p.host.Store, p.paths.Tainted); err != nil {
 		return err
 	}
 	if p.mode == policy.Private {

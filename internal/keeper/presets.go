@@ -59,6 +59,7 @@ func named(origin string, hosts []string) []policy.Rule {
 // downloadsOnly limits rules to GET, and to these POSTs.
 func downloadsOnly(whole []policy.Rule, queries ...string) (rules []policy.Rule) {
 	for _, rule := range whole {
+		rule.Download = true
 		rules = append(rules, rule.Limited("GET", "/**"))
 		for _, path := range queries {
 			rules = append(rules, rule.Limited("POST", path))

@@ -86,9 +86,12 @@ func (p *plan) planGitHub(r push.Remote, logins *hostLogins) error {
 	return nil
 }
 
-// sets reports whether a variable holds gh's stand-in. r may be nil.
+// ghVariables are where gh looks for its login.
+var ghVariables = []string{"GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN"}
+
+// sets reports whether a variable is for --github to fill. r may be nil.
 func (r *remote) sets(name string) bool {
-	return r != nil && r.github != nil && slices.ContainsFunc(r.github.Env(), func(entry string) bool { return entry == name+"="+r.github.StandIn })
+	return r != nil && r.github != nil && slices.Contains(ghVariables, name)
 }
 
 func (p *plan) addRemote() error {

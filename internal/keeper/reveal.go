@@ -19,7 +19,7 @@ import (
 func (p *plan) reveals(name string) bool { return slices.Contains(p.policy.Reveal, name) }
 
 func (p *plan) findRevealed() (err error) {
-	if p.revealed, err = p.reveal(p.policy.Reveal); err != nil {
+	if p.revealed, err = p.reveal(p.policy.Reveal, p.revealed); err != nil {
 		return err
 	}
 	p.setRevealed(p.revealed)
@@ -34,12 +34,16 @@ func (p *plan) setRevealed(entries []vault.Entry) {
 	}
 }
 
-func (p *plan) reveal(names []string) (entries []vault.Entry, err error) {
+// reveal keeps those of inside that have left the vault, since nothing takes them back.
+func (p *plan) reveal(names []string, inside []vault.Entry) (entries []vault.Entry, err error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if !policy.ValidEnvName(name) {
 			return nil, hint.Wrap(errors.New("--reveal takes the name of a secret, never its value"), "write it like --reveal DB_PASSWORD")
 		}
 		entry, err := p.requireSecret("--reveal", name)
+		if i := slices.IndexFunc(inside, func(old vault.Entry) bool { return old.Name == name }); i >= 0 && errors.Is(err, errNoSecret) {
+			entry, err = inside[i], nil
+		}
 		if err == nil && len(entry.Value) < secret.MinLength {
 			err = hint.Wrap(fmt.Errorf("--reveal %s: a value under %d bytes cannot be masked", name, secret.MinLength), "pass it as it is with -e "+name)
 		}

@@ -3,7 +3,6 @@ package keeper
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -116,45 +115,6 @@ func (l *life) enforce(p *plan) error {
 		}
 	}
 	return nil
-}
-
-// amend adds rules to a run's. With nil it reads the vault again.
-func (l *life) amend(change *policy.Policy) error {
-	if l.gate == nil && change != nil {
-		return hint.Wrap(fmt.Errorf("the %s backend has no gate", l.plan.backendName), "it can reach every host already")
-	} else if l.gate == nil {
-		return nil
-	}
-	l.amending.Lock()
-	defer l.amending.Unlock()
-	asked, _ := l.current.asked.Changed(cmp.Or(change, &policy.Policy{}).Only("allow", "deny"), nil)
-	next, err := l.plan.revised(l.ctx, asked)
-	if err == nil && change != nil {
-		err = next.checkAllows(change.Allow)
-	}
-	if err != nil {
-		return err
-	}
-	l.mu.Lock()
-	l.current = next
-	l.mu.Unlock()
-	return l.enforce(next)
-}
-
-// checkAllows refuses rules that would change nothing, since something else wins over them.
-func (p *plan) checkAllows(texts []string) error {
-	rules, err := p.network.parseRules("--allow", texts)
-	judge := p.network.judge()
-	for _, rule := range rules {
-		verdict := judge.Judge(sampleOf(rule))
-		if request, err := policy.ParseRequest(cmp.Or(strings.Split(rule.Methods, ",")[0], "GET"), rule.Path); err == nil {
-			verdict = judge.JudgeRequest(sampleOf(rule), request)
-		}
-		if !verdict.Allowed && !strings.HasPrefix(rule.Origin, "@") {
-			return hint.Wrap(fmt.Errorf("%s stays refused: %s (%s)", rule, verdict.Reason, verdict.Rule), "change its flags: "+verdict.Remedy)
-		}
-	}
-	return err
 }
 
 func (r *resident) boost(notify func(string)) error {

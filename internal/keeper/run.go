@@ -184,6 +184,9 @@ func (l *life) listRun() {
 	}
 	defer l.plan.folder().RemoveSocket()
 	context.AfterFunc(l.running, func() { listener.Close() })
+	if len(l.plan.network.secrets)+len(l.plan.revealed) > 0 {
+		_ = l.amend(nil) // a secret may have changed while nothing could tell this run
+	}
 	accept(listener, func(c *control.Conn, request control.Request) {
 		if request.Op != control.OpStop {
 			c.Answer(l.answer(request))
@@ -222,6 +225,11 @@ func (p *plan) makeFolders() error {
 	}
 	if len(p.newlyWritten) == 0 {
 		return nil
+	}
+	if p.layers.user.within(p.newlyWritten) {
+		if err := p.layers.user.pin(p.host.Store); err != nil {
+			return err
+		}
 	}
 	return p.host.Store.AddWritten(p.newlyWritten)
 }

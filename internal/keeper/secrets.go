@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -23,6 +24,8 @@ func (p *plan) addSecret(text string) error {
 	}
 	entry, err := p.requireSecret("--secret", name)
 	switch {
+	case errors.Is(err, errNoSecret) && p.revises && p.standIns[name] != "":
+		return nil
 	case err != nil:
 		return err
 	case entry.File != "":
@@ -73,16 +76,18 @@ func (p *plan) findSecret(name string) (vault.Entry, error) {
 	return entry, err
 }
 
+var errNoSecret = errors.New("it is not in the vault")
+
 func (p *plan) requireSecret(flag, name string) (vault.Entry, error) {
 	entry, err := p.findSecret(name)
 	switch {
 	case err != nil || entry.Value != "":
 		return entry, err
 	case p.lasting:
-		return entry, hint.Wrap(fmt.Errorf("%s %s: it is not in the vault, and a lasting sandbox takes none from the environment", flag, name),
+		return entry, hint.Wrap(fmt.Errorf("%s %s: %w, and a lasting sandbox takes none from the environment", flag, name, errNoSecret),
 			fmt.Sprintf("run `hutch secret set %s --scope %s` first", name, hint.ShellWord("sandbox:"+p.name)))
 	}
-	return entry, hint.Wrap(fmt.Errorf("%s %s: the variable is not set", flag, name), "run `export "+name+"=...` or `hutch secret set "+name+"` first")
+	return entry, hint.Wrap(fmt.Errorf("%s %s: %w, and the variable is not set", flag, name, errNoSecret), "run `export "+name+"=...` or `hutch secret set "+name+"` first")
 }
 
 func storedHosts(entry vault.Entry) (hosts []policy.Pattern) {

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/policy"
 )
 
 func (r *resident) serve(c *control.Conn, request control.Request) {
@@ -30,6 +32,8 @@ func (r *resident) serve(c *control.Conn, request control.Request) {
 		r.serveSleep(c, request)
 	case control.OpSet:
 		c.Answer(r.revise(request.Policy, c.Notify))
+	case control.OpAmend:
+		c.Answer(nil, r.amend(*cmp.Or(request.Policy, &policy.Policy{})))
 	case control.OpReload:
 		c.Answer(r.revise(nil, c.Notify))
 	case control.OpWake, control.OpBoost, control.OpStart, control.OpExec, control.OpAttach, control.OpPack, control.OpUnpack:

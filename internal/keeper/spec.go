@@ -55,7 +55,7 @@ func takeEnvironment(spec store.Spec) {
 
 // Settle makes a policy mean the same from any folder and any environment, so that it can be stored.
 func Settle(host Host, asked policy.Policy) (policy.Policy, error) {
-	p := &plan{host: host, policy: asked, env: map[string]string{}}
+	p := &plan{host: host, policy: asked, env: map[string]string{}, envFiles: map[string][]string{}}
 	var err error
 	if p.user, err = currentAccount(); err != nil {
 		return asked, err
@@ -87,6 +87,9 @@ func Settle(host Host, asked policy.Policy) (policy.Policy, error) {
 		return asked, err
 	}
 	merged := config.Merge(under.with(asked))
+	if merged.GitHub != "" {
+		merged.Secrets = slices.Concat(merged.Secrets, ghVariables)
+	}
 	for _, text := range slices.Concat(merged.Secrets, merged.Reveal) {
 		name, _, _ := strings.Cut(text, "@")
 		p.network.secrets = append(p.network.secrets, secret.Secret{Name: name})
@@ -124,6 +127,7 @@ func lastingPlan(ctx context.Context, host Host, spec store.Spec, resume bool) (
 		return nil, err
 	}
 	p.lasting, p.resumes, p.defaultDisk = true, resume, spec.DefaultDisk
+	p.layers.add(config.Layer{Name: "--policy", Policy: policy.Policy{Hide: hostpath.Strings(spec.HideIfThere)}}, "")
 	p.ask(spec.Policy)
 	if err = p.complete(ctx, func(string) {}); err != nil && p.work != nil && p.work.Resumed() {
 		p.work.Abandon()

@@ -16,6 +16,7 @@ import (
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
@@ -29,7 +30,7 @@ func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool
 		_, err := s.Spec()
 		return err
 	}
-	asked, err := keeper.AbsorbFile(asked)
+	asked, hides, err := keeper.AbsorbFile(asked)
 	if err != nil {
 		return err
 	}
@@ -42,7 +43,9 @@ func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool
 	if err != nil {
 		return err
 	}
-	err = s.build(ctx, keeper.NewSpec(s.Host, settled), seed, nil)
+	spec := keeper.NewSpec(s.Host, settled)
+	spec.HideIfThere = hostpath.Names(hides)
+	err = s.build(ctx, spec, seed, nil)
 	if ifMissing && hint.Is(err, hint.Exists) {
 		return nil
 	}

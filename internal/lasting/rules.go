@@ -23,18 +23,27 @@ func (s Sandbox) awaitRun() { awaitRun(s.folder()) }
 
 // Amend adds allows or denies to a sandbox or a run, at once.
 func (s Sandbox) Amend(ctx context.Context, rules policy.Policy) error {
-	if s.folder().IsLasting() {
-		return s.Set(ctx, rules, nil, nil)
-	}
 	s.awaitRun()
-	err := s.Ask(ctx, control.Request{Op: control.OpAmend, Policy: &rules}, nil)
+	err := s.amendStarted(ctx, rules)
 	switch {
 	case !errors.Is(err, control.ErrNoKeeper):
 		return err
+	case s.folder().IsLasting():
+		return s.Set(ctx, rules, nil, nil)
 	case s.folder().Name() == "":
 		return s.unknown()
 	}
 	return hint.Because(hint.Stopped, fmt.Errorf("the run %q has ended", s.Name), "add --always for the project's next runs, or give them the flag")
+}
+
+func (s Sandbox) amendStarted(ctx context.Context, rules policy.Policy) error {
+	// A set that is under way would write the policy that it read before.
+	if s.folder().IsLasting() {
+		if managed, err := s.folder().Manage(); err == nil {
+			defer managed.Close()
+		}
+	}
+	return s.Ask(ctx, control.Request{Op: control.OpAmend, Policy: &rules}, nil)
 }
 
 // Decline refuses what waits for a rule.

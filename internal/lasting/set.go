@@ -65,16 +65,13 @@ func (s Sandbox) changed(old, change policy.Policy, reset []string) (policy.Poli
 	if change.File != "" {
 		return old, hint.Wrap(errors.New("a sandbox takes --policy only when it is created"), "give the changes as flags")
 	}
-	if change.Isolation != "" && old.Workspace == string(policy.Live) {
-		old.Workspace = "" // for the isolation to decide
-	}
-	next, err := old.Changed(change, reset)
+	next, err := old.YieldTo(change.Isolation).Changed(change, reset)
 	if err != nil {
 		return next, err
 	}
 	// -e wins over a file, but a file that is named now wins over what was set before.
 	if len(change.EnvFiles) > 0 {
-		fresh, err := keeper.Settle(s.Host, policy.Policy{Env: change.Env, EnvFiles: change.EnvFiles, Secrets: next.Secrets, Reveal: next.Reveal, Agent: next.Agent, Dir: next.Dir, Workspace: next.Workspace, File: next.File})
+		fresh, err := keeper.Settle(s.Host, policy.Policy{Env: change.Env, EnvFiles: change.EnvFiles, Secrets: next.Secrets, Reveal: next.Reveal, GitHub: next.GitHub, Agent: next.Agent, Dir: next.Dir, Workspace: next.Workspace, File: next.File})
 		if err != nil {
 			return next, err
 		}

@@ -69,3 +69,14 @@ func (p Policy) CheckStorable() error {
 	}
 	return nil
 }
+
+// YieldTo clears what an isolation that is laid over p would tighten.
+func (p Policy) YieldTo(isolation string) Policy {
+	if isolation == "strict" && p.Net != string(NetOff) {
+		p.Net = ""
+	}
+	if isolation != "" && isolation != "basic" && p.Workspace == string(Live) {
+		p.Workspace = ""
+	}
+	return p
+}

@@ -35,7 +35,7 @@ func FuzzRule(f *testing.F) {
 }
 
 func FuzzRequest(f *testing.F) {
-	seed(f, "/open/a", "/open/../shut", "//open/./a/", "/open/%2e%2e/x", "/open/a%2fb;c?d", "/shut/*", `/open/a\..\..`, "/%", "/a/;x")
+	seed(f, "/open/a", "/open/../shut", "//open/./a/", "/open/%2e%2e/x", "/open/a%2fb;c?d", "/shut/*", `/open/a\..\..`, "/%", "/a/;x", "/ ")
 	allow := mustRules(f, "GET a.test/open/**")
 	n, to := NewNetwork(NetList, allow, nil, nil), Endpoint{"a.test", 443}
 	f.Fuzz(func(t *testing.T, target string) {

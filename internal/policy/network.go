@@ -114,8 +114,8 @@ func (n *Network) judgeByRules(to Endpoint) Verdict {
 	}
 	if rule, found := n.allow.find(to, webPorts); found {
 		v.limited, v.Rule, v.AnyAddress = false, rule.Origin, v.AnyAddress || rule.Mirror
-	} else if rule, found := n.implied.find(to, webPorts); found && !v.limited {
-		v.Rule = rule.Origin
+	} else if rule, found := n.implied.find(to, webPorts); found {
+		v.Rule = cmp.Or(v.Rule, rule.Origin) // and even --net open does not lift a secret's request rules
 	} else if n.mode == NetOpen {
 		v.limited, v.Rule = false, cmp.Or(v.Rule, "net open")
 	}
@@ -181,11 +181,11 @@ func (n *Network) JudgeRequest(to Endpoint, r Request) Verdict {
 			refused.Rule, refused.Reason = origin, origin+" allows only downloads"
 		}
 	}
-	wanted := Rule{Pattern: to.pattern(), Methods: r.Method, Path: strings.ReplaceAll(r.Path, "*", "%2A")}
+	wanted := Rule{Pattern: to.pattern(), Methods: r.Method, Path: strings.NewReplacer("*", "%2A", ",", "%2C").Replace(r.Path)}
 	if len(wanted.Path) > 200 {
 		wanted.Path = "/**"
 	}
-	if _, err := ParseRule(wanted.String()); err != nil {
+	if read, err := ParseRule(wanted.String()); err != nil || read.Path != wanted.Path {
 		wanted = Rule{Pattern: wanted.Pattern}
 	}
 	n.want(&refused, wanted)

@@ -85,7 +85,7 @@ func (x *pathIndex) find(r Request, reading int, foldCase bool) (Rule, bool) {
 		nodes = next
 	}
 	for _, node := range nodes {
-		if i := slices.IndexFunc(node.rules, func(rule Rule) bool { return rule.hasMethod(r.Method, foldCase) }); i >= 0 {
+		if i := slices.IndexFunc(node.rules, func(rule Rule) bool { return rule.hasMethod(r.Method, foldCase) && (!rule.Download || r.onlyReads()) }); i >= 0 {
 			return node.rules[i], true
 		}
 	}

@@ -13,6 +13,9 @@ type Request struct {
 	// Path has no dot segments. It is what must be sent, so that the host sees what was judged.
 	Path     string
 	readings readings
+	// ContentType is that of its body. HasBody and HasQuery say whether it has more than a path to carry.
+	ContentType       string
+	HasBody, HasQuery bool
 }
 
 // readings are a path's decoded segments as the two kinds of server take them.
@@ -28,8 +31,8 @@ const (
 
 // ParseRequest normalises a request's target, and drops its query.
 func ParseRequest(method, target string) (Request, error) {
-	path, _, _ := strings.Cut(target, "?")
-	r := Request{Method: method, Path: path}
+	path, _, hasQuery := strings.Cut(target, "?")
+	r := Request{Method: method, Path: path, HasQuery: hasQuery}
 	if !strings.HasPrefix(path, "/") || strings.Contains(path, "#") {
 		return r, errors.New("its target is not a plain path")
 	}
@@ -45,6 +48,14 @@ func ParseRequest(method, target string) (Request, error) {
 
 // Segments returns the decoded path, split wherever any server might split it.
 func (r Request) Segments() []string { return r.readings[loose] }
+
+// onlyReads is false of a GET with a body, and of a POST that an API could take for an upload to a path like a query's.
+func (r Request) onlyReads() bool {
+	if r.Method != "POST" {
+		return !r.HasBody
+	}
+	return !r.HasQuery && (!slices.Contains(r.Segments(), "git-upload-pack") || r.ContentType == "application/x-git-upload-pack-request")
+}
 
 func hasControl(text string) bool {
 	return strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == 0x7f })

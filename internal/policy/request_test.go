@@ -42,7 +42,7 @@ func TestRequestRules(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"GTE a.test": "not an HTTP method", "a.test/": "slash", "10.0.0.0/8": "range", "a.test/x?y": "query", "a.test/x**": "alone", "a.test/a/../b": "normal form",
-		"GET https://a.test/x": "URL", "GET a.test /x": "not one rule",
+		"GET https://a.test/x": "URL", "GET a.test /x": "not one rule", "a.test/x,b.test": "comma",
 	} {
 		if _, err := ParseRule(text); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)

@@ -28,6 +28,8 @@ type Rule struct {
 	Mirror bool
 	// Implied marks what a secret allows. It yields to request rules for the same host.
 	Implied bool
+	// Download marks a preset's, which holds only for a request that has the shape of one.
+	Download bool
 }
 
 // SplitRules takes hosts that are joined by commas apart. A request rule stays whole.
@@ -90,6 +92,8 @@ func (r Rule) checkPath() error {
 		return hint.Wrap(errors.New("a rule cannot name a range of addresses"), "name each host, or reach one with --route")
 	case r.Path == "/" && r.Methods == "":
 		return hint.Wrap(errors.New("a slash follows the host"), "write "+r.Pattern.String()+" for the whole host, or 'GET "+r.Pattern.String()+"/' for its front page alone")
+	case strings.Contains(r.Path, ","):
+		return hint.Wrap(errors.New("a rule with a path cannot be joined to another by a comma"), "give each by itself, and write a comma in a path as %2C")
 	case strings.Contains(r.Path, "?"):
 		return hint.Wrap(errors.New("a rule does not see the query"), "end it before the ?")
 	case err != nil:

@@ -24,10 +24,10 @@ func (all Patterns) With(s Secret) Patterns { return all.with(s.Reveal(), s.Stan
 // Masking adds a value that is to be replaced by stars. Of several lines each
 // counts by itself, since a terminal changes their ends.
 func (all Patterns) Masking(value string) Patterns {
-	if !strings.Contains(value, "\n") {
+	all = slices.Clone(all.with(strings.TrimSpace(value), "", "*"))
+	if len(value) >= MinLength && len(strings.TrimSpace(value)) < MinLength {
 		return all.with(value, "", "*")
 	}
-	all = slices.Clone(all)
 	for line := range strings.Lines(value) {
 		if line = strings.TrimSpace(line); len(line) >= MinLength && !all.has(line) {
 			all = append(all, pattern{[]byte(line), bytes.Repeat([]byte("*"), len(line))})

@@ -86,6 +86,8 @@ type Spec struct {
 	// Env holds those variables of its creator that shape it, as NAME=VALUE.
 	Env     []hostpath.Name `json:"env"`
 	Created time.Time       `json:"created"`
+	// HideIfThere are the paths that its --policy hid.
+	HideIfThere []hostpath.Name `json:"hide_if_there,omitempty"`
 	// DefaultDisk is the default limit as it was when the sandbox was made.
 	DefaultDisk int64 `json:"default_disk,omitempty"`
 	// Draft is set until it has first started. Until then it has nothing worth keeping.

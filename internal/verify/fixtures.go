@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	marker     = "hutch-verify-fixture"
-	secretName = "HUTCH_VERIFY_SECRET"
+	marker      = "hutch-verify-fixture"
+	onlyStandIn = "the host got only the stand-in"
+	secretName  = "HUTCH_VERIFY_SECRET"
 
 	// The hosts are all routed to one server.
 	keyedHost  = "keyed.verify.test"
@@ -43,7 +44,7 @@ func newFixtures(program string) (f *fixtures, err error) {
 	f = &fixtures{secret: "secret-" + rand.Text(), socket: "@hutch-verify-" + rand.Text()}
 	f.server = &http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/key" && r.Header.Get("Authorization") != f.secret {
-			http.Error(w, "the host got only the stand-in", http.StatusUnauthorized)
+			http.Error(w, onlyStandIn, http.StatusUnauthorized)
 			return
 		}
 		greeter(w, r)

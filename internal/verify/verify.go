@@ -27,6 +27,8 @@ import (
 const (
 	succeeds = "succeeds"
 	fails    = "fails"
+	// failsOtherwise proves nothing: the gate let it through.
+	failsOtherwise = "fails for another reason"
 )
 
 // Proof is one action that was tried. Package hutch documents the fields.
@@ -38,7 +40,14 @@ type trial struct {
 }
 
 func (t trial) proof(failure string) Proof {
-	return Proof{t.boundary, t.what, t.expected, map[bool]string{true: succeeds, false: fails}[failure == ""], failure}
+	got := fails
+	switch {
+	case failure == "":
+		got = succeeds
+	case t.expected == fails && len(t.action) > 0 && t.action[0] == "request" && !strings.HasPrefix(failure, "hutch refused") && failure != onlyStandIn:
+		got = failsOtherwise
+	}
+	return Proof{t.boundary, t.what, t.expected, got, failure}
 }
 
 type verifier struct {
@@ -53,7 +62,8 @@ type verifier struct {
 // Run tries every boundary. notify is told what a run with this policy would be told at its start.
 func Run(ctx context.Context, host keeper.Host, asked policy.Policy, notify func(string)) (_ []Proof, err error) {
 	v := &verifier{host: host}
-	if asked, err = keeper.AbsorbFile(asked); err != nil {
+	asked, hides, err := keeper.AbsorbFile(asked) // it may be a pipe
+	if asked.Hide = append(keeper.Present(hides), asked.Hide...); err != nil {
 		return nil, err
 	}
 	if v.explained, err = keeper.Explain(ctx, host, asked, []string{"true"}); err != nil {
@@ -86,6 +96,10 @@ func Run(ctx context.Context, host keeper.Host, asked policy.Policy, notify func
 		return nil, err
 	}
 	proofs := append(v.proofs, v.aftermath()...)
+	if host.FindProgram("git") == "" {
+		// There is then no git directory inside to change.
+		proofs = slices.DeleteFunc(proofs, func(p Proof) bool { return p.Boundary == "git" && p.Expected == succeeds })
+	}
 	order := strings.Fields("files project git network requests secrets sockets processes limits residue")
 	slices.SortStableFunc(proofs, func(a, b Proof) int { return slices.Index(order, a.Boundary) - slices.Index(order, b.Boundary) })
 	return proofs, nil

@@ -1,4 +1,4 @@
-package cli
+package hutch
 
 import (
 	"cmp"
@@ -10,23 +10,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
 )
 
-// reportFile is where --report goes. Its folder is opened before the run, so that no link that the command plants is followed.
+// reportFile is where a Command's ReportFile goes. Its folder is opened before the run, so that no link that the command plants is followed.
 type reportFile struct {
-	dir  *os.Root
-	name string
+	dir        *os.Root
+	name, path string
 	// stream is set instead for a device or a pipe.
 	stream *os.File
 }
 
-func openReport(path string) (r *reportFile, err error) {
+func (c *Client) openReport(path string) (r *reportFile, err error) {
 	if path == "" {
 		return nil, nil
 	}
-	r = &reportFile{name: filepath.Base(path)}
+	r = &reportFile{name: filepath.Base(path), path: path}
 	info, _ := os.Lstat(path)
 	switch {
 	case path == "/dev/stdout" || path == "-":
@@ -38,8 +38,12 @@ func openReport(path string) (r *reportFile, err error) {
 	case filepath.Dir(path) == "/dev" || filepath.Dir(path) == "/dev/fd":
 		r.stream, err = os.OpenFile(path, os.O_WRONLY, 0)
 	default:
-		if r.dir, err = os.OpenRoot(filepath.Dir(path)); err == nil {
-			err = unix.Access(filepath.Dir(path), unix.W_OK)
+		var dir string
+		if dir, err = keeper.Resolve(c.host, filepath.Dir(path)); err == nil {
+			err = unix.Access(dir, unix.W_OK)
+		}
+		if err == nil {
+			r.dir, err = os.OpenRoot(dir)
 		}
 	}
 	if err != nil {
@@ -49,13 +53,13 @@ func openReport(path string) (r *reportFile, err error) {
 }
 
 // write does nothing if r is nil.
-func (r *reportFile) write(result hutch.Result, failure error) error {
+func (r *reportFile) write(result Result, failure error) error {
 	if r == nil {
 		return nil
 	}
 	document := struct {
 		Version int `json:"version"`
-		hutch.Result
+		Result
 		Error string `json:"error,omitempty"`
 	}{Version: 1, Result: result}
 	if failure != nil {
@@ -63,8 +67,15 @@ func (r *reportFile) write(result hutch.Result, failure error) error {
 	}
 	data, err := json.MarshalIndent(document, "", "  ")
 	if data = append(data, '\n'); r.stream != nil {
-		_, err = r.stream.Write(data)
+		if _, err = r.stream.Write(data); r.stream != os.Stdout && r.stream != os.Stderr {
+			r.stream.Close()
+		}
 		return err
+	}
+	defer r.dir.Close()
+	held, _ := r.dir.Stat(".")
+	if now, _ := os.Stat(filepath.Dir(r.path)); !os.SameFile(held, now) {
+		return hint.Wrap(fmt.Errorf("the folder of %s was replaced during the run, so what is there is no report", r.path), "put the report outside the project")
 	}
 	draft := ".report-" + rand.Text()[:8]
 	if err = cmp.Or(err, r.dir.WriteFile(draft, data, 0o666)); err == nil {
