@@ -95,13 +95,9 @@ func (c *Client) Explain(ctx context.Context, p Policy, args ...string) (Explana
 	return newExplanation(keeper.Explain(ctx, c.host, policy.Policy(p), args))
 }
 
-// ExplainSandbox does the same for a lasting sandbox.
+// ExplainSandbox says what is in force in a lasting sandbox or a Run, or what a stopped sandbox would start with.
 func (c *Client) ExplainSandbox(ctx context.Context, name string) (Explanation, error) {
-	spec, err := c.sandbox(name).Spec()
-	if err != nil {
-		return Explanation{}, err
-	}
-	return newExplanation(keeper.ExplainLasting(ctx, c.host, spec))
+	return newExplanation(c.sandbox(name).Explain(ctx))
 }
 
 func newExplanation(e keeper.Explanation, err error) (Explanation, error) {

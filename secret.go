@@ -26,7 +26,7 @@ type Secret struct {
 	// Scope is "user", which is the default, "project" for the current folder, "project:DIR", "sandbox:NAME" or "shared:NAME".
 	// A sandbox looks in its own scope, then its project's, then the user's. A shared one only seeds new sandboxes.
 	Scope string `json:"scope"`
-	// Hosts are where the value may go when a Policy names none.
+	// Hosts, if there are any, are all that the value may go to. A Policy may name fewer.
 	Hosts []string `json:"hosts"`
 	// File makes it a file at this path inside, which may start with ~/. A Policy must Reveal it.
 	File string `json:"file,omitempty"`
@@ -44,7 +44,7 @@ func (c *Client) scope(text string) (vault.Scope, error) {
 		project, err := keeper.ProjectAt(c.host, name)
 		return vault.Project(c.host.Store, project), err
 	}
-	return vault.Scope{}, hint.Wrap(fmt.Errorf("there is no scope %.40q", text), "--scope takes user, project, project:DIR, sandbox:NAME or shared:NAME")
+	return vault.Scope{}, hint.Wrap(fmt.Errorf("there is no scope %.40q", text), "a scope is user, project, project:DIR, sandbox:NAME or shared:NAME")
 }
 
 // MaxSecretFile bounds the value of a Secret that has a File, in bytes.
@@ -102,6 +102,21 @@ func (c *Client) store(ctx context.Context, scope vault.Scope, entries ...vault.
 		return err
 	}
 	lasting.Reload(ctx, c.host, c.notify)
+	if scope.Name != "user" {
+		return nil
+	}
+	all, _ := c.Secrets("")
+	for _, entry := range entries {
+		var narrower []string
+		for _, s := range all {
+			if s.Name == entry.Name && s.Scope != scope.Name && !strings.HasPrefix(s.Scope, "shared:") {
+				narrower = append(narrower, s.Scope)
+			}
+		}
+		if len(narrower) > 0 {
+			c.notify(fmt.Sprintf("these scopes have a %s of their own, which comes first: %s", entry.Name, hint.List(narrower)))
+		}
+	}
 	return nil
 }
 

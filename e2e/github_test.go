@@ -58,6 +58,7 @@ func TestGhIsHeldToItsRepository(t *testing.T) {
 	})
 	u.write("~/.config/gh/hosts.yml", "github.com:\n    users:\n        ada:\n            oauth_token: "+token+"\n    user: ada\n    oauth_token: "+token+"\n")
 	u.write("~/.config/gh/config.yml", "version: 1\n")
+	u.setenv("GH_ENTERPRISE_TOKEN=made-up-for-another-host")
 	u.gitInit()
 	u.outside("git remote add origin git@github.com:acme/app.git")
 	const create, comment = "gh pr create --head agent/fix --base main --title Fix --body Why", "gh pr comment 7 --body Done"
@@ -87,7 +88,7 @@ func TestGhIsHeldToItsRepository(t *testing.T) {
 	for _, command := range []string{
 		"gh pr view 7 -R acme/other", "gh pr close 7", "gh issue create --title T --body B", "gh api repos/acme/other", "gh api repos/acme/app/hooks",
 		"gh api -X PUT repos/acme/app/pulls/7/merge", "gh api repos/acme/app/git/refs -f ref=refs/heads/main", "gh api repos/acme/app/issues/8/comments -f body=Hi",
-		"gh api user/repos", "gh api repos/acme/app/../other", "gh api graphql -f query='{viewer{repositories(first:1){nodes{name}}}}'",
+		"gh api user/repos", "gh api repos/acme/app/compare/main...eve:app:x", "gh api repos/acme/app/pulls -F issue=3", "gh api repos/acme/app/../other", "gh api graphql -f query='{viewer{repositories(first:1){nodes{name}}}}'",
 		`gh api graphql -f query='mutation{addComment(input:{subjectId:"PR_other",body:"x"}){clientMutationId}}'`,
 	} {
 		contains(t, s.ask(command), "hutch refused")

@@ -235,3 +235,29 @@ func TestCodexAndGeminiUseAStandInLogin(t *testing.T) {
 		})
 	}
 }
+
+func TestLoginRoutesLetNoRealTokenIn(t *testing.T) {
+	u := newUser(t)
+	u.needs("curl", "curl")
+	p := newProvider(t, false)
+	file := u.write("~/.claude/.credentials.json", fmt.Sprintf(`{"claudeAiOauth": {"accessToken": "%s", "refreshToken": "%s"}}`, p.token("access"), p.token("refresh")))
+	flags := append(p.Flags("platform.claude.com", "api.anthropic.com"), "--agent", "claude")
+	const route, standIn = " https://platform.claude.com/v1/oauth/token", `$(sed 's/.*%sToken":"//; s/".*//' ~/.claude/.credentials.json)`
+	makeKey := `-d {} -H "Authorization: Bearer ` + fmt.Sprintf(standIn, "access") + `" --path-as-is https://api.anthropic.com/api/oauth/claude_cli/`
+	for _, request := range []string{
+		makeKey + "create_api_key", makeKey + "x/..%2fcreate_api_key", "-d code=made-up-code" + route + "?grant_type=authorization_code",
+		"-F grant_type=authorization_code -F code=made-up-code" + route, "-d 'grant_type=refresh_token&Code=made-up-code'" + route,
+	} {
+		contains(t, u.inside("set -f; curl -s "+request, flags...), "hutch refused")
+	}
+
+	// The run ends while the provider is still answering.
+	p.mu.Lock()
+	time.AfterFunc(3*time.Second, p.mu.Unlock)
+	u.inside("curl -s -m 0.5 -d grant_type=refresh_token -d refresh_token="+fmt.Sprintf(standIn, "refresh")+route+" || true", flags...)
+	equal(t, p.generation, 1)
+	contains(t, testkit.Read(t, file), `"`+p.token("refresh")+`"`)
+
+	u.inside(`sed -i 's/^{/{"mcpOAuth":1,/' ~/.claude/.credentials.json`, flags...)
+	equal(t, u.inside("cat ~/.claude/.credentials.json", append(flags, "--login", "own")...), `{"mcpOAuth":1}`)
+}

@@ -252,3 +252,16 @@ func TestCreateTakesAPolicyFileAsRunDoes(t *testing.T) {
 		equal(t, e.Workspace+" "+e.Net, "copy ask")
 	}
 }
+
+func TestExplainShowsWhatIsInForce(t *testing.T) {
+	u := newOwner(t)
+	u.outside("mkdir keys; echo private > keys/a.pem; hutch create box -C .")
+	u.write("hutch.toml", "hide = ['*/*.pem', 'typo']\ndeny = 'a.test'")
+	said := u.outside("hutch trust >/dev/null; hutch explain box --path keys/a.pem; hutch explain box")
+	contains(t, said, "a.pem is writable", "only its next start brings: hide "+u.abs("keys/a.pem")+", deny a.test")
+	lacks(t, said, "Denied")
+	u.must("stop", "box")
+	equal(t, u.in("box", "cat keys/a.pem"), "")
+	contains(t, u.outside("hutch explain box --path keys/a.pem; hutch explain box; hutch allow box a.test 2>&1 || hutch set box --reset deny 2>&1"),
+		"a.pem is hidden", "Denied", "nothing is hidden at "+u.abs("typo"), "remove that deny at hutch.toml:2", "deny a.test is still set, by")
+}

@@ -157,12 +157,14 @@ func TestPushTokenAndRemoteAreTheUsers(t *testing.T) {
 	contains(t, u.must("trust"), "https://git.test/acme/app.git")
 
 	// A token for all projects goes only where it says.
+	u.setenv("GIT_TOKEN=" + gitToken)
+	u.refused("git fetch", flags...)
 	u.outside("echo " + gitToken + " | hutch secret set GIT_TOKEN")
 	contains(t, u.refused("git fetch", flags...).stderr, "hutch secret set GIT_TOKEN --host git.test")
 	u.outside("echo " + gitToken + " | hutch secret set GIT_TOKEN --host git.test")
 	u.must(slices.Concat([]string{"create", "box", "-C", ".", "--copy", "--allow", "git.test"}, flags)...)
 	u.in("box", commit("one")+"git push -q origin HEAD:agent/a; "+commit("two")+"git push -q origin HEAD:agent/a")
-	u.in("box", "curl -s https://git.test/acme/app.git/config https://git.test/acme/other.git/info/refs; ! git push https://git.test/ACME/App HEAD:main")
+	contains(t, u.in("box", "curl -s https://git.test/acme/app.git/config https://git.test/acme/other.git/info/refs; ! git push https://git.test/ACME/App HEAD:main 2>&1"), "remote: hutch refused refs/heads/main")
 	equal(t, len(host.strays), 0)
 	equal(t, u.outside("git -C "+host.dir+"/acme/app.git log -1 --format=%s main"), "first")
 
@@ -171,4 +173,15 @@ func TestPushTokenAndRemoteAreTheUsers(t *testing.T) {
 	lacks(t, u.must(append([]string{"explain"}, flags...)...), "get round")
 	contains(t, u.must(slices.Concat([]string{"explain", "--secret", "OTHER@api.git.test", "--ro", "~/.ssh", "--net", "open", "-e", "GH_TOKEN=x"}, flags)...),
 		"the secret OTHER, which also goes to the remote's host, could get round --push", "sharing "+u.abs("~/.ssh"), "--net open could get round", "the variable GH_TOKEN")
+}
+
+func TestHostObeysNoSettingsThatASandboxCanWrite(t *testing.T) {
+	u := newUser(t)
+	host := serveGit(u, "git.test")
+	u.outside("git remote add origin " + serveSSH(u) + host.dir + "/acme/app.git; touch ~/.ssh/main; sed -i \"s|-F /dev/null|-F $HOME/.ssh/main|\" ~/.gitconfig")
+	u.inside("git fetch", "--push", "agent/*")
+	u.outside("echo Include more > ~/.ssh/main; ln -s $PWD/ssh_config ~/.ssh/more")
+	contains(t, u.refused("echo ProxyCommand touch "+u.abs("~/planted")+" > ssh_config; git fetch", "--push", "agent/*").stderr, "a sandbox can write there")
+	u.outside("test ! -e ~/planted; git config --global credential.helper \"!$PWD/helper\"")
+	contains(t, u.try("true", "--push", "agent/*").stderr, "a sandbox can write there")
 }

@@ -70,6 +70,7 @@ func TestImportSeedAndRotate(t *testing.T) {
 
 	u.outside("for i in $(seq 12); do echo value-of-$i | hutch secret set K$i & done; wait; echo third-value | hutch secret set TOKEN --host api.test")
 	equal(t, u.outside("hutch secret ls --scope user | grep -c ^K"), "12")
+	contains(t, u.try("true", "--secret", "TOKEN@other.test").stderr, "only to api.test")
 	s := u.start(flags...)
 	equal(t, s.ask(call), "THIRD-VALUE")
 	u.outside("echo fourth-value | hutch secret set TOKEN")

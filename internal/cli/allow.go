@@ -21,7 +21,7 @@ func (a *app) allowCommand() *cobra.Command {
 	var options hutch.AllowOptions
 	var forget bool
 	command := &cobra.Command{
-		Use: "allow NAME RULE", Short: "Allow a host or a request while a sandbox runs", Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNames(1),
+		Use: "allow NAME RULE", Short: "Allow a host or a request while a sandbox runs", Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeNames(1),
 		Long: "Add a rule to a sandbox or a run, at once. What waits for it under --net ask goes on. `hutch ls` lists the names.",
 		Example: `  hutch allow dev docs.example.com
   hutch allow dev 'GET api.example.com/v1/**' --always
@@ -29,10 +29,14 @@ func (a *app) allowCommand() *cobra.Command {
 		RunE: a.action(func(ctx context.Context, client *hutch.Client, args []string) error {
 			switch {
 			case forget && len(args) == 1 && !options.Always:
-				return client.Forget("", args[0])
-			case forget || len(args) == 1:
+				if err := client.Forget("", args[0]); err != nil {
+					return err
+				}
+				say("forgotten; a sandbox that was given it by name keeps it until `hutch set NAME --reset allow`")
+				return nil
+			case forget || len(args) != 2:
 				a.status = statusUsage
-				return hint.Wrap(errors.New("usage: hutch allow NAME RULE [--always], or hutch allow --forget RULE"), "`hutch ls` lists the names")
+				return hint.Wrap(errors.New("usage: hutch allow NAME RULE [--always], or hutch allow --forget RULE"), "`hutch ls` lists the names; quote a rule that has a method, like 'GET example.com/**'")
 			}
 			return client.Allow(ctx, args[0], args[1], options)
 		}),

@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
@@ -138,6 +140,12 @@ func usageError(command *cobra.Command, err error) error {
 	next := fmt.Sprintf("`%s --help` lists what it takes", command.CommandPath())
 	if _, suggestions, found := strings.Cut(rest, "?"); found {
 		next = "did you mean `hutch " + strings.Join(strings.Fields(suggestions), "` or `hutch ") + "`?"
+	} else if flag, unknown := strings.CutPrefix(cause, "unknown flag: --"); unknown {
+		var names []string
+		command.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+		if nearest := hint.Nearest(fmt.Sprintf("%.80s", flag), names); nearest != "" {
+			next = "did you mean --" + nearest + "? " + next
+		}
 	} else if strings.Contains(cause, " arg(s), ") {
 		cause = "usage: " + strings.TrimSuffix(command.UseLine(), " [flags]")
 	} else if strings.HasPrefix(cause, "unknown command") && !command.HasParent() {

@@ -45,7 +45,7 @@ func (a *app) secretCommand() *cobra.Command {
 			return client.RemoveSecret(ctx, secret)
 		}),
 	}
-	list := &cobra.Command{Use: "ls", Short: "List them, without their values", Args: cobra.NoArgs, Example: "  hutch secret ls"}
+	list := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List them, without their values", Args: cobra.NoArgs, Example: "  hutch secret ls"}
 	asJSON := list.Flags().Bool("json", false, "print one JSON array")
 	list.RunE = a.action(func(_ context.Context, client *hutch.Client, _ []string) error {
 		secrets, err := client.Secrets(secret.Scope)

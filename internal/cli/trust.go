@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -72,6 +73,9 @@ func printReview(r hutch.Review) error {
 		fmt.Fprintf(out, "There is no %s.\n", printable(r.File))
 	} else if len(r.Grants) == 0 {
 		fmt.Fprintf(out, "%s grants nothing.\n", printable(r.File))
+	}
+	if r.Exists && len(r.Added) == len(r.Grants)+len(r.Restrictions) && len(r.Dropped) == 0 && !slices.ContainsFunc(r.Added, func(s hutch.Setting) bool { return !strings.HasPrefix(s.From, r.File) }) {
+		r.Added = nil // all of it is
 	}
 	// The most important comes last, where a long list cannot push it off the screen.
 	for _, section := range []struct {

@@ -114,7 +114,7 @@ func (l *Layer) take(key string, value any, known []string) (err error) {
 
 func (l *Layer) unknown(key string, known []string) error {
 	table, last, nested := strings.Cut(key, ".")
-	next := "the keys are the flags of `hutch run --help`"
+	next := "`hutch schema` lists the keys"
 	switch nearest := hint.Nearest(fmt.Sprintf("%.80s", key), known); {
 	case nested && slices.Contains(known, last):
 		next = "put " + last + " at the top, before any [table]"

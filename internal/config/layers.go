@@ -32,6 +32,15 @@ func (l Layer) Settings() (settings []Setting) {
 	return settings
 }
 
+// Without returns those of settings that others lack, wherever they come from.
+func Without(settings, others []Setting) []Setting {
+	has := map[[2]string]bool{}
+	for _, s := range others {
+		has[[2]string{s.Key, s.Value}] = true
+	}
+	return slices.DeleteFunc(slices.Clone(settings), func(s Setting) bool { return has[[2]string{s.Key, s.Value}] })
+}
+
 // Merge lays each layer over those before it. Lists add up.
 func Merge(layers []Layer) policy.Policy {
 	var merged policy.Policy

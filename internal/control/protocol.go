@@ -37,6 +37,7 @@ const (
 	OpProcesses Op = "processes" // []Process
 	OpHeap      Op = "heap"      // a profile, as []byte
 	OpDiff      Op = "diff"      // a work.Diff
+	OpExplain   Op = "explain"   // a keeper.Explanation, or with Path a keeper.PathVerdict
 	OpStop      Op = "stop"      // Why
 	OpWake      Op = "wake"
 	OpSleep     Op = "sleep"   // IfIdle

@@ -83,6 +83,8 @@ type Gate struct {
 	closing chan struct{}
 	// sending counts the connections whose client may still have bytes to deliver, and serving all.
 	sending, serving sync.WaitGroup
+	// insisting is held by the calls that Close must wait for.
+	insisting sync.RWMutex
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
@@ -179,7 +181,9 @@ func (g *Gate) Close(grace time.Duration) {
 		return
 	}
 	await(&g.sending, grace)
+	g.insisting.Lock()
 	g.cancel()
+	g.insisting.Unlock()
 	// What was still being dialled, or answered, is recorded now.
 	await(&g.serving, grace)
 }

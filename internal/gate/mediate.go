@@ -3,6 +3,7 @@ package gate
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/secret"
@@ -73,6 +75,17 @@ func (c *Call) Entrust(name, value string) error {
 		c.conn.conceal(bound)
 	}
 	return err
+}
+
+// Insist has the call go on for up to limit, even if the client leaves or the sandbox ends, until the result is called.
+func (c *Call) Insist(limit time.Duration) (done func()) {
+	c.conn.gate.insisting.RLock()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Request.Context()), limit)
+	c.Request = c.Request.WithContext(ctx)
+	return func() {
+		cancel()
+		c.conn.gate.insisting.RUnlock()
+	}
 }
 
 // Record logs a decision about the connection's host.

@@ -53,7 +53,7 @@ func (c *connection) refuse(d Decision) *answer {
 	what := strings.TrimSpace(fmt.Sprintf("%.20s %s%.200s", d.Method, c.to, d.Path))
 	text := fmt.Sprintf("hutch refused %s: %s (rule: %s).\n", what, d.Reason, d.Rule)
 	if d.Remedy != "" {
-		text += "To allow it, the user can change its flags: " + d.Remedy + "\n"
+		text += "To allow it, the user can change its policy: " + d.Remedy + "\n"
 	}
 	if rule, isRule := strings.CutPrefix(d.Remedy, "--allow "); isRule {
 		text += fmt.Sprintf("Or, outside the sandbox and while it runs: hutch allow %s %s\n", hint.ShellWord(c.gate.Sandbox), rule)

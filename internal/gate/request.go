@@ -35,7 +35,9 @@ func (c *connection) admit(method, target string, contentType []string, hasBody,
 	about := Decision{Kind: KindRequest, Method: method, Path: request.Path}
 	rules := c.gate.rules.Load()
 	a := &admitted{Request: request, conn: c, logged: encrypted || rules.Inspect || c.mustOpen()}
-	if a.ruled = rules.Network.Judge(c.to).PerRequest; a.ruled && unclear != nil {
+	// A mediator could not tell whether it is its own, either.
+	mediated := slices.ContainsFunc(rules.Mediators, func(m Mediator) bool { return m.serves(c.to) })
+	if a.ruled = rules.Network.Judge(c.to).PerRequest; (a.ruled || mediated) && unclear != nil {
 		about.Rule, about.Reason = "well-formed path", unclear.Error()
 		return nil, c.refuse(about)
 	}

@@ -98,13 +98,13 @@ func (a *Access) mediate(call *gate.Call) (*http.Response, error) {
 	}
 	request.Header.Del("Content-Encoding")
 	request.Header.Set("Authorization", "token "+token)
-	judged := body
+	var judged []byte
 	if _, graphQL := a.prefixes(); call.Judged.Path == graphQL && request.Method == http.MethodPost {
 		request.URL.RawQuery = ""
 		request.Header.Set("Content-Type", "application/json")
 		judged, err = a.judgeGraphQL(call, body)
 	} else {
-		err = a.judgeREST(call)
+		judged, err = a.judgeRESTCall(call, body)
 	}
 	if err != nil {
 		if request.Header.Del("Authorization"); request.Method == http.MethodGet && a.Otherwise(call.To, call.Judged) {
@@ -113,9 +113,9 @@ func (a *Access) mediate(call *gate.Call) (*http.Response, error) {
 		return refuse(call, err), nil
 	}
 	if request.Body, request.ContentLength = nil, 0; request.Method != http.MethodPost {
-		return withoutCloneToken(call.Send(request))
+		return a.tidy(call.Send(request))
 	}
-	return withoutCloneToken(call.SendBody(bytes.NewReader(judged), int64(len(judged))))
+	return a.tidy(call.SendBody(bytes.NewReader(judged), int64(len(judged))))
 }
 
 // refuse answers as GitHub would, so that gh shows the reason.
@@ -129,8 +129,12 @@ func refuse(call *gate.Call, why error) *http.Response {
 	return gate.Reply(http.StatusForbidden, "application/json; charset=utf-8", body)
 }
 
-// withoutCloneToken blanks a credential that comes with the description of a private repository.
-func withoutCloneToken(reply *http.Response, err error) (*http.Response, error) {
+// tidy blanks a credential that comes with the description of a private repository, and spells
+// the links to further pages by the repository's name, which is what can be judged.
+func (a *Access) tidy(reply *http.Response, err error) (*http.Response, error) {
+	if err == nil && reply.Header.Get("Link") != "" {
+		reply.Header.Set("Link", regexp.MustCompile(`/repositories/[0-9]+/`).ReplaceAllLiteralString(reply.Header.Get("Link"), "/repos/"+a.Owner+"/"+a.Name+"/"))
+	}
 	if err != nil || !strings.Contains(reply.Header.Get("Content-Type"), "json") || reply.Request != nil && reply.Request.Method == http.MethodHead {
 		return reply, err
 	}
@@ -144,6 +148,30 @@ func withoutCloneToken(reply *http.Response, err error) (*http.Response, error) 
 // settings are the parts of a repository that may hold credentials.
 var settings = strings.Fields("hooks keys secrets variables organization-secrets organization-variables environments secret-scanning codespaces")
 
+// judgeRESTCall returns the body to send.
+func (a *Access) judgeRESTCall(call *gate.Call, body []byte) ([]byte, error) {
+	if err := a.judgeREST(call); err != nil || call.Judged.Method != http.MethodPost {
+		return nil, err
+	}
+	var fields map[string]any
+	if json.Unmarshal(body, &fields) != nil {
+		return nil, errors.New("its body is not a JSON object")
+	}
+	// An issue would be turned into the pull request.
+	if head, _ := fields["head"].(string); a.namesAFork(head) || fields["head_repo"] != nil || fields["issue"] != nil {
+		return nil, errNoChange
+	}
+	call.Request.URL.RawQuery = ""
+	call.Request.Header.Set("Content-Type", "application/json")
+	return json.Marshal(fields)
+}
+
+// namesAFork reports whether a ref is like OWNER:BRANCH, for another repository.
+func (a *Access) namesAFork(ref string) bool {
+	owner, branch, qualified := strings.Cut(ref, ":")
+	return qualified && (!strings.EqualFold(owner, a.Owner) || strings.Contains(branch, ":"))
+}
+
 func (a *Access) judgeREST(call *gate.Call) error {
 	prefix, _ := a.prefixes()
 	rest, isREST := strings.CutPrefix(call.Judged.Path+"/", prefix+"/")
@@ -153,7 +181,11 @@ func (a *Access) judgeREST(call *gate.Call) error {
 	if isREST && reads && len(parts) == 1 && slices.Contains([]string{"", "user", "meta", "rate_limit"}, parts[0]) {
 		return nil
 	}
-	if !isREST || len(parts) < 3 || parts[0] != "repos" || !a.is(parts[1], parts[2]) {
+	if query := call.Request.URL.Query(); isREST && reads && rest == "search/issues/" && len(query["q"]) == 1 && a.confines(query.Get("q")) {
+		call.Request.URL.RawQuery = query.Encode()
+		return nil
+	}
+	if !isREST || len(call.Judged.Segments()) < strings.Count(prefix, "/")+3 || len(parts) < 3 || parts[0] != "repos" || !a.is(parts[1], parts[2]) {
 		return a.errElsewhere()
 	}
 	within := call.Judged.Segments()[strings.Count(prefix, "/")+3:]
@@ -162,6 +194,9 @@ func (a *Access) judgeREST(call *gate.Call) error {
 	}
 	if len(within) > 0 && slices.Contains(settings, strings.ToLower(within[0])) {
 		return errors.New("gh may not use the repository's settings")
+	}
+	if len(within) > 0 && strings.EqualFold(within[0], "compare") && strings.Contains(strings.Join(within, "/"), ":") {
+		return a.errElsewhere()
 	}
 	if reads {
 		return nil

@@ -26,12 +26,12 @@ const (
 var ownFields = strings.Fields(`nodes edges node pageInfo pullRequest pullRequests issue issues issueOrPullRequest comments commentEdge
 	reviews latestReviews reviewThreads reviewRequests reactionGroups commits commit authors mergeCommit potentialMergeCommit files
 	statusCheckRollup contexts status checkSuite checkSuites checkRuns workflowRun workflow checkRunCountsByState statusContextCountsByState
-	label labels milestone milestones issueType defaultBranchRef baseRef ref refs target object entries history branchProtectionRule
+	label labels milestone milestones defaultBranchRef baseRef ref refs target object entries history branchProtectionRule
 	autoMergeRequest mergeQueueEntry release releases latestRelease releaseAssets tag tagCommit licenseInfo primaryLanguage languages
 	repositoryTopics issueTemplates pullRequestTemplates contactLinks fundingLinks codeOfConduct subIssuesSummary`)
 
 // edgeFields are all that can be asked of people, teams, projects and other repositories.
-var edgeFields = strings.Fields(`__typename id databaseId login name slug displayName url number title state description totalCount nodes pageInfo
+var edgeFields = strings.Fields(`__typename id databaseId login name slug displayName url number title state description color totalCount nodes pageInfo
 	hasNextPage endCursor owner organization repository parent nameWithOwner isPrivate sshUrl viewerPermission defaultBranchRef
 	hasIssuesEnabled hasWikiEnabled mergeCommitAllowed rebaseMergeAllowed squashMergeAllowed project column fieldValueByName optionId aheadBy behindBy`)
 
@@ -127,7 +127,7 @@ func (r *review) step(s selection, at place) (place, error) {
 		return within, r.change(s)
 	case at == atRoot:
 		return r.enter(s)
-	case s.field == "tempCloneToken":
+	case s.field == "tempCloneToken", s.arguments["repositoryId"] != nil, r.namesAFork(r.text(s, "headRef")):
 	case at == within && slices.Contains(ownFields, s.field):
 		return within, nil
 	case at == within:
@@ -185,6 +185,14 @@ func (r *review) change(s selection) error {
 	case s.field == "addComment":
 		return r.require(r.text(s, "input", "subjectId"), "PullRequest")
 	}
+	if r.namesAFork(r.text(s, "input", "headRefName")) {
+		return r.errElsewhere()
+	}
+	if head := r.text(s, "input", "headRepositoryId"); head != "" {
+		if err := r.require(head, "Repository"); err != nil {
+			return err
+		}
+	}
 	return r.require(r.text(s, "input", "repositoryId"), "Repository")
 }
 
@@ -204,7 +212,7 @@ func (r *review) require(id string, kinds ...string) error {
 }
 
 // confines reports whether a search names the repository, where nothing negates it or adds another.
-func (r *review) confines(search string) bool {
+func (a *Access) confines(search string) bool {
 	var outermost []rune
 	depth, quoted := 0, false
 	for _, c := range search {
@@ -225,7 +233,7 @@ func (r *review) confines(search string) bool {
 		outermost = append(outermost, '_')
 	}
 	lower, words := strings.ToLower(search), strings.Split(strings.ToLower(string(outermost)), " ")
-	return depth == 0 && !quoted && strings.Count(lower, "repo:") == 1 && slices.Contains(words, strings.ToLower("repo:"+r.Owner+"/"+r.Name)) &&
+	return depth == 0 && !quoted && strings.Count(lower, "repo:") == 1 && slices.Contains(words, strings.ToLower("repo:"+a.Owner+"/"+a.Name)) &&
 		!slices.ContainsFunc([]string{"org:", "user:", "owner:", "enterprise:"}, func(scope string) bool { return strings.Contains(lower, scope) }) &&
 		!slices.ContainsFunc(strings.FieldsFunc(strings.ToLower(string(outermost)), func(c rune) bool { return c < 'a' || c > 'z' }), func(word string) bool { return word == "or" || word == "not" })
 }

@@ -108,6 +108,26 @@ func (r Resolver) Resolve(path string) (Resolved, error) {
 	return out, nil
 }
 
+// LeadsInto reports whether an absolute path, or the way to where it would be, lies in one of dirs.
+func LeadsInto(path string, dirs []string) bool {
+	for links := 0; len(dirs) > 0 && filepath.IsAbs(path) && path != "/" && links < maxLinks; path = filepath.Dir(path) {
+		if found, err := (Resolver{}).Resolve(path); err == nil {
+			return WithinAny(found.Path, dirs) || slices.ContainsFunc(found.Links, func(l Link) bool { return WithinAny(l.Path, dirs) })
+		}
+		// A link whose target has yet to be made.
+		if text, err := os.Readlink(path); err == nil {
+			dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
+			if links++; WithinAny(dir, dirs) {
+				return true
+			} else if filepath.IsAbs(text) {
+				dir = ""
+			}
+			path = filepath.Join(dir, text, "below")
+		}
+	}
+	return false
+}
+
 // ErrTainted reports a path that a sandbox could have written.
 var ErrTainted = errors.New("a sandbox can write there")
 

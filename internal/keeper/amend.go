@@ -37,7 +37,7 @@ func (p *plan) checkAllows(texts []string) error {
 			verdict = judge.JudgeRequest(sampleOf(rule), request)
 		}
 		if !verdict.Allowed && !strings.HasPrefix(rule.Origin, "@") {
-			return hint.Wrap(fmt.Errorf("%s stays refused: %s (%s)", rule, verdict.Reason, verdict.Rule), "change its flags: "+verdict.Remedy)
+			return hint.Wrap(fmt.Errorf("%s stays refused: %s (%s)", rule, verdict.Reason, verdict.Rule), "change its policy: "+verdict.Remedy)
 		}
 	}
 	return err

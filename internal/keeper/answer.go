@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -59,6 +60,13 @@ func (l *life) answer(request control.Request) (any, error) {
 		if !l.plan.lasting {
 			return nil, l.amend(request.Policy)
 		}
+	case control.OpExplain:
+		l.mu.Lock()
+		current := l.current
+		if l.mu.Unlock(); request.Path != "" {
+			return current.judgePath(filepath.Clean(request.Path)), nil
+		}
+		return current.explain(), nil
 	case control.OpHeap:
 		var profile bytes.Buffer
 		runtime.GC()

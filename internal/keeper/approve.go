@@ -83,7 +83,7 @@ func ReviewProject(ctx context.Context, host Host, dir string) (r Review, err er
 	restrictions, grants := f.Split(config.Merge([]config.Layer{settings.Layer}), (&plan{host: host}).machineLimits())
 	r.Grants, r.Restrictions = grants.Settings(), restrictions.Settings()
 	if old, _ := config.Parse(f.Name, last.Content, false); last.Trusted {
-		r.New, r.Dropped = without(f.Settings(), old.Settings()), without(old.Settings(), f.Settings())
+		r.New, r.Dropped = config.Without(f.Settings(), old.Settings()), config.Without(old.Settings(), f.Settings())
 	}
 	r.approval = store.Approval{Trusted: f.exists, Content: f.content, Inputs: f.inputs()}
 	for _, path := range slices.Sorted(maps.Keys(r.approval.Inputs)) {
@@ -102,17 +102,9 @@ func (r *Review) addUserFile(host Host, settings config.Config) error {
 		return err
 	}
 	old, now := config.ParseUser(user.path, pinned).Settings(), settings.Layer.Settings()
-	r.New, r.Dropped = append(r.New, without(slices.Clone(now), old)...), append(r.Dropped, without(old, now)...)
+	r.New, r.Dropped = append(r.New, config.Without(now, old)...), append(r.Dropped, config.Without(old, now)...)
 	r.Approved, r.user = false, &user
 	return nil
-}
-
-func without(settings, others []config.Setting) []config.Setting {
-	has := map[[2]string]bool{}
-	for _, s := range others {
-		has[[2]string{s.Key, s.Value}] = true
-	}
-	return slices.DeleteFunc(settings, func(s config.Setting) bool { return has[[2]string{s.Key, s.Value}] })
 }
 
 // Approve trusts just what was reviewed, whatever the file holds by now.

@@ -39,7 +39,8 @@ func openerFile() link.File {
 type callback struct {
 	path, state string
 	until       time.Time
-	arrived     bool
+	// own means that it ends the agent's own login.
+	own, arrived bool
 }
 
 // browse shows the user a URL. Only an agent's own login page is opened unasked, since a visit can carry data out.
@@ -51,8 +52,9 @@ func (l *life) browse(address string) {
 	l.recorder.note(store.Event{Kind: "browse", Allowed: true, Host: fmt.Sprintf("%.253s", page.Hostname()), Path: fmt.Sprintf("%.1024s", page.EscapedPath()), Rule: "shown to the user"})
 	query := page.Query()
 	back, _ := url.Parse(query.Get("redirect_uri"))
-	comesBack := back != nil && l.awaitCallback(back, query.Get("state"))
-	if l.alert("the sandbox asks you to open " + address); comesBack && l.plan.login != nil && l.plan.login.IsPage(address) && len(query["redirect_uri"]) == 1 {
+	own := l.plan.login != nil && l.plan.login.IsPage(address)
+	comesBack := back != nil && l.awaitCallback(back, query.Get("state"), own)
+	if l.alert("the sandbox asks you to open " + address); comesBack && own {
 		l.openOnHost(address)
 	}
 }
@@ -81,13 +83,13 @@ func (l *life) openOnHost(address string) {
 }
 
 // awaitCallback opens a port of the host's loopback, but only to a browser that brings the login's state.
-func (l *life) awaitCallback(back *url.URL, state string) bool {
+func (l *life) awaitCallback(back *url.URL, state string, own bool) bool {
 	at, err := policy.ParseEndpoint(back.Host)
 	if err != nil || back.Scheme != "http" || at.Host != policy.Localhost || at.Port < firstFreePort || len(state) < 8 {
 		return false
 	}
 	l.mu.Lock()
-	l.callbacks[at.Port] = &callback{path: "/" + strings.TrimPrefix(back.Path, "/"), state: state, until: time.Now().Add(callbackWait)}
+	l.callbacks[at.Port] = &callback{path: "/" + strings.TrimPrefix(back.Path, "/"), state: state, own: own, until: time.Now().Add(callbackWait)}
 	l.mu.Unlock()
 	time.AfterFunc(callbackWait+time.Second, l.tendDoors)
 	l.tendDoors()
@@ -119,7 +121,11 @@ func (l *life) screenVisitor(conn *net.TCPConn, inside uint16) (read []byte, adm
 	defer l.mu.Unlock()
 	if asked, err := url.ParseRequestURI(target); err == nil && asked.Path == awaited.path && asked.Query().Get("state") == awaited.state {
 		awaited.arrived, awaited.until = true, time.Now().Add(afterCallback)
-		l.hear([]byte(asked.Query().Get("code")))
+		// Once the sandbox has answered the browser, it can send that anywhere, with any code.
+		if awaited.own && !l.visited {
+			l.hear([]byte(asked.Query().Get("code")))
+		}
+		l.visited = true
 		time.AfterFunc(afterCallback+time.Second, l.tendDoors)
 	}
 	return append(read, rest...), published || awaited.arrived

@@ -71,7 +71,7 @@ func (r *recorder) add(event store.Event) {
 }
 
 func alike(a, b control.Refusal) bool {
-	return a.Host == b.Host && a.Port == b.Port && a.Rule == b.Rule && a.Method == b.Method && a.Path == b.Path
+	return a.Host == b.Host && a.Port == b.Port && a.Rule == b.Rule && a.Method == b.Method && a.Path == b.Path && (a.Path == "" || a.Reason == b.Reason)
 }
 
 func (r *recorder) summary() []control.Refusal {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
 )
@@ -28,7 +29,7 @@ type Explanation struct {
 	Env, NotEnforced           []string
 	Settings                   []config.Setting
 	// JudgePath takes one as a flag would.
-	JudgePath func(string) (PathVerdict, error)
+	JudgePath func(string) (PathVerdict, error) `json:"-"`
 }
 
 // Grant is one line of an Explanation.
@@ -80,6 +81,9 @@ func (p *plan) explain() Explanation {
 	p.explainNetwork(&e)
 	p.explainSecrets(&e)
 	e.NotEnforced = append(e.NotEnforced, p.notices...)
+	if len(p.layers.absent) > 0 {
+		e.NotEnforced = append(e.NotEnforced, "nothing is hidden at "+hint.List(p.layers.absent)+", since nothing was there at the start")
+	}
 	p.explainLimits(&e)
 	return e
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/gitpair"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
@@ -41,6 +42,11 @@ func (p *plan) protectProject() (err error) {
 		p.view.cover(cover{backend.Hide, path, whyMasked, coverAndFollow})
 	}
 	for _, repo := range p.repositories {
+		if above := filepath.Join(repo.Top, config.ProjectFile); len(repo.Top) < len(p.project) && p.asked.File == "" {
+			if _, err := os.Lstat(above); err == nil {
+				p.notices = append(p.notices, fmt.Sprintf("%s does not apply in this folder; run hutch there, or name it with --policy", above))
+			}
+		}
 		for _, dir := range slices.Compact([]string{filepath.Join(repo.Top, ".git"), repo.GitDir, repo.CommonDir}) {
 			if dir != "" && !hostpath.Within(p.project, dir) {
 				p.view.cover(cover{backend.Seal, dir, whySealed, stopIfMoved})

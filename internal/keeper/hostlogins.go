@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/github"
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/push"
-	"github.com/hutch/hutch/internal/vault"
 )
 
 const (
@@ -79,6 +79,10 @@ func (l *hostLogins) ask(ctx context.Context, input, name string, args ...string
 	var out []byte
 	if command, err := l.plan.host.hostCommand(ctx, name, args...); err == nil {
 		command.Env = append(command.Env, "GIT_DIR="+os.DevNull, "GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS=", "GCM_INTERACTIVE=never")
+		// gh would give these for any host but github.com.
+		if !slices.Contains(args, os.Getenv("GH_HOST")) {
+			command.Env = append(command.Env, "GH_ENTERPRISE_TOKEN=", "GITHUB_ENTERPRISE_TOKEN=")
+		}
 		command.Stdin = strings.NewReader(input)
 		if out, err = command.Output(); err != nil {
 			out = nil
@@ -118,6 +122,9 @@ func (l *hostLogins) git(ctx context.Context, r push.Remote) (user, password str
 	} else if token != "" || err != nil {
 		return "", token, err
 	}
+	if err := l.plan.checkHostSettings(ctx, false); err != nil {
+		return "", "", err
+	}
 	request := "url=" + r.InsideURL() + "\n"
 	if r.User != "" && !strings.ContainsAny(r.User, "\r\n") {
 		request += "username=" + r.User + "\n"
@@ -135,16 +142,18 @@ func (l *hostLogins) git(ctx context.Context, r push.Remote) (user, password str
 	return user, password, nil
 }
 
-// hasOwnSecret is false of one that only the user's scope has.
+// hasOwnSecret is true of one in the sandbox's scope or the project's.
 func (p *plan) hasOwnSecret(name string) bool {
-	shared, err := p.vault().Get(name, vault.User(p.host.Store))
-	found, _ := p.findSecret(name)
-	return err == nil && found.Value != shared.Value
+	entry, _ := p.vault().Get(name, p.ownScopes()...)
+	return entry.Value != ""
 }
 
 func (l *hostLogins) gh(ctx context.Context, host policy.Host) (string, error) {
-	api := l.plan.remote.github.API()
-	token, err := l.stored(policy.Endpoint{Host: api.Host, Port: api.Port}, host == github.Public, ghVariables...)
+	api, names := l.plan.remote.github.API(), ghVariables
+	if host == github.Public {
+		names = []string{"GH_TOKEN", "GITHUB_TOKEN"}
+	}
+	token, err := l.stored(policy.Endpoint{Host: api.Host, Port: api.Port}, host == github.Public, names...)
 	if token == "" && err == nil {
 		if token = l.ask(ctx, "", "gh", "auth", "token", "--hostname", string(host)); token == "" {
 			err = errors.New("gh has no login on the host: the user can run `gh auth login`, or `hutch secret set GH_TOKEN`")
@@ -155,6 +164,9 @@ func (l *hostLogins) gh(ctx context.Context, host policy.Host) (string, error) {
 
 // ssh is the client that git would run outside any repository. It must take OpenSSH's options.
 func (l *hostLogins) ssh(ctx context.Context, args ...string) (*exec.Cmd, error) {
+	if err := l.plan.checkHostSettings(ctx, true); err != nil {
+		return nil, fmt.Errorf("%w; %s", err, strings.Join(hint.Of(err), "; "))
+	}
 	if line := cmp.Or(os.Getenv("GIT_SSH_COMMAND"), l.ask(ctx, "", "git", "config", "core.sshCommand")); line != "" {
 		return l.plan.host.hostCommand(ctx, "/bin/sh", append([]string{"-c", line + ` "$@"`, "ssh"}, args...)...)
 	}

@@ -28,7 +28,8 @@ type layers struct {
 	user  userFile
 	// unpinned is the project's file if it is in force without having been trusted.
 	unpinned string
-	notices  []string
+	// absent are the paths to hide that are not there.
+	absent, notices []string
 }
 
 func (l layers) with(asked policy.Policy) []config.Layer {
@@ -190,21 +191,41 @@ func anchor(l config.Layer, project string) config.Layer {
 	return l
 }
 
-// Present drops the paths that do not exist. A file is shared, so it may hide what only some checkouts have.
-func Present(paths []string) []string {
-	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+// Present expands patterns, and parts what exists from what does not. A file is shared, so it may hide what only some checkouts have.
+func Present(paths []string) (found, absent []string) {
+	for _, path := range paths {
+		dir := path
 		if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
-			path = filepath.Join(HomeDir(), rest)
+			dir = filepath.Join(HomeDir(), rest)
 		}
-		_, err := os.Lstat(path)
-		return errors.Is(err, fs.ErrNotExist)
-	})
+		// Only what lies below the last folder that exists is a pattern.
+		pattern := ""
+		for _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist); _, err = os.Lstat(dir) {
+			dir, pattern = filepath.Dir(filepath.Clean(dir)), filepath.Join(filepath.Base(dir), pattern)
+		}
+		if pattern == "" {
+			found = append(found, path)
+			continue
+		}
+		matches, _ := fs.Glob(os.DirFS(dir), pattern)
+		for _, name := range matches {
+			// What a link leads to is hidden, or not, by its own name.
+			if match, _ := filepath.EvalSymlinks(filepath.Join(dir, name)); strings.HasSuffix(match, "/"+name) {
+				found = append(found, match)
+			}
+		}
+		if len(matches) == 0 {
+			absent = append(absent, path)
+		}
+	}
+	return found, absent
 }
 
 func (l *layers) add(layer config.Layer, project string) {
 	layer = anchor(layer, project)
-	layer.Policy.Hide = Present(layer.Policy.Hide)
-	l.under = append(l.under, layer)
+	found, absent := Present(layer.Policy.Hide)
+	layer.Policy.Hide = found
+	l.under, l.absent = append(l.under, layer), append(l.absent, absent...)
 }
 
 // AbsorbFile takes the file of --policy into the flags. A lasting sandbox could otherwise edit it for its next start.
@@ -227,4 +248,10 @@ func FixShape(host Host, asked policy.Policy) (policy.Policy, error) {
 	merged := config.Merge(l.with(asked))
 	asked.Workspace, asked.Disk = cmp.Or(merged.Workspace, string(policy.Live)), merged.Disk
 	return asked, err
+}
+
+// FromFiles returns the settings that lie under some flags, if they can be read.
+func FromFiles(host Host, asked policy.Policy) []config.Setting {
+	l, _ := host.readLayers(asked)
+	return config.Sources(l.under)
 }

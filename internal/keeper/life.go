@@ -58,6 +58,8 @@ type life struct {
 	// pages are the times of the last URLs that were shown.
 	pages []time.Time
 	heard []byte
+	// visited means that a callback has arrived.
+	visited bool
 	// audience are the clients that a person may be watching.
 	audience []*control.Conn
 }

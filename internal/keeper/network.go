@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,6 +61,7 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 	if n.deny, err = n.parseRules("--deny", p.policy.Deny); err != nil {
 		return err
 	}
+	p.sourceDenies()
 	if err := p.findRevealed(); err != nil {
 		return err
 	}
@@ -83,6 +85,26 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 		return p.addRemote()
 	}
 	return nil
+}
+
+// sourceDenies lets a refusal say which file to edit.
+func (p *plan) sourceDenies() {
+	if len(p.network.deny) == 0 {
+		return
+	}
+	sources := map[string]string{}
+	for _, layer := range p.layers.under {
+		layer.Policy = layer.Policy.Only("deny")
+		for _, s := range layer.Settings() {
+			rules, _ := p.network.parseRules("--deny", []string{s.Value})
+			for _, rule := range rules {
+				sources[rule.Origin] = filepath.Base(s.From)
+			}
+		}
+	}
+	for i, rule := range p.network.deny {
+		p.network.deny[i].Source = sources[rule.Origin]
+	}
 }
 
 // addRoutes leaves those that the user has given.

@@ -38,11 +38,17 @@ func (p *plan) planRemote(ctx context.Context) (err error) {
 	if len(p.policy.Push) == 0 && p.policy.GitHub == "" {
 		return nil
 	}
+	if len(p.remotes) == 0 && len(p.asked.Push) == 0 && p.asked.GitHub == "" {
+		return nil // a file may be for projects that have one too
+	}
 	if len(p.remotes) == 0 {
 		return hint.Wrap(errors.New("--push and --github need a project that has a git remote"), "add one named origin, with `git remote add origin URL`")
 	}
 	if !p.untouched && !slices.Equal(p.remotes, p.known.Remotes) {
 		return hint.Because(hint.Untrusted, fmt.Errorf("the project's remote is now %s, and a sandbox could have made it so", p.remotes[len(p.remotes)-1]), "if that is right, run `hutch trust` in the project")
+	}
+	if err := p.checkHostSettings(ctx, false); err != nil {
+		return err
 	}
 	logins := &hostLogins{plan: p}
 	guard := &push.Guard{Limit: p.work.Limit, Store: p.host.Store, Login: logins.git, SSH: logins.ssh, OpenGit: p.openPushGit}
@@ -136,4 +142,14 @@ func (p *plan) openPushGit(ctx context.Context, dir string) (git.Git, func(), er
 		return git.Git{}, nil, err
 	}
 	return git.Git{Runner: room, Env: []string{"GIT_DIR=" + inside, "GIT_ALTERNATE_OBJECT_DIRECTORIES=" + alternates}}, room.Close, nil
+}
+
+// remedyFor replaces that of a refused ssh connection to the project's remote, since no key is inside.
+func (p *plan) remedyFor(d gate.Decision) string {
+	for _, address := range p.remotes {
+		if r, err := push.ParseRemote(address); err == nil && r.Scheme == "ssh" && d.Rule == "default" && d.To == (policy.Endpoint{Host: r.At.Host, Port: cmp.Or(r.At.Port, 22)}) {
+			return "--push 'agent/*', with which git can fetch and push"
+		}
+	}
+	return d.Remedy
 }

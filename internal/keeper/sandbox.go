@@ -105,7 +105,10 @@ func (s *sandbox) prepareOutside(atTerminal bool) (files []link.File, notices []
 	if err != nil {
 		return nil, nil, err
 	}
-	s.gate = gate.New(p.gateRules(), gate.Config{Sandbox: p.name, Authority: authority, ExtraRoots: p.upstreamRoots, Record: s.recorder.record})
+	s.gate = gate.New(p.gateRules(), gate.Config{Sandbox: p.name, Authority: authority, ExtraRoots: p.upstreamRoots, Record: func(d gate.Decision) {
+		d.Remedy = p.remedyFor(d)
+		s.recorder.record(d)
+	}})
 	if files, err = p.trustFiles(authority); err != nil {
 		return nil, nil, err
 	}

@@ -36,6 +36,9 @@ func (p *plan) addSecret(text string) error {
 		hosts = storedHosts(entry)
 	}
 	for _, host := range hosts {
+		if stored := storedHosts(entry); stored != nil && !slices.ContainsFunc(stored, func(own policy.Pattern) bool { return own.Covers(host) }) {
+			return hint.Wrap(fmt.Errorf("--secret %s: the vault lets it go only to %s, not to %s", name, joinHosts(stored), host), "store it again with a --host for each")
+		}
 		if err := host.CheckAllowable(); err != nil && !p.network.routed(host) {
 			return fmt.Errorf("--secret %s: %w", name, err)
 		}
@@ -57,19 +60,22 @@ func (p *plan) addSecret(text string) error {
 
 func (p *plan) vault() vault.Vault { return vault.Vault{Store: p.host.Store} }
 
-// findSecret looks in the narrowest scope of the vault first. The Value is "" if there is none.
-func (p *plan) findSecret(name string) (vault.Entry, error) {
-	if value, given := p.host.Fixtures[name]; given {
-		return vault.Entry{Name: name, Value: value}, nil
-	}
-	var scopes []vault.Scope
+func (p *plan) ownScopes() (scopes []vault.Scope) {
 	if p.named {
 		scopes = append(scopes, vault.Sandbox(p.host.Store, p.name))
 	}
 	if p.project != "" {
 		scopes = append(scopes, vault.Project(p.host.Store, p.project))
 	}
-	entry, err := p.vault().Get(name, append(scopes, vault.User(p.host.Store))...)
+	return scopes
+}
+
+// findSecret looks in the narrowest scope of the vault first. The Value is "" if there is none.
+func (p *plan) findSecret(name string) (vault.Entry, error) {
+	if value, given := p.host.Fixtures[name]; given {
+		return vault.Entry{Name: name, Value: value}, nil
+	}
+	entry, err := p.vault().Get(name, append(p.ownScopes(), vault.User(p.host.Store))...)
 	if entry.Value == "" && !p.lasting {
 		entry.Value = os.Getenv(name)
 	}

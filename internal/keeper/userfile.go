@@ -3,8 +3,6 @@ package keeper
 import (
 	"bytes"
 	"fmt"
-	"path/filepath"
-	"slices"
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
@@ -18,15 +16,7 @@ type userFile struct {
 	content []byte
 }
 
-// within reports whether the file, or the way to where it would be, lies in one of dirs.
-func (f userFile) within(dirs []string) bool {
-	for path := f.path; len(dirs) > 0 && filepath.IsAbs(path) && path != "/"; path = filepath.Dir(path) {
-		if found, err := (hostpath.Resolver{}).Resolve(path); err == nil {
-			return hostpath.WithinAny(found.Path, dirs) || slices.ContainsFunc(found.Links, func(l hostpath.Link) bool { return hostpath.WithinAny(l.Path, dirs) })
-		}
-	}
-	return false
-}
+func (f userFile) within(dirs []string) bool { return hostpath.LeadsInto(f.path, dirs) }
 
 // pinned returns the content that is approved. That is its own if no sandbox has been able to write it.
 func (f userFile) pinned(s *store.Store, written []string) ([]byte, error) {

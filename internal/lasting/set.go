@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
@@ -33,6 +34,11 @@ func (s Sandbox) Set(ctx context.Context, change policy.Policy, reset []string, 
 	spec := old
 	if spec.Policy, err = s.changed(old.Policy, change, reset); err != nil {
 		return err
+	}
+	for _, setting := range keeper.FromFiles(s.Host, spec.Policy) {
+		if slices.ContainsFunc(reset, func(flag string) bool { return strings.TrimLeft(flag, "-") == setting.Key }) {
+			s.Notify(fmt.Sprintf("%s %s is still set, by %s", setting.Key, setting.Value, setting.From))
+		}
 	}
 	if err := keeper.Check(ctx, s.Host, spec, change.Allow...); err != nil || len(spec.Policy.Differences(old.Policy)) == 0 {
 		return err

@@ -3,12 +3,13 @@ package login
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,6 +63,10 @@ func parseForm(body []byte) form {
 	return f
 }
 
+func (f form) hasCode() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(f.fields)), func(name string) bool { return strings.Contains(strings.ToLower(name), "code") })
+}
+
 func (f form) bytes() []byte {
 	if f.asJSON {
 		body, _ := json.Marshal(f.fields)
@@ -79,11 +84,17 @@ func (s *Session) mediate(call *gate.Call) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The old token may be void by the time the answer comes, so the new one must be kept even if the agent has gone.
+	defer call.Insist(exchangeTimeout)()
+	// The provider must read just the fields that are judged here.
 	f := parseForm(body)
+	call.Request.URL.RawQuery = ""
+	call.Request.Header.Del("Content-Encoding")
+	call.Request.Header.Set("Content-Type", map[bool]string{false: "application/x-www-form-urlencoded", true: "application/json"}[f.asJSON])
 	switch grant := text(f.fields, "grant_type"); {
 	case at(s.keyRoute, call.To, call.Judged):
 		return s.catchKey(call, body, "raw_key")
-	case grant == "authorization_code":
+	case grant == "authorization_code", strings.HasSuffix(grant, ":device_code"):
 		return s.signIn(call, f)
 	case grant == "refresh_token" && strings.HasSuffix(text(f.fields, "refresh_token"), s.mark(kindRefresh)):
 		return s.refresh(call, f)
@@ -94,18 +105,16 @@ func (s *Session) mediate(call *gate.Call) (*http.Response, error) {
 		}
 		f.fields["subject_token"] = t.ID
 		return s.catchKey(call, f.bytes(), "access_token")
+	case slices.Contains([]string{"refresh_token", "client_credentials", "urn:ietf:params:oauth:grant-type:jwt-bearer"}, grant) && !f.hasCode():
+		// It rests on a credential that the sandbox has for itself.
+		body = f.bytes()
+		return call.SendBody(bytes.NewReader(body), int64(len(body)))
 	}
-	// It holds no stand-in, so whatever it gets is not the user's.
-	return call.SendBody(bytes.NewReader(body), int64(len(body)))
+	return call.Refuse(s.Name, "hutch could not keep the tokens of this kind of request outside", ""), nil
 }
 
 // exchange returns the answer as well, if the reply is a success.
 func exchange(call *gate.Call, body []byte) (reply *http.Response, answer document, err error) {
-	// The old token may be void by now, so the new one must arrive even if the agent has gone.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(call.Request.Context()), exchangeTimeout)
-	defer cancel()
-	call.Request = call.Request.WithContext(ctx)
-	call.Request.URL.RawQuery = ""
 	call.Request.Header.Set("Accept", "application/json")
 	if reply, err = call.SendBody(bytes.NewReader(body), int64(len(body))); err != nil {
 		return nil, nil, err
@@ -142,17 +151,25 @@ func (s *Session) answerWith(answer document, t Tokens) *http.Response {
 func (s *Session) signIn(call *gate.Call, f form) (*http.Response, error) {
 	reply, answer, err := exchange(call, f.bytes())
 	t := Tokens{}.renewed(answer)
-	if err != nil || t.Access == "" || !strings.Contains(t.Scope, s.scope) {
+	if err != nil || answer == nil || t.Scope != "" && !strings.Contains(t.Scope, s.scope) {
 		return reply, err
+	}
+	if t.Access == "" {
+		return nil, errors.New("the login brought no token")
 	}
 	unlock, err := s.lock()
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	place := s.Own
+	place, advice := s.Own, ""
 	if s.Shared != nil && s.FromUser(text(f.fields, "code")) {
-		place = s.Shared
+		// One that other projects use is never replaced unasked.
+		if old, err := s.Shared.Load(); err == nil && old.Access == "" {
+			place = s.Shared
+		} else {
+			advice = fmt.Sprintf("; to replace the one of all projects, `hutch secret rm %s` and sign in again", s.Name)
+		}
 	}
 	if err := place.Save(t); err != nil {
 		return nil, fmt.Errorf("keep the login: %w", err)
@@ -163,7 +180,7 @@ func (s *Session) signIn(call *gate.Call, f form) (*http.Response, error) {
 		_ = s.Own.Save(Tokens{})
 	}
 	call.Record(gate.Decision{Kind: Kind, Allowed: true, Rule: s.Name + " kept in " + place.String()})
-	s.Notify("the login is kept in " + place.String() + ", and the sandbox has a stand-in")
+	s.Notify("the login is kept in " + place.String() + ", and the sandbox has a stand-in" + advice)
 	return s.answerWith(answer, t), nil
 }
 
@@ -203,7 +220,11 @@ func (s *Session) refresh(call *gate.Call, f form) (*http.Response, error) {
 		return nil, errors.New("the refresh brought no token")
 	}
 	if err := place.Save(t); err != nil {
-		return nil, fmt.Errorf("keep the login: %w", err)
+		// It is the only one that works now.
+		if place == s.Own || s.Own.Save(t) != nil {
+			return nil, fmt.Errorf("keep the login: %w", err)
+		}
+		s.Notify(fmt.Sprintf("the refreshed login is kept in %s, since %s cannot be written; what uses that must sign in again: %v", s.Own, place, err))
 	}
 	call.Record(gate.Decision{Kind: Kind, Allowed: true, Rule: s.Name + " refreshed in " + place.String()})
 	return s.answerWith(answer, t), nil

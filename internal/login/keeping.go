@@ -57,13 +57,15 @@ type OnHost struct {
 
 func (h OnHost) String() string { return h.Path }
 
+var errNoLogin = errors.New("it is not JSON")
+
 func (h OnHost) read() (doc document, err error) {
 	data, err := hostpath.ReadFile(h.Path, MaxFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return document{}, nil
 	}
 	if err == nil && (json.Unmarshal(data, &doc) != nil || doc == nil) {
-		return document{}, nil // the agent would not take it for a login either
+		return nil, errNoLogin
 	}
 	return doc, err
 }
@@ -71,7 +73,9 @@ func (h OnHost) read() (doc document, err error) {
 // Load implements Place.
 func (h OnHost) Load() (Tokens, error) {
 	doc, err := h.read()
-	if err != nil {
+	if errors.Is(err, errNoLogin) {
+		return Tokens{}, nil // the agent would not take it for one either
+	} else if err != nil {
 		return Tokens{}, err
 	}
 	return h.Service.read(doc), nil

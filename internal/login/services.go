@@ -5,6 +5,7 @@ package login
 import (
 	"encoding/base64"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -41,8 +42,10 @@ type Service struct {
 	// scope tells the agent's own login from another at the same route.
 	scope                   string
 	accessPrefix, keyPrefix string
-	read                    func(document) Tokens
-	write                   func(document, Tokens)
+	// part is the login's key in a File that holds other things too.
+	part  string
+	read  func(document) Tokens
+	write func(document, Tokens)
 }
 
 // For returns an agent's, or nil.
@@ -53,7 +56,7 @@ func For(agent string) *Service {
 			Pages:  []string{"https://claude.ai/oauth/authorize", "https://claude.com/cai/oauth/authorize", "https://platform.claude.com/oauth/authorize"},
 			Folder: ".claude", Variable: "CLAUDE_CONFIG_DIR", File: ".credentials.json", KeyVariable: "ANTHROPIC_API_KEY",
 			tokenRoute: "platform.claude.com/v1/oauth/token", keyRoute: "api.anthropic.com/api/oauth/claude_cli/create_api_key",
-			hosts: []policy.Host{"api.anthropic.com"}, accessPrefix: "sk-ant-oat01-", keyPrefix: "sk-ant-api03-", read: readClaude, write: writeClaude,
+			hosts: []policy.Host{"api.anthropic.com"}, accessPrefix: "sk-ant-oat01-", keyPrefix: "sk-ant-api03-", part: "claudeAiOauth", read: readClaude, write: writeClaude,
 		}
 	case "codex":
 		return &Service{
@@ -70,10 +73,11 @@ func For(agent string) *Service {
 	return nil
 }
 
-// IsPage reports whether a URL is one of Pages.
+// IsPage reports whether a URL is one of Pages, for the agent's own login.
 func (s *Service) IsPage(address string) bool {
-	page, _, _ := strings.Cut(address, "?")
-	return s != nil && slices.Contains(s.Pages, page)
+	page, query, _ := strings.Cut(address, "?")
+	values, err := url.ParseQuery(query)
+	return err == nil && slices.Contains(s.Pages, page) && len(values["redirect_uri"]) == 1 && len(values["scope"]) <= 1 && strings.Contains(values.Get("scope"), s.scope)
 }
 
 func text(doc document, key string) string {

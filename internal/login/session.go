@@ -81,17 +81,18 @@ func (s *Session) KeyStandIn(t Tokens) string { return s.standIn(kindKey, t.Key)
 // Furnish returns what the agent's File should hold in the place of old. It is nil if there should be none.
 func (s *Session) Furnish(old []byte) ([]byte, error) {
 	t, place, err := s.Current()
-	switch {
-	case err != nil:
+	if err != nil || place == nil && !bytes.Contains(old, []byte(s.mark(kindAccess))) {
 		return old, err
-	case place == nil && bytes.Contains(old, []byte(s.mark(kindAccess))):
-		return nil, nil
-	case place == nil:
-		return old, nil
 	}
 	var doc document
 	if json.Unmarshal(old, &doc) != nil || doc == nil {
 		doc = document{}
+	}
+	if place == nil {
+		if delete(doc, s.part); s.part == "" || len(doc) == 0 {
+			return nil, nil
+		}
+		return json.Marshal(doc)
 	}
 	s.write(doc, s.standIns(t))
 	return json.Marshal(doc)

@@ -127,6 +127,9 @@ func (p Policy) Check() error {
 			}
 		}
 	}
+	if slices.ContainsFunc(p.Hide, func(path string) bool { return strings.Contains(path, "**") }) {
+		return hint.Wrap(errors.New("** would take a walk of the whole project at each start"), `name each depth, like ["*.pem", "*/*.pem"]`)
+	}
 	for _, text := range p.Routes {
 		_, bad := ParseRoute(text)
 		err = cmp.Or(err, bad)

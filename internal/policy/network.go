@@ -218,7 +218,11 @@ func (n *Network) Vet(allowed Verdict, addr netip.Addr, own []netip.Addr) Verdic
 }
 
 func denied(rule Rule) Verdict {
-	return Verdict{Rule: "deny " + rule.Origin, Reason: "a rule denies it", Remedy: "drop --deny " + hint.ShellWord(rule.Origin)}
+	remedy := "drop --deny " + hint.ShellWord(rule.Origin)
+	if rule.Source != "" {
+		remedy = "remove that deny at " + rule.Source
+	}
+	return Verdict{Rule: "deny " + rule.Origin, Reason: "a rule denies it", Remedy: remedy}
 }
 
 // pattern is the plainest that allows e.

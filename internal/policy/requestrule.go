@@ -24,6 +24,8 @@ type Rule struct {
 	Methods, Path string
 	// Origin names the rule in events: as the user wrote it, or its preset.
 	Origin string
+	// Source is the file and the line of a deny, if it is from one.
+	Source string
 	// Mirror marks the user's own registry or remote, which may have a private address.
 	Mirror bool
 	// Implied marks what a secret allows. It yields to request rules for the same host.

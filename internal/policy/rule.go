@@ -25,7 +25,7 @@ func ParsePattern(text string) (Pattern, error) {
 	if _, rest, isURL := strings.Cut(text, "://"); isURL {
 		host, _, _ := strings.Cut(rest, "/")
 		host = host[strings.LastIndex(host, "@")+1:]
-		return Pattern{}, hint.Wrap(errors.New("a URL where a host belongs"), "name the host alone: "+host)
+		return Pattern{}, hint.Wrap(errors.New("a URL where a host belongs"), "name the host alone: "+host+"; or, in a rule, some of its paths: "+host+"/docs/**")
 	}
 	if strings.ContainsAny(text, "/ ") {
 		return Pattern{}, hint.Wrap(errors.New("only a host belongs here, without a method or a path"), "limit it with a rule, like --allow 'GET host/path/**'")
@@ -64,6 +64,14 @@ func (p Pattern) Matches(to Endpoint) bool {
 		return strings.HasSuffix(string(to.Host), "."+string(p.Host))
 	}
 	return to.Host == p.Host
+}
+
+// Covers reports whether all that fits other fits p.
+func (p Pattern) Covers(other Pattern) bool {
+	if other.Subdomains {
+		other.Host = "*." + other.Host
+	}
+	return p.Matches(Endpoint{other.Host, other.Port})
 }
 
 // CheckAllowable refuses a pattern that is too wide to mean anything, or that

@@ -163,7 +163,7 @@ func (g *Guard) proveAncestry(ctx context.Context, dir string, pack io.Reader, u
 	}
 	for i, u := range updates {
 		if !isNone(u.old) && !descends(confined, u) {
-			objections[i] = objection{"push", "a forced update is not allowed: add commits on top, or push a new branch", ""}
+			objections[i] = objection{"push", "a forced update is not allowed, and the branch's last commit was not found beneath this one: fetch and add commits on top, or push a new branch", ""}
 		}
 	}
 	return nil
@@ -178,7 +178,7 @@ func refuse(c commands, objections []objection, record func(gate.Decision)) []by
 		}
 		record(gate.Decision{Kind: Kind, Rule: o.rule, Reason: o.reason, Remedy: o.remedy, Path: c.updates[i].ref})
 		if message += fmt.Sprintf("hutch refused %s: %s.\n", c.updates[i].ref, o.reason); o.remedy != "" {
-			message += "To allow it, the user can change its flags: " + o.remedy + "\n"
+			message += "To allow it, the user can change its policy: " + o.remedy + "\n"
 		}
 	}
 	return c.refusal(message, reasons)

@@ -45,6 +45,10 @@ func (g *Guard) route(to policy.Endpoint, request policy.Request) (Remote, strin
 func (g *Guard) mediate(call *gate.Call) (reply *http.Response, err error) {
 	r, route := g.route(call.To, call.Judged)
 	request, service := call.Request, call.Request.URL.Query().Get("service")
+	// GitLab sends a client that leaves it out to the path with .git.
+	if strings.HasSuffix(call.Judged.Path, ".git"+route) {
+		r.Path = strings.TrimSuffix(r.Path, ".git") + ".git"
+	}
 	request.URL.Opaque, request.URL.RawQuery = r.Path+route, ""
 	switch {
 	case route == "/info/refs" && request.Method == http.MethodGet && (service == fetchService || service == pushService):
@@ -79,7 +83,7 @@ func (g *Guard) mediate(call *gate.Call) (reply *http.Response, err error) {
 	case reply.StatusCode == http.StatusUnauthorized:
 		// Or git would ask for a password, inside.
 		reply.Body.Close()
-		return call.Refuse("push", "the remote took no login from the vault's GIT_TOKEN or from git's credential helper", fmt.Sprintf("hutch secret set GIT_TOKEN --host %s", r.At.Host)), nil
+		return call.Refuse("push", fmt.Sprintf("the remote took no login from the vault or from git's credential helper; the user can run `hutch secret set GIT_TOKEN --host %s`", r.At.Host), ""), nil
 	case reply.StatusCode == http.StatusOK && route == "/info/refs" && service == pushService:
 		defer reply.Body.Close()
 		refs, err := readAdvertisement(bufio.NewReader(reply.Body))

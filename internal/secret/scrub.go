@@ -21,16 +21,18 @@ type Patterns []pattern
 // With adds the spellings in which a host may echo s, each to be replaced by the stand-in's.
 func (all Patterns) With(s Secret) Patterns { return all.with(s.Reveal(), s.StandIn, "x") }
 
-// Masking adds a value that is to be replaced by stars. Of several lines each
-// counts by itself, since a terminal changes their ends.
+// Masking adds a value that is to be replaced by stars. Of one with several lines, which is a key or a file
+// of settings, the parts that could be secret count by themselves too.
 func (all Patterns) Masking(value string) Patterns {
-	all = slices.Clone(all.with(strings.TrimSpace(value), "", "*"))
-	if len(value) >= MinLength && len(strings.TrimSpace(value)) < MinLength {
-		return all.with(value, "", "*")
-	}
+	const longWord = 16
+	all = slices.Clone(all.with(value, "", "*").with(strings.TrimSpace(value), "", "*"))
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= MinLength && !all.has(line) {
-			all = append(all, pattern{[]byte(line), bytes.Repeat([]byte("*"), len(line))})
+		words := strings.FieldsFunc(line, func(r rune) bool { return r <= ' ' || strings.ContainsRune(`"':=,`, r) })
+		for i, word := range words {
+			alone, afterName := word == strings.TrimRight(strings.TrimSpace(line), "="), i > 0 && NameSuggestsCredential(words[i-1])
+			if strings.Contains(value, "\n") && len(word) >= MinLength && (alone || afterName || len(word) >= longWord && i > 0) && !all.has(word) {
+				all = append(all, pattern{[]byte(word), bytes.Repeat([]byte("*"), len(word))})
+			}
 		}
 	}
 	return all.sorted()

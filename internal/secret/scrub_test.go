@@ -43,3 +43,10 @@ func TestSieveMissesNoSpellingAtAnyOffset(t *testing.T) {
 		}
 	}
 }
+
+func TestMaskingAFileHidesItsSecretsAndLeavesItsWords(t *testing.T) {
+	masks := Patterns{}.Masking("apiVersion: v1\nusers:\n- token: kube999\n  client-certificate-data: 0123456789abcdefgh==\n-----BEGIN KEY-----\nb3BlbnNz\n")
+	if got := masks.Text("apiVersion: v1, users: kube999, client-certificate-data 0123456789abcdefgh b3BlbnNz"); got != "apiVersion: v1, users: *******, client-certificate-data ****************** ********" {
+		t.Errorf("got %q", got)
+	}
+}

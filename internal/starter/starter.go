@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,18 +58,26 @@ func (p project) suggests(clues []clue, format string) (values []string) {
 	return values
 }
 
-// secrets returns names alone.
+// secrets returns names alone. A password is seldom sent in a header, where a stand-in works.
 func (p project) secrets() (values []string) {
 	for _, file := range []string{".env.example", ".env"} {
 		text, _ := p.read(file)
 		entries, _ := policy.ParseEnvFile([]byte(text))
 		for _, entry := range entries {
-			if name, _, _ := strings.Cut(entry, "="); secret.NameSuggestsCredential(name) && len(values) < 8 && !slices.Contains(values, name+"@api.example.com") {
+			if name, _, _ := strings.Cut(entry, "="); secret.NameSuggestsCredential(name) && !strings.Contains(strings.ToUpper(name), "PASS") && len(values) < 8 && !slices.Contains(values, name+"@api.example.com") {
 				values = append(values, name+"@api.example.com")
 			}
 		}
 	}
 	return values
+}
+
+func (p project) ports() []string {
+	scripts, _ := p.read("package.json")
+	if named := regexp.MustCompile(`(?:--port[ =]|PORT=)([0-9]{4,5})\b`).FindStringSubmatch(scripts); named != nil {
+		return named[1:]
+	}
+	return p.suggests(portClues, "%s")
 }
 
 func list(values []string, fallback string) string {
@@ -94,7 +103,7 @@ func (p project) text(remotes []string) string {
 	if len(remotes) > 0 && strings.Contains(remotes[0], "github") {
 		git += "# What gh may do in this repository: \"read\", or \"pr\" to open and comment on pull requests too.\n# github = \"pr\"\n"
 	}
-	return `# What sandboxes get in this project. Each flag of "hutch run" is a key here, and paths start at this folder.
+	return `# What sandboxes get in this project. Each policy flag of "hutch run" is a key here, and paths start at this folder.
 # After an edit, "hutch trust" approves what it grants, and "hutch explain" shows the result.
 # "hutch schema" prints a JSON schema for your editor.
 version = 1
@@ -114,7 +123,7 @@ version = 1
 # ro = ["~/notes"]
 
 # Servers inside that your browser can reach, and services on this machine that the sandbox can.
-# publish = ` + list(p.suggests(portClues, "%s"), policy.AutoPorts) + `
+# publish = ` + list(p.ports(), policy.AutoPorts) + `
 # route = ` + list(p.suggests(serviceClues, "localhost:%[1]s=127.0.0.1:%[1]s"), "localhost:5432=127.0.0.1:5432") + `
 ` + git + `
 # memory = "4GiB"

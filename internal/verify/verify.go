@@ -63,7 +63,8 @@ type verifier struct {
 func Run(ctx context.Context, host keeper.Host, asked policy.Policy, notify func(string)) (_ []Proof, err error) {
 	v := &verifier{host: host}
 	asked, hides, err := keeper.AbsorbFile(asked) // it may be a pipe
-	if asked.Hide = append(keeper.Present(hides), asked.Hide...); err != nil {
+	hides, _ = keeper.Present(hides)
+	if asked.Hide = append(hides, asked.Hide...); err != nil {
 		return nil, err
 	}
 	if v.explained, err = keeper.Explain(ctx, host, asked, []string{"true"}); err != nil {
