@@ -11,7 +11,8 @@ import (
 
 // floors lists every package from the ground up. One may import only from the floors below its own.
 var floors = [][]string{
-	{"hint", "hostpath", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive"},
+	{"spawn"},
+	{"cmd/hutch/internal/headstart", "hint", "hostpath", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive"},
 	{"policy", "link", "git", "pressure", "admit"},
 	{"secret", "trust", "backend", "child", "config"},
 	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "backend/native", "backend/host"},

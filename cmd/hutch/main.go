@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"slices"
 
+	_ "github.com/hutch/hutch/cmd/hutch/internal/headstart"
+
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/backend/host"
@@ -16,12 +18,10 @@ import (
 	"github.com/hutch/hutch/internal/cli"
 	"github.com/hutch/hutch/internal/guest"
 	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/spawn"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/verify"
 )
-
-// Not a path, which a sandbox could point at another program if hutch lives in its project.
-const self = "/proc/self/exe"
 
 func main() {
 	var entry string
@@ -39,7 +39,7 @@ func main() {
 	case keeper.Entry:
 		err = serveAsKeeper(rest)
 	default:
-		os.Exit(cli.Main(os.Args[1:], hutch.Options{Program: self}))
+		os.Exit(cli.Main(os.Args[1:], hutch.Options{Program: spawn.Self}))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "hutch:", err)
@@ -79,6 +79,6 @@ func serveAsKeeper(args []string) error {
 	if len(args) < 2 {
 		return errors.New("a keeper needs a state folder and a name")
 	}
-	machine := keeper.Host{Store: &store.Store{Dir: args[0]}, Program: self, Backends: builtin.Backends()}
+	machine := keeper.Host{Store: &store.Store{Dir: args[0]}, Program: spawn.Self, Backends: builtin.Backends()}
 	return keeper.Reside(machine, args[1], slices.Contains(args[2:], keeper.OwnMounts))
 }

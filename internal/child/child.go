@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/spawn"
 )
 
 // Process is a running child. It implements backend.Wall.
@@ -26,42 +27,24 @@ type Process struct {
 	closing   sync.Once
 }
 
-// Start runs `program entry VERSION` in a session of its own, with nothing of
-// the caller's environment.
+// Start is spawn.Fork and Adopt.
 func Start(program, entry string, attr *syscall.SysProcAttr) (*Process, error) {
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	forked, err := spawn.Fork(program, entry, attr)
 	if err != nil {
 		return nil, err
 	}
-	defer null.Close()
-	stderr, childStderr, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer childStderr.Close()
-	transport, ends, err := link.Pair()
-	if err != nil {
-		stderr.Close()
-		return nil, err
-	}
-	defer ends[0].Close()
-	defer ends[1].Close()
+	return Adopt(forked)
+}
 
-	attr.Setsid = true
-	// Not os.StartProcess, which first forks once more to probe the kernel.
-	pid, err := syscall.ForkExec(program, []string{"hutch", entry, strconv.Itoa(link.Version)}, &syscall.ProcAttr{
-		Dir: "/",
-		// The guest mostly waits. One thread starts sooner, and idles in less memory.
-		Env:   []string{"GOMAXPROCS=1"},
-		Files: []uintptr{null.Fd(), null.Fd(), childStderr.Fd(), ends[0].Fd(), ends[1].Fd()},
-		Sys:   attr,
-	})
-	if err != nil {
-		stderr.Close()
-		transport.Close()
+// Adopt takes a child over, or else ends it.
+func Adopt(forked spawn.Child) (*Process, error) {
+	p := &Process{PID: forked.PID, stderr: os.NewFile(uintptr(forked.Stderr), "stderr")}
+	var err error
+	if p.transport, err = link.FromFiles([2]*os.File{os.NewFile(uintptr(forked.Stream), "link"), os.NewFile(uintptr(forked.Descriptors), "link")}); err != nil {
+		p.Close()
 		return nil, err
 	}
-	return &Process{PID: pid, transport: transport, stderr: stderr}, nil
+	return p, nil
 }
 
 // Transport reaches the child.
@@ -81,7 +64,9 @@ func (p *Process) Close() error {
 	var err error
 	p.closing.Do(func() {
 		err = syscall.Kill(p.PID, syscall.SIGKILL)
-		p.transport.Close()
+		if p.transport.Stream != nil {
+			p.transport.Close()
+		}
 		p.stderr.Close()
 		go func() {
 			for {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"github.com/hutch/hutch/internal/link"
 )
@@ -36,14 +37,28 @@ func (f *files) write(file link.File) error {
 		return errors.Join(err, out.Chmod(0o400), os.Remove(out.Name()))
 	}
 	if err == nil && file.Body != "" {
-		var body *os.File
-		if body, err = os.Open(file.Body); err == nil {
-			_, err = io.Copy(out, body)
-			body.Close()
-		}
+		err = appendFile(out, file.Body)
 	}
 	if err == nil && len(file.Tail) > 0 {
 		_, err = out.Write(file.Tail)
 	}
 	return errors.Join(err, out.Close())
+}
+
+// appendFile has the kernel copy. Between file systems, io.Copy would go through a buffer.
+func appendFile(out *os.File, path string) error {
+	body, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	for {
+		n, err := syscall.Sendfile(int(out.Fd()), int(body.Fd()), nil, 1<<30)
+		if err != nil {
+			_, err = io.Copy(out, body)
+		}
+		if n <= 0 {
+			return err
+		}
+	}
 }

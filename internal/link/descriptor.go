@@ -18,32 +18,12 @@ const (
 	GuestDescriptorsFD = 4
 )
 
-// Pair makes a Transport, and the two files that a child needs for the other end.
-func Pair() (Transport, [2]*os.File, error) {
-	var ours, theirs [2]*os.File
-	for i, kind := range [...]int{unix.SOCK_STREAM, unix.SOCK_SEQPACKET} {
-		fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
-		if err != nil {
-			ours[0].Close()
-			theirs[0].Close()
-			return Transport{}, theirs, fmt.Errorf("make the link: %w", err)
-		}
-		ours[i], theirs[i] = os.NewFile(uintptr(fds[0]), "link"), os.NewFile(uintptr(fds[1]), "link")
-	}
-	transport, err := FromFiles(ours)
-	if err != nil {
-		theirs[0].Close()
-		theirs[1].Close()
-	}
-	return transport, theirs, err
-}
-
 // Inherited returns the Transport that this process was started with.
 func Inherited() (Transport, error) {
 	return FromFiles([2]*os.File{os.NewFile(GuestStreamFD, "link"), os.NewFile(GuestDescriptorsFD, "link")})
 }
 
-// FromFiles makes a Transport from the files of Pair, and closes them.
+// FromFiles makes a Transport from a stream socket and a packet socket, and closes them.
 func FromFiles(files [2]*os.File) (Transport, error) {
 	defer files[0].Close()
 	defer files[1].Close()

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -67,7 +68,7 @@ type handed struct {
 func connect(t *testing.T, descriptors bool) (*Link, func() handed) {
 	var outside, inside Transport
 	if descriptors {
-		ours, files, err := Pair()
+		ours, files, err := pair()
 		testkit.Check(t, err)
 		theirs, err := FromFiles(files)
 		testkit.Check(t, err)
@@ -153,7 +154,7 @@ func TestOnlyTCPSocketsAreTaken(t *testing.T) {
 	reader, writer, err := os.Pipe()
 	testkit.Check(t, err)
 	defer reader.Close()
-	unixSockets, files, err := Pair()
+	unixSockets, files, err := pair()
 	testkit.Check(t, err)
 	defer unixSockets.Close()
 	for _, file := range []*os.File{writer, files[0], files[1]} {
@@ -191,4 +192,18 @@ func FuzzFrame(f *testing.F) {
 			t.Fatalf("%q was read as %q", data, out.Bytes())
 		}
 	})
+}
+
+// pair makes a Transport, and the two files of its other end.
+func pair() (Transport, [2]*os.File, error) {
+	var ours, theirs [2]*os.File
+	for i, kind := range []int{syscall.SOCK_STREAM, syscall.SOCK_SEQPACKET} {
+		fds, err := syscall.Socketpair(syscall.AF_UNIX, kind|syscall.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return Transport{}, theirs, err
+		}
+		ours[i], theirs[i] = os.NewFile(uintptr(fds[0]), "link"), os.NewFile(uintptr(fds[1]), "link")
+	}
+	transport, err := FromFiles(ours)
+	return transport, theirs, err
 }

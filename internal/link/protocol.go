@@ -1,8 +1,10 @@
 package link
 
+import "github.com/hutch/hutch/internal/spawn"
+
 // Version changes whenever a keeper and a guest of different versions could
 // misread each other.
-const Version = 1
+const Version = spawn.LinkVersion
 
 // Type says what a frame holds. The values are on the wire: only append.
 type Type byte

@@ -14,6 +14,7 @@ import (
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/spawn"
 )
 
 // identity says who the sandbox is to the host. Inside it is always the caller.
@@ -43,14 +44,10 @@ func callerIdentity() identity {
 }
 
 func (who identity) processAttributes() *syscall.SysProcAttr {
-	uid, gid := os.Geteuid(), os.Getegid()
 	if who == asRemappedRoot {
-		return remapping(uid, gid)
+		return remapping(os.Geteuid(), os.Getegid())
 	}
-	return &syscall.SysProcAttr{
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
-	}
+	return spawn.AsCaller()
 }
 
 func remapping(uid, gid int) *syscall.SysProcAttr {

@@ -19,19 +19,11 @@ import (
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/spawn"
 )
 
 // Entry is the hidden command that must call Enter.
-const Entry = "__native-guest"
-
-const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID |
-	unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
-
-// setUpCapabilities carry Enter through the exec. They count only inside the new namespaces.
-var setUpCapabilities = []uintptr{
-	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_RESOURCE,
-	unix.CAP_DAC_OVERRIDE, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETFCAP,
-}
+const Entry = spawn.NativeEntry
 
 // Backend is the native backend.
 type Backend struct{}
@@ -49,12 +41,12 @@ func (Backend) Caveats(plan backend.Plan) []string {
 		caveats = append(caveats, "started by root: chown succeeds but changes nothing; setuid bits and extended attributes cannot be set")
 	}
 	plan.Limits.NeedCPUs = false
-	wall, err := spawn(plan.Program, who).finish(context.Background(), plan, who, true)
+	wall, err := begin(plan.Program, who).finish(context.Background(), plan, who, true)
 	if errors.Is(err, errCannotRemap) {
 		caveats = append(caveats, fmt.Sprintf(
 			"%v, so the sandbox runs as the host's root without capabilities: root's private files in /etc are masked, "+
 				"those in other system folders are readable, /proc is read-only, and nested sandboxes cannot start", err))
-		wall, err = spawn(plan.Program, asMaskedRoot).finish(context.Background(), plan, asMaskedRoot, true)
+		wall, err = begin(plan.Program, asMaskedRoot).finish(context.Background(), plan, asMaskedRoot, true)
 	}
 	if err != nil {
 		return caveats
@@ -76,7 +68,7 @@ func (b Backend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, er
 func (Backend) Warm(program string) (backend.Backend, func()) {
 	w := warmBackend{who: callerIdentity(), spawned: make(chan spawned, 1)}
 	go func() {
-		w.spawned <- spawn(program, w.who)
+		w.spawned <- begin(program, w.who)
 		close(w.spawned)
 	}()
 	return w, func() {
@@ -95,7 +87,7 @@ type warmBackend struct {
 func (b warmBackend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
 	w, err := (<-b.spawned).finish(ctx, plan, b.who, false)
 	if errors.Is(err, errCannotRemap) {
-		w, err = spawn(plan.Program, asMaskedRoot).finish(ctx, plan, asMaskedRoot, false)
+		w, err = begin(plan.Program, asMaskedRoot).finish(ctx, plan, asMaskedRoot, false)
 	}
 	if err != nil {
 		return nil, err
@@ -123,10 +115,20 @@ type spawned struct {
 	err   error
 }
 
-func spawn(program string, who identity) spawned {
-	attr := who.processAttributes()
-	attr.Cloneflags, attr.AmbientCaps = namespaces, setUpCapabilities
-	guest, err := child.Start(program, Entry, attr)
+func begin(program string, who identity) spawned {
+	var forked spawn.Child
+	var guest *child.Process
+	var err error
+	ready := false
+	if program == spawn.Self && who == asCaller {
+		forked, ready = spawn.TakeAhead()
+	}
+	if !ready {
+		forked, err = spawn.Native(program, who.processAttributes())
+	}
+	if err == nil {
+		guest, err = child.Adopt(forked)
+	}
 	if err != nil {
 		return spawned{err: explainCloneFailure(program, who, err)}
 	}

@@ -1,0 +1,57 @@
+package spawn
+
+import "syscall"
+
+const namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID |
+	syscall.CLONE_NEWNET | syscall.CLONE_NEWIPC | syscall.CLONE_NEWUTS
+
+// The capabilities that carry a native guest through its set-up. They count only inside the new namespaces.
+const (
+	capDACOverride    = 1
+	capSetGID         = 6
+	capSetUID         = 7
+	capSetPCap        = 8
+	capNetBindService = 10
+	capNetAdmin       = 12
+	capSysAdmin       = 21
+	capSysResource    = 24
+	capSetFCap        = 31
+)
+
+// AsCaller maps the caller's ids, and no others.
+func AsCaller() *syscall.SysProcAttr {
+	uid, gid := syscall.Geteuid(), syscall.Getegid()
+	return &syscall.SysProcAttr{
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+	}
+}
+
+// Native forks a guest into new namespaces, with the id maps of attr. It waits there for its orders, or for its link to close.
+func Native(program string, attr *syscall.SysProcAttr) (Child, error) {
+	attr.Cloneflags = namespaces
+	attr.AmbientCaps = []uintptr{capSysAdmin, capNetAdmin, capNetBindService, capSysResource, capDACOverride, capSetPCap, capSetUID, capSetGID, capSetFCap}
+	return Fork(program, NativeEntry, attr)
+}
+
+// early holds the Child of Ahead, until it is closed.
+var early chan Child
+
+// Ahead begins a Native of this program, AsCaller. It may be called once, before main.
+func Ahead() {
+	early = make(chan Child, 1)
+	go func() {
+		defer close(early)
+		if child, err := Native(Self, AsCaller()); err == nil {
+			early <- child
+		}
+	}()
+}
+
+// TakeAhead returns that guest, once. If there is none, a Native of the caller's own gives the reason.
+func TakeAhead() (child Child, found bool) {
+	if early != nil {
+		child, found = <-early
+	}
+	return child, found
+}
