@@ -2,15 +2,19 @@ package hutch
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/pressure"
+	"github.com/hutch/hutch/internal/procs"
 	"github.com/hutch/hutch/internal/vault"
 )
 
@@ -29,7 +33,7 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 	if _, err := config.Load(c.host.ConfigFile()); err != nil {
 		return []Check{{Name: "config", Status: "failed", Detail: err.Error(), Hints: Hints(err)}}
 	}
-	empty := Policy{Workspace: "private", Net: "off", Timeout: 20 * time.Second}
+	empty := Policy{Backend: "native", Workspace: "private", Net: "off", Timeout: 20 * time.Second}
 	checks := []Check{{Name: "state", Status: "ok", Detail: c.host.Store.Dir}}
 
 	residue := c.Prune(ctx) // first, since a start sweeps too
@@ -42,7 +46,7 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 		if diagnoser, ok := c.host.Backends["native"].(backend.Diagnoser); ok {
 			failed.Hints = diagnoser.Obstacles()
 		}
-		return append(checks, failed)
+		return append(checks, failed, c.checkEngine(ctx))
 	}
 	checks = append(checks, Check{Name: "native", Status: "ok", Detail: "a sandbox starts and runs a command"})
 
@@ -54,10 +58,10 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 		nested.Status, nested.Detail = "warning", "a sandbox cannot start inside one"
 		nested.Hints = []string{"turn off the agent's own sandbox, and give browsers --no-sandbox"}
 	}
-	checks = append(checks, nested, c.checkLimits(ctx), c.checkMemory(), c.checkResidue(residue), c.checkVault())
+	checks = append(checks, nested, c.checkLimits(ctx), c.checkMemory(), c.checkResidue(residue), c.checkVault(), c.checkEngine(ctx))
 
 	registries := Check{Name: "registries", Status: "ok"}
-	if explained, err := c.Explain(ctx, Policy{Workspace: "private", NoPresets: true, Allow: []string{"@registries"}}); err != nil {
+	if explained, err := c.Explain(ctx, Policy{Backend: "native", Workspace: "private", NoPresets: true, Allow: []string{"@registries"}}); err != nil {
 		registries.Status, registries.Detail, registries.Hints = "failed", err.Error(), Hints(err)
 	} else {
 		registries.Detail = strings.Join(convert(explained.Reachable, func(g Grant) string { return g.What }), ", ")
@@ -67,9 +71,37 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 
 func (c *Client) checkLimits(ctx context.Context) Check {
 	check := Check{Name: "limits", Status: "ok", Detail: "cgroups enforce CPU, memory and pids"}
-	if _, err := c.Run(ctx, Policy{Workspace: "private", Net: "off", CPUs: "1"}, Command{Args: []string{"/bin/sh", "-c", ":"}}); err != nil {
+	if _, err := c.Run(ctx, Policy{Backend: "native", Workspace: "private", Net: "off", CPUs: "1"}, Command{Args: []string{"/bin/sh", "-c", ":"}}); err != nil {
 		check.Status, check.Detail = "warning", "CPU has no limit, and without a cgroup a watcher enforces memory"
 		check.Hints = []string{"for hard limits, run hutch in a systemd user session with cgroups v2, or as root"}
+	}
+	return check
+}
+
+// checkEngine fails only if the user's settings need one.
+func (c *Client) checkEngine(ctx context.Context) Check {
+	catalog, err := c.catalog(ImageOptions{})
+	var e *engine.Engine
+	if err == nil {
+		e, err = catalog.Engine(ctx)
+	}
+	settings, _ := config.Load(c.host.ConfigFile())
+	switch needed := keeper.UsesEngine(settings.Layer.Policy.Backend) || os.Getenv(engine.Chosen) != ""; {
+	case err != nil && needed:
+		return Check{Name: "engine", Status: "failed", Detail: err.Error(), Hints: Hints(err)}
+	case errors.Is(err, engine.ErrNone):
+		return Check{Name: "engine", Status: "ok", Detail: "none is installed; only image:, container: and `hutch image build` need one"}
+	case err != nil:
+		return Check{Name: "engine", Status: "warning", Detail: err.Error(), Hints: Hints(err)}
+	}
+	// The folder is not there if the engine is in a virtual machine.
+	free := int64(-1)
+	if _, left, known := procs.Space(e.DataDir); known {
+		free = left
+	}
+	check := Check{Name: "engine", Status: "ok", Detail: fmt.Sprintf("%s (%s %s)", e.Place(ctx), e.Name, e.Version)}
+	if problems, hints := e.Shortcomings(ctx, free); len(problems) > 0 {
+		check.Status, check.Detail, check.Hints = "warning", check.Detail+", but "+strings.Join(problems, "; "), hints
 	}
 	return check
 }

@@ -18,7 +18,7 @@ import (
 type Exec struct {
 	// Args holds the program and its arguments. With none, the user's shell runs.
 	Args []string
-	// Dir (--cwd) is where it starts, from the workspace. User (--user) must be the sandbox's one account.
+	// Dir (--cwd) is where it starts, from the workspace. User (--user) is an account of the sandbox's image, or else its only one.
 	Dir, User string
 	// Env (-e), Secrets (--secret) and Reveal (--reveal) add to the Policy's. The stand-ins work for as long as the command runs.
 	Env, Secrets, Reveal []string

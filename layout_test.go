@@ -12,11 +12,12 @@ import (
 // floors lists every package from the ground up. One may import only from the floors below its own.
 var floors = [][]string{
 	{"spawn"},
-	{"cmd/hutch/internal/headstart", "hint", "hostpath", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive"},
-	{"policy", "link", "git", "pressure", "admit"},
-	{"secret", "trust", "backend", "child", "config"},
-	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "backend/native", "backend/host"},
-	{"gitpair", "snapshot", "review", "vault", "job", "backend/builtin"},
+	{"cmd/hutch/internal/headstart", "hint", "hostpath", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
+	{"policy", "link", "git", "pressure", "admit", "engine"},
+	{"secret", "trust", "backend", "child", "config", "account"},
+	{"govern"},
+	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "service", "backend/native", "backend/host", "backend/container"},
+	{"gitpair", "snapshot", "review", "vault", "job", "image", "backend/builtin"},
 	{"work", "control", "push", "github", "login"},
 	{"keeper"},
 	{"lasting", "verify", "starter"},
@@ -68,6 +69,9 @@ func TestProgramLinksOnlyKnownModules(t *testing.T) {
 	known := []string{
 		testkit.Module, "golang.org/x/", "github.com/spf13/", "github.com/hashicorp/yamux", "github.com/pelletier/go-toml/v2",
 		"github.com/google/nftables", "github.com/mdlayher/", "github.com/zalando/go-keyring", "github.com/godbus/dbus/v5",
+		"github.com/google/go-containerregistry", "github.com/klauspost/compress",
+		// What go-containerregistry brings.
+		"github.com/docker/", "github.com/opencontainers/", "github.com/sirupsen/logrus",
 	}
 	for _, path := range goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./cmd/hutch") {
 		if !slices.ContainsFunc(known, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {

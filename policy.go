@@ -10,8 +10,12 @@ type Policy struct {
 	File string
 	// Isolation (--isolation) is "basic", "strict" or "max".
 	Isolation string
-	// Backend (--backend) is "auto", "native" or "host".
+	// Backend (--backend) is "auto", "native", "native:IMAGE", "image:IMAGE", "container:NAME" or "host".
 	Backend string
+	// Runtime (--runtime) is the OCI runtime of an image: backend, such as "runsc".
+	Runtime string
+	// User (--user) is who commands run as: NAME or UID, with :GROUP if need be.
+	User string
 	// Dir (-C) is the project.
 	Dir string
 	// Workspace (--workspace) is "live", "copy", "readonly" or "private".
@@ -60,6 +64,9 @@ type Policy struct {
 	Trace bool
 	// Publish (-p) holds PORT, HOSTPORT:PORT or "auto", to be reached on the host's loopback. HOSTPORT 0 picks a free one.
 	Publish []string
+	// Services (--service) run beside it, each in a sandbox of its own: "postgres", "redis", or
+	// NAME={...} with the keys of a [services.NAME] table as JSON.
+	Services []string
 	// CPUs (--cpus), Memory (--memory), Disk (--disk) and Pids (--pids) limit the whole sandbox.
 	// They default to "4", "8GiB", "30GiB" and "4096" threads, or less on a small machine.
 	CPUs, Memory, Disk, Pids string

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
@@ -113,20 +114,28 @@ func (c *Client) CopyOut(ctx context.Context, name, insidePath, hostPath string,
 	return c.sandbox(name).CopyOut(ctx, insidePath, hostPath, limit)
 }
 
-// Pruned lists paths on the host.
+// Pruned lists paths on the host, containers and images.
 type Pruned struct {
 	Removed []string `json:"removed"`
 	// Left would not go.
 	Left []string `json:"left"`
 }
 
-// Prune removes what killed keepers have left, and the events of runs that are over a week old.
+// Prune removes what killed keepers have left, the events of runs that are over a week old, and the images that
+// have neither a name nor a sandbox.
 // It never removes a sandbox, or work that is not merged.
 func (c *Client) Prune(ctx context.Context) Pruned {
 	cgroups, stuck := lasting.Sweep(c.host)
+	ended, running := c.host.SweepContainers(ctx, true)
 	for _, notice := range c.Recover(ctx) {
 		c.notify(notice)
 	}
 	removed, left := c.host.Store.Prune()
-	return Pruned{append(append([]string{}, cgroups...), removed...), append(append([]string{}, stuck...), left...)}
+	// Again, for the sandboxes that were half made.
+	orphans, _ := c.host.SweepContainers(ctx, true)
+	layers, err := c.pruneImages(ctx)
+	if err != nil {
+		left = append(left, fmt.Sprintf("unused images (%v)", err))
+	}
+	return Pruned{append([]string{}, slices.Concat(cgroups, ended, orphans, removed, layers)...), append([]string{}, slices.Concat(stuck, running, left)...)}
 }

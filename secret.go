@@ -23,7 +23,8 @@ import (
 // Secret names an entry of the vault.
 type Secret struct {
 	Name string `json:"name"`
-	// Scope is "user", which is the default, "project" for the current folder, "project:DIR", "sandbox:NAME" or "shared:NAME".
+	// Scope is "user", which is the default, "project" for the current folder, "project:DIR", "sandbox:NAME", "shared:NAME",
+	// or "container-NAME" for all sandboxes with the backend container:NAME.
 	// A sandbox looks in its own scope, then its project's, then the user's. A shared one only seeds new sandboxes.
 	Scope string `json:"scope"`
 	// Hosts, if there are any, are all that the value may go to. A Policy may name fewer.
@@ -40,11 +41,14 @@ func (c *Client) scope(text string) (vault.Scope, error) {
 		return vault.Sandbox(c.host.Store, name), store.CheckName(name)
 	case kind == "shared" && name != "":
 		return vault.Shared(c.host.Store, name), store.CheckName(name)
+	case strings.HasPrefix(text, vault.ContainerPrefix) || kind == "container" && name != "":
+		name = text[len(vault.ContainerPrefix):]
+		return vault.Container(c.host.Store, name), store.CheckName(name)
 	case kind == "project":
 		project, err := keeper.ProjectAt(c.host, name)
 		return vault.Project(c.host.Store, project), err
 	}
-	return vault.Scope{}, hint.Wrap(fmt.Errorf("there is no scope %.40q", text), "a scope is user, project, project:DIR, sandbox:NAME or shared:NAME")
+	return vault.Scope{}, hint.Wrap(fmt.Errorf("there is no scope %.40q", text), "a scope is user, project, project:DIR, sandbox:NAME, shared:NAME or container-NAME")
 }
 
 // MaxSecretFile bounds the value of a Secret that has a File, in bytes.

@@ -89,7 +89,10 @@ type Commit struct {
 
 // Recover finishes what a killed hutch began, and returns what a person should
 // know of it. Run and the methods that take a name do this by themselves.
-func (c *Client) Recover(ctx context.Context) []string { return work.Recover(c.host.Machine(ctx)) }
+func (c *Client) Recover(ctx context.Context) []string {
+	c.host.SweepContainers(ctx, false)
+	return work.Recover(c.host.Machine(ctx))
+}
 
 func (c *Client) open(ctx context.Context, name string) (*work.Work, error) {
 	if err := c.checkStopped(ctx, name); err != nil {

@@ -45,7 +45,7 @@ func (l lab) newProject(ctx context.Context) (project, error) {
 		dir:    filepath.Join(base, "project"),
 		output: filepath.Join(base, "output"),
 		env: []string{
-			"PATH=" + os.Getenv("PATH"), "SHELL=/bin/sh", "LANG=C.UTF-8",
+			"PATH=" + os.Getenv("PATH"), "SHELL=/bin/sh", "LANG=C.UTF-8", "DOCKER_HOST=" + os.Getenv("DOCKER_HOST"),
 			"HOME=" + home, "HUTCH_HOME=" + filepath.Join(base, "state"),
 		},
 	}

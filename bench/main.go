@@ -31,6 +31,8 @@ var benchmarks = []benchmark{
 	{"large", "the same in a large repository, beside an empty one", benchLarge},
 	{"copy", "time to run in a copy of a project, beside `git worktree add`", benchCopy},
 	{"exec", "time to run `true` in a lasting sandbox, awake and asleep", benchExec},
+	{"image", "time to run `true` on a small and a large image, beside `docker run --rm`", benchImage},
+	{"container", "time to run `true` in a sandbox on Docker, beside `docker exec`", benchContainer},
 	{"idle", "memory of an idle sandbox, among many", benchIdle},
 	{"download", "speed of a download through the gate, beside a direct one", benchDownload},
 	{"crowd", "many connections at once", benchCrowd},
@@ -119,7 +121,7 @@ func launch(ctx context.Context, names []string) error {
 	}
 	measure := exec.CommandContext(ctx, l.program("bench"), names...)
 	measure.Dir, measure.Stdout, measure.Stderr = dir, os.Stdout, os.Stderr
-	measure.Env = []string{"PATH=" + os.Getenv("PATH"), labVariable + "=" + dir}
+	measure.Env = []string{"PATH=" + os.Getenv("PATH"), "DOCKER_HOST=" + os.Getenv("DOCKER_HOST"), labVariable + "=" + dir}
 	err = runIsolated(measure)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		return errReported

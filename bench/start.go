@@ -61,8 +61,12 @@ func startSeries(ctx context.Context, l lab, name string, sandbox []string) (*se
 	if err != nil {
 		return nil, err
 	}
+	return p.series(ctx, name, sandbox)
+}
+
+func (p project) series(ctx context.Context, name string, sandbox []string) (*series, error) {
 	// Status 0 alone does not show that the command ran: printing help gives it too.
-	_, err = p.time(ctx, slices.Concat(sandbox, []string{"false"}))
+	_, err := p.time(ctx, slices.Concat(sandbox, []string{"false"}))
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		return nil, errors.Join(fmt.Errorf("%s does not pass on the status of `false`", name), err)
 	}

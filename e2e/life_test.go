@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -97,6 +98,9 @@ const askCounter = `python3 -c 'import socket; print(socket.create_connection(("
 func (u *user) visit(name string) string {
 	u.t.Helper()
 	conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", u.stats(name).Ports[0].Host))
+	if errors.Is(err, syscall.ECONNRESET) {
+		return "" // turned away before the dial had returned
+	}
 	testkit.Check(u.t, err)
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(20 * time.Second))

@@ -96,8 +96,14 @@ func TestLimitsOfARun(t *testing.T) {
 
 	// In the project, in a folder that cannot be read, and in a file that has no name.
 	const fill = "head -c 60000000 /dev/zero"
-	u.outside(fill + " > already-there")
-	u.inside("touch already-there; head -c 1000000 /dev/zero > small; sleep 0.2", "--disk", "16m")
+	t.Run("ALargeFileThatIsOnlyTouchedIsFree", func(t *testing.T) {
+		// On a disk that others are filling, the watcher cannot tell.
+		t.Setenv("TMPDIR", "/dev/shm")
+		u := newUser(t)
+		u.path = append(u.path, "/usr/bin")
+		u.outside(fill + " > already-there")
+		u.inside("touch already-there; head -c 1000000 /dev/zero > small; sleep 0.2", "--disk", "16m")
+	})
 	for _, script := range []string{fill + " > big", "mkdir d; exec > d/big; chmod 0 d; " + fill, "exec > gone; rm gone; " + fill} {
 		contains(t, u.refused(script+"; sleep 10", "--disk", "16m").stderr, "disk limit of 16 MiB")
 	}

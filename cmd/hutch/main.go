@@ -12,10 +12,12 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/backend/builtin"
+	"github.com/hutch/hutch/internal/backend/container"
 	"github.com/hutch/hutch/internal/backend/host"
 	"github.com/hutch/hutch/internal/backend/native"
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/cli"
+	"github.com/hutch/hutch/internal/confine"
 	"github.com/hutch/hutch/internal/guest"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/spawn"
@@ -34,6 +36,10 @@ func main() {
 	case native.Entry, host.Entry:
 		runtime.MemProfileRate = 0
 		err = offMainThread(func() error { return serveAsGuest(entry, rest) })
+	case container.Entry:
+		err = serveInContainer(rest)
+	case confine.BecomeEntry:
+		err = confine.Become(rest)
 	case verify.Entry:
 		err = verify.Probe(rest)
 	case keeper.Entry:
@@ -66,13 +72,29 @@ func serveAsGuest(entry string, args []string) error {
 		if err != nil {
 			return err
 		}
-		return guest.Serve(transport, nil, nil)
+		return guest.Serve(transport, guest.Options{})
 	}
 	inside, err := native.Enter(args)
 	if err != nil {
 		return err
 	}
-	return guest.Serve(inside.Transport, inside.Sockets, inside.Cgroup)
+	options := guest.Options{Sockets: inside.Sockets, Cgroup: inside.Cgroup}
+	if inside.OnImage {
+		options.Accounts = guest.Renumbered
+	}
+	return guest.Serve(inside.Transport, options)
+}
+
+func serveInContainer(args []string) error {
+	inside, err := container.Enter(args)
+	if inside == nil || err != nil {
+		return err
+	}
+	options := guest.Options{Sockets: inside.Sockets, Links: inside.Links, Shared: inside.Shared, Visitor: inside.Visitor}
+	if inside.Visitor == "" {
+		options.Accounts = guest.Switched
+	}
+	return guest.Serve(inside.Transport, options)
 }
 
 func serveAsKeeper(args []string) error {

@@ -39,6 +39,8 @@ var Providers = []Provider{
 // Profile is what one agent needs.
 type Profile struct {
 	Name string
+	// Package is what npm installs it from.
+	Package string
 	// Provider is the agent's own. An agent without one gets each provider whose key is set.
 	Provider string
 	// Hosts are needed beside the provider's, chiefly to sign in.
@@ -59,7 +61,7 @@ var sharedSkills = Folder{Path: ".agents", Entries: []string{"skills"}}
 
 var profiles = []Profile{
 	{
-		Name: "pi",
+		Name: "pi", Package: "@earendil-works/pi-coding-agent",
 		Env:  []string{"PI_SKIP_VERSION_CHECK=1"},
 		Pass: []string{"PI_OFFLINE"},
 		Settings: []Folder{sharedSkills, {".pi/agent", "PI_CODING_AGENT_DIR", []string{
@@ -68,7 +70,7 @@ var profiles = []Profile{
 		}}},
 	},
 	{
-		Name: "claude", Provider: "anthropic",
+		Name: "claude", Package: "@anthropic-ai/claude-code", Provider: "anthropic",
 		Hosts: []string{"platform.claude.com", "claude.ai"},
 		// IS_SANDBOX lets it skip its own prompts even as root. Its files are read-only, so it cannot update.
 		Env:  []string{"IS_SANDBOX=1", "DISABLE_AUTOUPDATER=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"},
@@ -81,18 +83,18 @@ var profiles = []Profile{
 		},
 	},
 	{
-		Name: "codex", Provider: "openai",
+		Name: "codex", Package: "@openai/codex", Provider: "openai",
 		Hosts:    []string{"auth.openai.com", "chatgpt.com"},
 		Settings: []Folder{sharedSkills, {".codex", "CODEX_HOME", []string{"config.toml", "AGENTS.md", "prompts", "skills", "rules"}}},
 	},
 	{
-		Name: "gemini", Provider: "google",
+		Name: "gemini", Package: "@google/gemini-cli", Provider: "google",
 		Hosts:    []string{"cloudcode-pa.googleapis.com", "oauth2.googleapis.com"},
 		Pass:     []string{"GEMINI_MODEL", "GEMINI_CLI_TRUST_WORKSPACE"},
 		Settings: []Folder{sharedSkills, {".gemini", "", []string{"settings.json", "GEMINI.md", "commands", "skills"}}},
 	},
 	{
-		Name:  "opencode",
+		Name: "opencode", Package: "opencode-ai",
 		Hosts: []string{"opencode.ai", "models.opencode.ai"},
 		Env:   []string{"OPENCODE_DISABLE_AUTOUPDATE=1"},
 		Settings: []Folder{sharedSkills, {".config/opencode", "OPENCODE_CONFIG_DIR", []string{

@@ -55,17 +55,37 @@ type Coverer interface {
 	Cover(mount Mount) error
 }
 
+// Linked is a Wall that needs its guest's help. It is given the link before anything else is asked of it.
+type Linked interface {
+	UseLink(*link.Link)
+}
+
 // Plan is everything that a backend needs to know.
 type Plan struct {
 	// Program is the hutch binary, which becomes the guest.
 	Program  string
 	Hostname string
+	// User is who the caller is inside.
+	User link.Account
+	// Owner is needed only by an Opened.
+	Owner Owner
 	// Mounts come parents first.
 	Mounts []Mount
 	// Limits is zero for a sandbox that has none.
 	Limits Limits
 	// Trace, if set, is shown each path that a process is about to use. The process waits for it, and then goes on.
 	Trace func(Access)
+}
+
+// Owner is the sandbox that a wall is for.
+type Owner struct {
+	// Name is for people. Key is fit for a label, and no other sandbox that exists has it.
+	Name, Key string
+	// Lasting means that what is written to the root should be there at the next start.
+	Lasting bool
+	// Dir is the backend's own, and lasts as long as the sandbox. Ledger is one folder for all sandboxes.
+	Dir, Ledger string
+	Notify      func(string)
 }
 
 // Access is one use of a path, which is absolute and as it is inside.
@@ -84,6 +104,8 @@ type Mount struct {
 	Writable bool
 	// Layer is where an Overlay keeps its changes: in the folders upper and work.
 	Layer string
+	// Lower names the folders of Source that an Image is made of, the topmost first, with colons between.
+	Lower string
 	// Size bounds a Memory, if it is not 0.
 	Size int64
 }
@@ -103,6 +125,8 @@ const (
 	Private
 	// Overlay is a path of the user's that is copy-on-write. Its changes may be lost.
 	Overlay
+	// Image is a root that is copy-on-write. A backend adds it for itself.
+	Image
 	// Memory is an empty folder that lasts as long as the sandbox.
 	Memory
 	// Symlink is a link whose text is Source.
@@ -116,7 +140,7 @@ const (
 )
 
 // FromHost reports whether m shows a path of the host.
-func (m Mount) FromHost() bool { return m.Kind >= System && m.Kind <= Overlay }
+func (m Mount) FromHost() bool { return m.Kind >= System && m.Kind <= Image }
 
 // IsCover reports whether m takes away from what an earlier mount shows.
 func (m Mount) IsCover() bool { return m.Kind == Hide || m.Kind == Seal }

@@ -30,7 +30,7 @@ type Hits struct{ Memory, Pids int64 }
 
 // Governor is a Wall whose Plan had Limits. Its methods are safe for concurrent use.
 type Governor interface {
-	// EnforcedBy is "cgroup v1", "cgroup v2" or Watcher.
+	// EnforcedBy is "cgroup v1", "cgroup v2", an engine's name, or Watcher.
 	EnforcedBy() string
 	// Resize changes the limits of a running sandbox.
 	Resize(Limits) error
@@ -39,7 +39,7 @@ type Governor interface {
 	Hits() Hits
 	// FullFolders names the Memory mounts that have no room left.
 	FullFolders() []string
-	// Freeze stops every process but the guest, or lets them go on. Under a Watcher
+	// Freeze stops every process but the guest, or lets them go on. Without Cgroups
 	// a process can resume itself with a timer, so the call should be repeated.
 	Freeze(frozen bool) error
 	Processes() *procs.Table
@@ -49,3 +49,9 @@ type Governor interface {
 
 // Watcher means that no cgroup holds a sandbox's limits.
 const Watcher = "watcher"
+
+// RootKeeper is a Wall whose root is on a disk that the keeper cannot walk.
+type RootKeeper interface {
+	// RootBytes is about how much has been written there. It may be called often.
+	RootBytes() int64
+}

@@ -15,15 +15,13 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/testkit"
 )
 
 var commandChecks = []check{
 	{"ExitStatusIsExact", func(t *testing.T, f *fixture) {
-		for _, status := range []int{0, 1, 42, 125, 255} {
+		for _, status := range []int{125, 255, 0, 1, 42}[:min(f.rounds(), 5)] {
 			out, err := f.try(defaults, nil, "exit", strconv.Itoa(status))
 			testkit.Check(t, err)
 			equal(t, out.Status, status)
@@ -95,16 +93,22 @@ var commandChecks = []check{
 			fds, _ := os.ReadDir("/proc/self/fd")
 			return len(fds)
 		}
+		children := func() (count int) {
+			lists, _ := filepath.Glob("/proc/self/task/*/children")
+			for _, list := range lists {
+				pids, _ := os.ReadFile(list)
+				count += len(bytes.Fields(pids))
+			}
+			return count
+		}
+		servers := children()
 		f.write(".env", "A=1")
 		f.can(defaults, "whoami")
 		before := held()
-		for range 10 {
+		for range f.rounds() {
 			f.can(defaults, "linger", "lock")
 		}
 		testkit.Eventually(t, "the descriptors are closed", func() bool { return held() <= before })
-		testkit.Eventually(t, "the children are reaped", func() bool {
-			var info unix.Siginfo
-			return errors.Is(unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
-		})
+		testkit.Eventually(t, "the children are reaped", func() bool { return children() <= servers })
 	}},
 }

@@ -41,8 +41,15 @@ var fileChecks = []check{
 			equal(t, f.can(hutch.Policy{ReadOnly: []string{path}}, "read", path), "private")
 		}
 	}},
-	{"SystemFoldersAreReadOnly", func(t *testing.T, f *fixture) {
+	{"SystemFoldersCannotBeChanged", func(t *testing.T, f *fixture) {
 		contains(t, f.can(defaults, "read", "/etc/passwd"), ":"+strconv.Itoa(os.Getuid())+":")
+		if f.onImage() {
+			f.can(hutch.Policy{User: "root"}, "write", "/usr/made", "x")
+			f.cannot(defaults, "read", "/usr/made")
+			_, err := os.Stat("/usr/made")
+			equal(t, os.IsNotExist(err), true)
+			return
+		}
 		for _, path := range []string{"/made", "/etc/made", "/usr/made", "/dev/made"} {
 			f.cannot(defaults, "write", path, "x")
 		}
@@ -104,6 +111,7 @@ var fileChecks = []check{
 		var err error
 		f.client, err = hutch.Open(hutch.Options{Program: testkit.Hutch(t), StateDir: state})
 		testkit.Check(t, err)
+		defer dropImages(t, f.client)
 		f.cannot(defaults, "read", testkit.Write(t, filepath.Join(state, "file"), "x"))
 		f.can(defaults, "read", f.write("file", "x"))
 	}},

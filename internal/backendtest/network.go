@@ -57,7 +57,7 @@ var networkChecks = []check{
 			data, _ := io.ReadAll(conn)
 			heard <- string(data)
 		})
-		for range 10 {
+		for range f.rounds() {
 			f.can(hutch.Policy{Routes: []string{"log.test:514=" + address}}, "send", "log.test:514", "goodbye")
 			select {
 			case text := <-heard:
@@ -104,11 +104,11 @@ var secretChecks = []check{
 	}},
 	{"TheRealValueIsNowhereInside", func(t *testing.T, f *fixture) {
 		t.Setenv("TOKEN", realKey)
-		search := []string{"search", realKey[:9], realKey[9:], "/proc", "/run", "/tmp", "/etc", "$HOME"}
+		search := []string{"search", realKey[:9], realKey[9:], "/proc", "/run", "/dev/shm", "/tmp", "/etc", "$HOME"}
 		f.cannot(hutch.Policy{Secrets: []string{"TOKEN@api.test"}}, search...)
 		f.can(hutch.Policy{Env: []string{"TOKEN"}}, search...)
-		f.cannot(defaults, "search", "PRIVATE ", "KEY", "/run")
-		f.can(defaults, "search", "BEGIN ", "CERTIFICATE", "/run")
+		f.cannot(defaults, "search", "PRIVATE ", "KEY", "/run", "/dev/shm")
+		f.can(defaults, "search", "BEGIN ", "CERTIFICATE", "/run", "/dev/shm")
 	}},
 	{"AnUnverifiedHostGetsNothing", func(t *testing.T, f *fixture) {
 		t.Setenv("TOKEN", realKey)

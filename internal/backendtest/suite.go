@@ -4,6 +4,8 @@ package backendtest
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -19,9 +21,14 @@ type check struct {
 	run  func(*testing.T, *fixture)
 }
 
-// Run checks the backend that --backend would name. The package's TestMain must call testkit.Main.
-func Run(t *testing.T, backend string) {
-	f := newFixture(t, backend)
+// Run checks the backend that --backend would name, with only these programs on PATH. The package's TestMain must call testkit.Main.
+func Run(t *testing.T, backend string, programs ...string) {
+	suite := suite{backend: backend, path: testkit.TempDir(t), state: testkit.TempDir(t)}
+	for _, program := range programs {
+		testkit.Check(t, os.Symlink(program, filepath.Join(suite.path, filepath.Base(program))))
+	}
+	f := suite.newFixture(t)
+	defer dropImages(t, f.client)
 	explained, err := f.client.Explain(t.Context(), hutch.Policy{Backend: backend, Dir: f.project})
 	testkit.Check(t, err)
 	for _, group := range []struct {
@@ -37,7 +44,7 @@ func Run(t *testing.T, backend string) {
 	} {
 		if !group.promised {
 			t.Run(group.name+"/NotPromisedSoRefused", func(t *testing.T) {
-				f := newFixture(t, backend)
+				f := suite.newFixture(t)
 				if _, err := f.try(group.asks, nil, "whoami"); err == nil || !strings.Contains(err.Error(), "cannot enforce") {
 					t.Errorf("asking for what is not enforced gave %v", err)
 				}
@@ -45,32 +52,55 @@ func Run(t *testing.T, backend string) {
 			continue
 		}
 		for _, c := range group.checks {
-			t.Run(group.name+"/"+c.name, func(t *testing.T) { c.run(t, newFixture(t, backend)) })
+			t.Run(group.name+"/"+c.name, func(t *testing.T) { c.run(t, suite.newFixture(t)) })
 		}
 	}
 }
 
+// suite is what the checks of one backend share. One state folder spares each the fetching of an image.
+type suite struct{ backend, path, state string }
+
+// onImage reports whether the system's folders are the sandbox's own.
+func (s suite) onImage() bool { return strings.Contains(s.backend, ":") }
+
+// rounds is how often to repeat what may go wrong only now and then. An engine takes a second over each.
+func (s suite) rounds() int {
+	if s.onImage() && !strings.HasPrefix(s.backend, "native:") {
+		return 2
+	}
+	return 10
+}
+
 // fixture is a made-up user with one project, which holds the probe.
 type fixture struct {
-	t                          *testing.T
-	client                     *hutch.Client
-	backend                    string
+	t      *testing.T
+	client *hutch.Client
+	suite
 	root, home, project, probe string
 }
 
-func newFixture(t *testing.T, backend string) *fixture {
+func (s suite) newFixture(t *testing.T) *fixture {
 	program, probe := testkit.Hutch(t), testkit.Build(t, "internal/backendtest/probe", false)
-	f := &fixture{t: t, backend: backend, root: testkit.TempDir(t)}
+	f := &fixture{t: t, suite: s, root: testkit.TempDir(t)}
 	f.home = filepath.Join(f.root, "home")
 	f.project = filepath.Join(f.home, "project")
 	f.probe = filepath.Join(f.project, "probe")
 	testkit.Check(t, os.Chmod(testkit.Write(t, f.probe, testkit.Read(t, probe)), 0o755))
 	t.Setenv("HOME", f.home)
-	t.Setenv("PATH", "/nonexistent") // no package manager to ask, and no toolchain to share
+	t.Setenv("PATH", s.path) // no package manager to ask, and no toolchain to share
 	var err error
-	f.client, err = hutch.Open(hutch.Options{Program: program, StateDir: filepath.Join(f.home, "state")})
+	f.client, err = hutch.Open(hutch.Options{Program: program, StateDir: s.state})
 	testkit.Check(t, err)
 	return f
+}
+
+// dropImages frees what a state folder has put in an engine.
+func dropImages(t *testing.T, client *hutch.Client) {
+	images, err := client.Images()
+	for _, image := range images {
+		err = cmp.Or(err, client.RemoveImage(context.Background(), image.Name))
+	}
+	testkit.Check(t, err)
 }
 
 func (f *fixture) write(path, content string) string {

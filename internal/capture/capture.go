@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"syscall"
 
 	"github.com/google/nftables"
@@ -35,7 +36,7 @@ const (
 
 // Sockets are what the guest serves.
 type Sockets struct {
-	// Outbound accepts each connection with its destination as the local address.
+	// Outbound accepts each connection with its destination as the local address. It is nil for Loopback.
 	Outbound   *net.TCPListener
 	DNS        *net.UDPConn
 	DNSOverTCP *net.TCPListener
@@ -54,7 +55,35 @@ func Install() (*Sockets, error) {
 	if err != nil {
 		return nil, err
 	}
-	nameServer := netip.AddrPortFrom(Self, 53)
+	return withNameServer(outbound, Self)
+}
+
+// LoopbackSelf and LoopbackNames take the place of Self and Names where the network cannot be configured.
+// The guest must then listen at each name's address, on each port.
+var (
+	LoopbackSelf  = netip.AddrFrom4([4]byte{127, 18, 0, 1})
+	LoopbackNames = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 19, 0, 0}), 23)
+)
+
+// Loopback needs no privilege but to listen on port 53.
+func Loopback() (*Sockets, error) { return withNameServer(nil, LoopbackSelf) }
+
+// FromFiles takes Outbound, DNSOverTCP and DNS, in that order, and leaves them open.
+func FromFiles(files [3]*os.File) (*Sockets, error) {
+	outbound, outboundErr := net.FileListener(files[0])
+	dnsOverTCP, tcpErr := net.FileListener(files[1])
+	dns, dnsErr := net.FilePacketConn(files[2])
+	if err := errors.Join(outboundErr, tcpErr, dnsErr); err != nil {
+		return nil, err
+	}
+	return &Sockets{outbound.(*net.TCPListener), dns.(*net.UDPConn), dnsOverTCP.(*net.TCPListener)}, nil
+}
+
+// Conns lists them for FromFiles.
+func (s *Sockets) Conns() []syscall.Conn { return []syscall.Conn{s.Outbound, s.DNSOverTCP, s.DNS} }
+
+func withNameServer(outbound *net.TCPListener, at netip.Addr) (*Sockets, error) {
+	nameServer := netip.AddrPortFrom(at, 53)
 	dnsOverTCP, err := listen(nameServer, false)
 	if err != nil {
 		return nil, err

@@ -68,6 +68,15 @@ func New(guestPID, uid int) (Group, error) {
 	return newV2(own[""], guestPID, uid)
 }
 
+// ContainerHits counts those of the cgroup that an engine shows to a container as its root, in either version.
+func ContainerHits() Hits {
+	one, two := v1{dirs: map[string]string{"memory": mountPoint + "/memory", "pids": mountPoint + "/pids"}}, hitsV2(mountPoint)
+	if two != (Hits{}) {
+		return two
+	}
+	return one.Hits()
+}
+
 // of maps each controller to a process's cgroup. That of v2 has the key "".
 func of(pid string) map[string]string {
 	text, _ := os.ReadFile("/proc/" + pid + "/cgroup")

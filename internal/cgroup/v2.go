@@ -100,8 +100,10 @@ func (g *v2) Set(limits Limits) error {
 	return err
 }
 
-func (g *v2) Hits() Hits {
-	return Hits{field(g.cap(), "memory.events", "oom_kill"), field(g.cap(), "pids.events", "max")}
+func (g *v2) Hits() Hits { return hitsV2(g.cap()) }
+
+func hitsV2(dir string) Hits {
+	return Hits{field(dir, "memory.events", "oom_kill"), field(dir, "pids.events", "max")}
 }
 
 func (g *v2) Freeze(frozen bool) error {

@@ -99,7 +99,7 @@ func (a *app) addCommands(root *cobra.Command, args []string) {
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.pruneCommand(), a.doctorCommand(), versionCommand())
+	root.AddCommand(a.imageCommand(), a.pruneCommand(), a.doctorCommand(), versionCommand())
 }
 
 // action makes do a command's RunE.

@@ -36,7 +36,7 @@ func (a *app) execCommand() *cobra.Command {
 	flags.BoolVarP(&detach, "detach", "d", false, "let it go on by itself, and print its id")
 	flags.BoolVar(&exec.Restart, "restart", false, "with -d, bring it back after it fails, and after a stop")
 	flags.StringVar(&exec.Dir, "cwd", "", "start in `DIR` (default: the workspace)")
-	flags.StringVar(&exec.User, "user", "", "run as `USER`; a native sandbox has only yours")
+	flags.StringVar(&exec.User, "user", "", "run as `USER`, such as root, in a sandbox on an image")
 	flags.StringArrayVarP(&exec.Env, "env", "e", nil, "set `NAME[=VALUE]`")
 	flags.StringArrayVar(&exec.Secrets, "secret", nil, "give a stand-in for a secret of the vault while it runs: `NAME[@HOST,...]`")
 	flags.StringArrayVar(&exec.Reveal, "reveal", nil, "give it the real value of the vault's secret `NAME`, masked in output and logs")

@@ -52,7 +52,10 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.BoolVar(&p.Inspect, "inspect", false, "open all HTTPS, and log each request")
 	flags.BoolVar(&p.Trace, "trace", false, "log the refused and hidden paths that processes touch; it slows them")
 	flags.StringVar(&p.Agent, "agent", "", "use the profile of agent `NAME`, or none (default: by the command)")
-	flags.StringVar(&p.Backend, "backend", "", "`NAME`: auto (default), native, or host for no wall")
+	flags.StringVar(&p.Backend, "backend", "", "the `WALL`: auto (default), native, native:IMAGE, image:IMAGE on Docker or Podman, container:NAME, or host for none")
+	flags.StringVar(&p.Runtime, "runtime", "", "the OCI runtime's `NAME` for image:IMAGE, such as runsc")
+	flags.StringVar(&p.User, "user", "", "run as `USER`: a name or UID[:GID] (default: you, or on native:IMAGE the image's)")
+	flags.StringArrayVar(&p.Services, "service", nil, "run a test service beside it, by `NAME`: postgres, redis, or one of hutch.toml")
 	flags.DurationVar(&p.Timeout, "timeout", 0, "end the command after a `TIME` like 90s or 15m")
 	flags.StringArrayVarP(&p.Publish, "publish", "p", nil, "publish `[HOSTPORT:]PORT` on the loopback, or auto for whatever listens; HOSTPORT 0 picks a free one")
 	flags.StringVar(&p.CPUs, "cpus", "", "limit CPU to `N` cores (default 4)")
@@ -65,7 +68,8 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.StringVar(&p.FileSize, "file-size", "", "limit each file to a `SIZE`")
 
 	completions := map[string]func() []string{
-		"backend": func() []string { return []string{"auto", "native", "host"} },
+		"backend": func() []string { return []string{"auto", "native", "native:default", "image:default", "host"} },
+		"service": func() []string { return policy.KnownServices },
 		"agent":   func() []string { return append(agent.Names(), "none") },
 		"allow":   keeper.Presets,
 		"deny":    keeper.Presets,

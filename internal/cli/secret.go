@@ -23,7 +23,7 @@ func (a *app) secretCommand() *cobra.Command {
 		Long: "Keep secrets in the vault. A sandbox gets a stand-in for one that --secret names, or that its agent needs.",
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	parent.PersistentFlags().StringVar(&secret.Scope, "scope", "", "`SCOPE`: user (default), project, project:DIR, sandbox:NAME, or shared:NAME to seed new sandboxes")
+	parent.PersistentFlags().StringVar(&secret.Scope, "scope", "", "`SCOPE`: user (default), project, project:DIR, sandbox:NAME, container-NAME, or shared:NAME to seed new sandboxes")
 	set := &cobra.Command{
 		Use: "set NAME", Short: "Store a value from standard input", Args: cobra.ExactArgs(1),
 		Example: `  printenv GH_TOKEN | hutch secret set GH_TOKEN --host api.github.com --scope sandbox:dev

@@ -34,6 +34,11 @@ type Config struct {
 	// Pressure holds the percentages of memory in use at which each level begins.
 	Pressure struct{ Warning, Critical, Emergency float64 }
 	Terminal struct{ Title bool }
+	// Images says where the image named default is pulled from, and how it is built otherwise.
+	Images struct {
+		Default   string
+		BuildArgs []string `toml:"build-args"`
+	}
 }
 
 // Duration is written like "90s".
@@ -49,7 +54,7 @@ func (d *Duration) UnmarshalText(text []byte) (err error) {
 
 // tableKeys are those that only config.toml has.
 var tableKeys = strings.Fields(`admission.awake admission.building admission.wait boost.cpus boost.memory boost.disk
-	boost.pids pressure.warning pressure.critical pressure.emergency terminal.title`)
+	boost.pids pressure.warning pressure.critical pressure.emergency terminal.title images.default images.build-args`)
 
 // Path returns where the file is, or would be.
 func Path(home, stateDir string) string {

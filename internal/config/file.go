@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,7 +23,8 @@ const (
 	MaxFile = 1 << 20
 	version = 1
 	// maxKeys is far more than there are, and keeps a made-up file from taking long.
-	maxKeys = 500
+	maxKeys       = 500
+	servicesTable = "services"
 )
 
 // Layer is the policy of one file, or of the flags.
@@ -47,7 +49,7 @@ func Parse(name string, data []byte, namesProject bool) (Layer, error) {
 
 // fileKeys are those that every file may have.
 func fileKeys() []string {
-	keys := []string{"version", "copy"}
+	keys := []string{"version", "copy", servicesTable}
 	for _, key := range policy.Keys() {
 		if key.Name != "policy" && key.Name != "project" {
 			keys = append(keys, key.Name)
@@ -87,6 +89,12 @@ func (l *Layer) parse(data []byte, more []string) ([]byte, error) {
 func (l *Layer) take(key string, value any, known []string) (err error) {
 	table, isTable := value.(map[string]any)
 	switch {
+	case key == servicesTable:
+		return l.takeServices(value)
+	case key == "service":
+		defined := l.Policy.Services
+		err = l.Policy.Set(key, value)
+		l.Policy.Services = append(l.Policy.Services, defined...)
 	case isTable && slices.ContainsFunc(known, func(name string) bool { return strings.HasPrefix(name, key+".") }):
 		for _, inner := range slices.Sorted(maps.Keys(table)) {
 			if !slices.Contains(known, key+"."+inner) {
@@ -108,6 +116,29 @@ func (l *Layer) take(key string, value any, known []string) (err error) {
 	}
 	if err != nil {
 		return fmt.Errorf("line %d: %s: %w", l.lines[key], key, err)
+	}
+	return nil
+}
+
+// takeServices turns each table into the text that the flag takes.
+func (l *Layer) takeServices(value any) error {
+	tables, isTable := value.(map[string]any)
+	if !isTable {
+		return hint.Wrap(fmt.Errorf("line %d: %s is a table", l.lines[servicesTable], servicesTable), `write service = ["postgres"], or [services.NAME] to define one`)
+	}
+	l.lines["service"] = cmp.Or(l.lines["service"], l.lines[servicesTable])
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		definition, err := json.Marshal(tables[name])
+		if _, isTable := tables[name].(map[string]any); !isTable || strings.Contains(name, "=") {
+			err = hint.Wrap(fmt.Errorf("%.40q is no service", name), "begin each with [services.NAME]")
+		}
+		text := name + "=" + string(definition)
+		if err == nil {
+			_, err = policy.ParseService(text)
+		}
+		if l.Policy.Services = append(l.Policy.Services, text); err != nil {
+			return fmt.Errorf("line %d: %w", cmp.Or(l.lines[servicesTable+"."+name], l.lines[servicesTable]), err)
+		}
 	}
 	return nil
 }

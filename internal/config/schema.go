@@ -36,6 +36,12 @@ func Schema(forUser bool, describe func(flag string) string) map[string]any {
 	table := func(fields object) object {
 		return object{"type": "object", "additionalProperties": false, "properties": fields}
 	}
+	text := object{"type": "string"}
+	texts := object{"type": "array", "items": text}
+	properties[servicesTable] = object{"type": "object", "description": "services to run beside it, by name", "additionalProperties": table(object{
+		"image": text, "command": texts, "port": object{"type": "integer", "minimum": 1, "maximum": 65535},
+		"env": texts, "user": text, "ready": texts, "wait": span, "url": text, "variable": text,
+	})}
 	schema := table(properties)
 	if schema["$schema"], schema["title"] = "http://json-schema.org/draft-07/schema#", ProjectFile; forUser {
 		count, percent := object{"type": "integer", "minimum": 1, "maximum": 10_000}, object{"type": "number", "minimum": 0, "maximum": 100}
@@ -43,6 +49,7 @@ func Schema(forUser bool, describe func(flag string) string) map[string]any {
 		properties["admission"] = table(object{"awake": count, "building": count, "wait": span})
 		properties["boost"] = table(object{"cpus": scalar, "memory": scalar, "disk": scalar, "pids": scalar})
 		properties["pressure"] = table(object{"warning": percent, "critical": percent, "emergency": percent})
+		properties["images"] = table(object{"default": text, "build-args": texts})
 		properties["terminal"] = table(object{"title": object{"type": "boolean"}})
 	}
 	return schema

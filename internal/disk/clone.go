@@ -59,7 +59,7 @@ func (made links) clone(from *os.Root, name, to string) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(os.Chmod(to, info.Mode().Perm()), os.Chtimes(to, time.Time{}, info.ModTime()))
+	return cmp.Or(os.Chmod(to, info.Mode()&(fs.ModePerm|fs.ModeSticky)), os.Chtimes(to, time.Time{}, info.ModTime()))
 }
 
 func (made links) cloneFolder(parent *os.Root, name, to string) error {

@@ -82,6 +82,9 @@ func (w *Watcher) Check(limit int64) (over bool, left int64) {
 	return over, max(limit-w.used-w.unwalked, 0)
 }
 
+// Used returns what the last walk found.
+func (w *Watcher) Used() int64 { return w.used }
+
 // Peek walks the folders, and returns what they hold.
 func (w Watcher) Peek() int64 {
 	used, _ := w.walk()

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,7 @@ type children struct {
 	forks  chan func()
 	forked chan struct{}
 	cgroup *os.File
+	people *people
 	// threads is the limit of TypeThreads, or 0.
 	threads atomic.Int64
 
@@ -36,9 +38,9 @@ type process struct {
 	peakRSS int64
 }
 
-func newChildren(cgroup *os.File) *children {
+func newChildren(cgroup *os.File, people *people) *children {
 	c := &children{
-		forks: make(chan func()), forked: make(chan struct{}, 1), cgroup: cgroup,
+		forks: make(chan func()), forked: make(chan struct{}, 1), cgroup: cgroup, people: people,
 		watched: map[int]*process{}, none: make(chan struct{}),
 	}
 	close(c.none)
@@ -64,8 +66,8 @@ func (c *children) onForkThread(do func() error) error {
 	return <-result
 }
 
-func (c *children) start(path string, args []string, attr *syscall.ProcAttr, request link.Exec) (*process, error) {
-	p := &process{stopped: make(chan syscall.Signal, 1), exited: make(chan syscall.WaitStatus, 1)}
+func (c *children) start(l launch, request link.Exec) (*process, error) {
+	p, attr := &process{stopped: make(chan syscall.Signal, 1), exited: make(chan syscall.WaitStatus, 1)}, l.attr
 	if attr.Sys.Ptrace = len(request.Rlimits) > 0; c.cgroup != nil {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.cgroup.Fd())
 	}
@@ -75,7 +77,7 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr, req
 		defer c.mu.Unlock()
 		defer lendSoftLimit(unix.RLIMIT_LOCKS, request.Mark)()
 		defer lendSoftLimit(unix.RLIMIT_NPROC, c.threadLimit())()
-		if p.pid, err = syscall.ForkExec(path, args, attr); err == nil {
+		if p.pid, err = syscall.ForkExec(l.path, l.args, attr); err == nil {
 			c.watched[p.pid] = p
 			if isClosed(c.none) {
 				c.none = make(chan struct{})
@@ -84,6 +86,10 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr, req
 		}
 		return err
 	})
+	if err == nil && c.people.Accounts == Switched {
+		// The guest is under the same memory limit, and must not be the one that is killed.
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", p.pid), []byte("1000"), 0)
+	}
 	if err == nil && attr.Sys.Ptrace {
 		err = c.limitAndRelease(p, request.Rlimits)
 	}
@@ -132,8 +138,8 @@ func (c *children) signal(p *process, signal syscall.Signal, group bool) {
 	if c.watched[p.pid] != p {
 		return
 	}
-	if !group || syscall.Kill(-p.pid, signal) != nil {
-		_ = syscall.Kill(p.pid, signal)
+	if !group || c.people.kill(-p.pid, signal) != nil {
+		_ = c.people.kill(p.pid, signal)
 	}
 }
 
@@ -147,7 +153,7 @@ func (c *children) isEmpty() bool {
 func (c *children) terminate() {
 	c.mu.Lock()
 	for pid := range c.watched {
-		_ = syscall.Kill(-pid, syscall.SIGTERM)
+		_ = c.people.kill(-pid, syscall.SIGTERM)
 	}
 	none := c.none
 	c.mu.Unlock()
@@ -167,7 +173,7 @@ func (c *children) killAll() {
 			c.mu.Unlock()
 			return
 		}
-		killDescendants()
+		c.killDescendants()
 		c.mu.Unlock()
 		select {
 		case <-none:

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
-
-	"github.com/hutch/hutch/internal/capture"
 )
 
 const (
@@ -26,10 +24,13 @@ type nameTable struct {
 	byName map[string]netip.Addr
 	byAddr map[netip.Addr]string
 	last   netip.Addr
+	within netip.Prefix
+	// given, if set, is called before an address is first answered with.
+	given func(netip.Addr)
 }
 
-func newNameTable() *nameTable {
-	return &nameTable{byName: map[string]netip.Addr{}, byAddr: map[netip.Addr]string{}, last: capture.Names.Addr()}
+func newNameTable(within netip.Prefix) *nameTable {
+	return &nameTable{byName: map[string]netip.Addr{}, byAddr: map[netip.Addr]string{}, last: within.Addr(), within: within}
 }
 
 func (t *nameTable) addressOf(name string) netip.Addr {
@@ -41,8 +42,11 @@ func (t *nameTable) addressOf(name string) netip.Addr {
 	if addr, known := t.byName[name]; known {
 		return addr
 	}
-	if t.last = t.last.Next(); !capture.Names.Contains(t.last) {
-		t.last = capture.Names.Addr().Next()
+	if t.last = t.last.Next(); !t.within.Contains(t.last) {
+		t.last = t.within.Addr().Next()
+	}
+	if t.given != nil && t.byAddr[t.last] == "" {
+		t.given(t.last)
 	}
 	delete(t.byName, t.byAddr[t.last])
 	t.byName[name], t.byAddr[t.last] = t.last, name

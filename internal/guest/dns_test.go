@@ -23,7 +23,7 @@ func dnsQuery(t *testing.T, name string, kind dnsmessage.Type) []byte {
 }
 
 func TestDNSAnswersLeadBackToTheName(t *testing.T) {
-	table := newNameTable()
+	table := newNameTable(capture.Names)
 	for _, c := range []struct {
 		name string
 		kind dnsmessage.Type
@@ -54,7 +54,7 @@ func TestDNSAnswersLeadBackToTheName(t *testing.T) {
 }
 
 func TestDNSAnswersOnlyWholeQueries(t *testing.T) {
-	table, query := newNameTable(), dnsQuery(t, "a.test.", dnsmessage.TypeA)
+	table, query := newNameTable(capture.Names), dnsQuery(t, "a.test.", dnsmessage.TypeA)
 	if table.answer(query[:5]) != nil || table.answer(table.answer(query)) != nil {
 		t.Error("half a header, or a reply, was answered")
 	}
@@ -65,7 +65,7 @@ func TestDNSAnswersOnlyWholeQueries(t *testing.T) {
 }
 
 func TestAFullNameTableReusesTheOldestAddress(t *testing.T) {
-	table, size := newNameTable(), 1<<(32-capture.Names.Bits())-1
+	table, size := newNameTable(capture.Names), 1<<(32-capture.Names.Bits())-1
 	oldest := table.addressOf("oldest")
 	for i := 1; i < size; i++ {
 		if addr := table.addressOf(strconv.Itoa(i)); !capture.Names.Contains(addr) || addr == oldest {
@@ -89,7 +89,7 @@ func FuzzDNS(f *testing.F) {
 		f.Add([]byte(header + rest))
 	}
 	f.Fuzz(func(t *testing.T, query []byte) {
-		packed := newNameTable().answer(query)
+		packed := newNameTable(capture.Names).answer(query)
 		var reply dnsmessage.Message
 		if packed == nil {
 			return

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hutch/hutch/internal/account"
 	"github.com/hutch/hutch/internal/link"
 )
 
@@ -32,6 +33,10 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 	if err := syscall.Access(string(request.Dir), 1); err != nil {
 		return fmt.Errorf("enter %s: %w", request.Dir, err)
 	}
+	who, err := g.people.find(request.User)
+	if err != nil {
+		return err
+	}
 	streams, err := openStreams(request)
 	if err != nil {
 		return err
@@ -42,7 +47,7 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 		defer streams.linger()
 	}
 
-	p, err := g.start(request, streams)
+	p, err := g.start(request, who, streams)
 	streams.closeChildEnds()
 	if err != nil {
 		return channel.Send(link.TypeExit, failureToStart(string(request.Args[0]), err))
@@ -65,7 +70,9 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 		case status := <-p.exited:
 			// Background processes may hold the pipes for ever: take what is there and go.
 			streams.stopWaiting()
-			pumps.Wait()
+			if pumps.Wait(); g.people.isStranger(who) {
+				g.people.giveBack()
+			}
 			if status.Signaled() {
 				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal()), Signaled: true, CPUSeconds: p.cpu.Seconds(), PeakRSS: p.peakRSS})
 			}
@@ -74,19 +81,60 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 	}
 }
 
-func (g *guest) start(request link.Exec, streams *streams) (*process, error) {
+func (g *guest) start(request link.Exec, who link.Account, streams *streams) (*process, error) {
 	args, env, dir := link.Strings(request.Args), link.Strings(request.Env), string(request.Dir)
+	if g.Accounts != 0 || g.Visitor != "" {
+		env = g.fitImage(args, env, who)
+	}
 	path, err := findProgram(args[0], env, dir)
 	if err != nil {
 		return nil, err
 	}
-	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: streams.session(request)}
-	p, err := g.children.start(path, args, attr, request)
+	l := launch{path, args, &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: streams.session(request)}}
+	done, err := g.people.dress(&l, who, streams)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	p, err := g.children.start(l, request)
 	if errors.Is(err, syscall.ENOEXEC) && isText(path) {
 		// As in a shell, a script needs no #! line.
-		return g.children.start("/bin/sh", slices.Concat([]string{"sh", path}, args[1:]), attr, request)
+		l.path, l.args = "/bin/sh", slices.Concat([]string{"sh", path}, args[1:])
+		return g.children.start(l, request)
 	}
 	return p, err
+}
+
+// fitImage puts in what only the inside knows: the account's name, and which shell there is.
+func (g *guest) fitImage(args, env []string, who link.Account) []string {
+	if shell := variable(env, "SHELL"); shell != "" {
+		if env = setVariable(env, "SHELL", usableShell(shell)); len(args) == 1 && args[0] == shell {
+			args[0] = usableShell(shell)
+		}
+	}
+	if g.Visitor != "" {
+		if home, set := os.LookupEnv("HOME"); set && variable(env, "HOME") == "" {
+			env = setVariable(env, "HOME", home)
+		}
+		return g.proxy.offer(env)
+	}
+	if name := account.Read().ByID(who.UID, who.GID).Name; name != "" {
+		env = setVariable(setVariable(env, "USER", name), "LOGNAME", name)
+	}
+	return env
+}
+
+func variable(env []string, name string) (value string) {
+	for _, entry := range env {
+		if rest, found := strings.CutPrefix(entry, name+"="); found {
+			value = rest
+		}
+	}
+	return value
+}
+
+func setVariable(env []string, name, value string) []string {
+	return append(slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+value)
 }
 
 // control applies the keeper's frames to a running process.

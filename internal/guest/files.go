@@ -11,8 +11,11 @@ import (
 	"github.com/hutch/hutch/internal/link"
 )
 
-// files writes the keeper's into link.GuestDir.
+// files writes the keeper's.
 type files struct {
+	dir string
+	// readers, if set, is the group that may read a sealed file, which then stays where a link can lead to it.
+	readers *int
 	// sealed holds, by name, the only way left to write each of those.
 	sealed sync.Map
 }
@@ -27,13 +30,15 @@ func (f *files) write(file link.File) error {
 	if file.Executable {
 		mode = 0o755
 	}
-	out, err := os.OpenFile(filepath.Join(link.GuestDir, file.Name), os.O_WRONLY|os.O_CREATE, mode)
+	out, err := os.OpenFile(filepath.Join(f.dir, file.Name), os.O_WRONLY|os.O_CREATE, mode)
 	if err != nil {
 		return err
 	}
 	_, err = out.Write(file.Head)
 	if file.Sealed {
-		f.sealed.Store(file.Name, out)
+		if f.sealed.Store(file.Name, out); f.readers != nil {
+			return errors.Join(err, out.Chown(0, *f.readers), out.Chmod(0o440))
+		}
 		return errors.Join(err, out.Chmod(0o400), os.Remove(out.Name()))
 	}
 	if err == nil && file.Body != "" {

@@ -5,6 +5,7 @@
 package guest
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -16,18 +17,34 @@ import (
 	"github.com/hutch/hutch/internal/link"
 )
 
+// Options are what a backend has made ready. The zero value is for a plain child process.
+type Options struct {
+	// Sockets is nil where the network is not the sandbox's own.
+	Sockets *capture.Sockets
+	// Cgroup, if set, is what processes are forked into.
+	Cgroup   *os.File
+	Accounts Accounts
+	// Links are made where a backend could not mount. Shared are the folders of the host's that can be written.
+	Links  []link.Symlink
+	Shared []string
+	// Visitor is set in another's container. It is a folder that the guest makes for its files, and removes.
+	Visitor string
+}
+
 type guest struct {
+	Options
 	link     *link.Link
 	children *children
 	gentle   atomic.Bool
 	files    files
+	people   *people
 	network  *network // nil where the backend has no network of its own
+	proxy    *proxy   // nil but for a Visitor
 }
 
 // Serve obeys the keeper until the link breaks, then ends all that it started.
-// Every process is forked from the calling goroutine, and so inherits whatever
-// a backend has set on that thread. sockets may be nil, and so may cgroup, which they are forked into.
-func Serve(transport link.Transport, sockets *capture.Sockets, cgroup *os.File) error {
+// Every process is forked from the calling goroutine, and so inherits whatever a backend has set on that thread.
+func Serve(transport link.Transport, options Options) error {
 	if err := becomeInit(); err != nil {
 		return err
 	}
@@ -35,9 +52,17 @@ func Serve(transport link.Transport, sockets *capture.Sockets, cgroup *os.File) 
 	if err != nil {
 		return err
 	}
-	g := &guest{link: end, children: newChildren(cgroup)}
-	if sockets != nil {
-		g.network = serveNetwork(end, sockets)
+	g := &guest{Options: options, link: end, people: &people{Accounts: options.Accounts, shared: options.Shared}}
+	g.children, g.files.dir = newChildren(options.Cgroup, g.people), cmp.Or(options.Visitor, link.GuestDir)
+	if options.Sockets != nil {
+		g.network = serveNetwork(end, options.Sockets)
+	}
+	if options.Visitor != "" {
+		if err := os.Mkdir(options.Visitor, 0o755); err != nil {
+			return err
+		}
+		defer os.RemoveAll(options.Visitor)
+		g.proxy = &proxy{link: end}
 	}
 	broken := make(chan struct{})
 	go func() {
@@ -55,6 +80,7 @@ func Serve(transport link.Transport, sockets *capture.Sockets, cgroup *os.File) 
 		g.children.terminate()
 	}
 	g.children.killAll()
+	g.people.giveBack()
 	return nil
 }
 
@@ -76,6 +102,15 @@ func (g *guest) handle(channel *link.Channel) {
 		if err = frame.Decode(&file); err == nil {
 			err = g.files.write(file)
 		}
+	case link.TypeLook:
+		if err = g.look(channel, frame); err == nil {
+			return
+		}
+	case link.TypeGated:
+		var gated link.Gated
+		if err = frame.Decode(&gated); err == nil {
+			err = g.gate(gated)
+		}
 	case link.TypeWatch:
 		err = g.watch(channel, frame)
 	case link.TypeThreads:
@@ -90,12 +125,12 @@ func (g *guest) handle(channel *link.Channel) {
 	case link.TypePack:
 		var path string
 		if err = frame.Decode(&path); err == nil {
-			err = pack(channel, path)
+			err = g.people.asUsual(func() error { return pack(channel, path) })
 		}
 	case link.TypeUnpack:
 		var where link.Unpack
 		if err = frame.Decode(&where); err == nil {
-			err = archive.Unpack(channel.Reader(), archive.Target{To: where.To, Name: where.Name})
+			err = g.people.asUsual(func() error { return archive.Unpack(channel.Reader(), archive.Target{To: where.To, Name: where.Name}) })
 		}
 		// The keeper may be sending still.
 		defer func() {
@@ -104,7 +139,7 @@ func (g *guest) handle(channel *link.Channel) {
 		}()
 	case link.TypeShutdown:
 		g.children.killAll()
-		if g.network != nil {
+		if g.people.giveBack(); g.network != nil {
 			g.network.drain()
 		}
 		g.link.EndHandOvers()
@@ -124,6 +159,9 @@ func (g *guest) setUp(frame link.Frame) error {
 	}
 	g.gentle.Store(setup.Gentle)
 	g.children.threads.Store(setup.Threads)
+	if err := g.moveIn(setup); err != nil {
+		return err
+	}
 	for _, file := range setup.Files {
 		if err := g.files.write(file); err != nil {
 			return err
@@ -136,11 +174,24 @@ func (g *guest) setUp(frame link.Frame) error {
 		if err := syscall.Mkfifo(link.BrowseFIFO, 0o600); err != nil {
 			return err
 		}
+		if g.Accounts == Switched {
+			_ = os.Chmod(link.BrowseFIFO, 0o622)
+		}
 	}
 	for _, port := range setup.LocalPorts {
 		if err := g.network.catchLocal(port); err != nil {
 			return err
 		}
+	}
+	return g.gate(setup.Gated)
+}
+
+func (g *guest) gate(gated link.Gated) error {
+	if g.network != nil {
+		g.network.catchPorts(gated.Ports)
+	}
+	if g.proxy != nil {
+		return g.proxy.follow(gated.Hosts)
 	}
 	return nil
 }

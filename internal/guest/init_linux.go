@@ -41,9 +41,9 @@ func becomeInit() error {
 
 // killDescendants kills at least every direct child. Their own children are
 // then adopted, and die on the next call.
-func killDescendants() {
+func (c *children) killDescendants() {
 	if os.Getpid() == 1 {
-		_ = unix.Kill(-1, unix.SIGKILL)
+		_ = c.people.kill(-1, unix.SIGKILL)
 		return
 	}
 	stats, _ := filepath.Glob("/proc/[0-9]*/stat")

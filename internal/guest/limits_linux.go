@@ -52,15 +52,22 @@ func (c *children) limitAndRelease(p *process, limits []link.Rlimit) error {
 		return nil
 	}
 	return c.onForkThread(func() error {
-		for _, limit := range limits {
-			var now unix.Rlimit
-			err := unix.Prlimit(p.pid, limit.Resource, nil, &now)
-			value := min(uint64(limit.Value), now.Max)
-			if err = cmp.Or(err, unix.Prlimit(p.pid, limit.Resource, &unix.Rlimit{Cur: value, Max: value}, nil)); err != nil {
-				c.signal(p, unix.SIGKILL, false)
-				return fmt.Errorf("set its limits: %w", err)
-			}
+		if err := c.people.asOwnerOf(p.pid, func() error { return setLimits(p.pid, limits) }); err != nil {
+			c.signal(p, unix.SIGKILL, false)
+			return fmt.Errorf("set its limits: %w", err)
 		}
 		return unix.PtraceDetach(p.pid)
 	})
+}
+
+func setLimits(pid int, limits []link.Rlimit) error {
+	for _, limit := range limits {
+		var now unix.Rlimit
+		err := unix.Prlimit(pid, limit.Resource, nil, &now)
+		value := min(uint64(limit.Value), now.Max)
+		if err = cmp.Or(err, unix.Prlimit(pid, limit.Resource, &unix.Rlimit{Cur: value, Max: value}, nil)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

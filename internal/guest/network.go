@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,14 +25,45 @@ type network struct {
 	mu        sync.Mutex
 	listeners []*net.TCPListener
 	accepting sync.WaitGroup
+
+	pairing sync.Mutex
+	addrs   []netip.Addr
+	ports   []uint16
 }
 
 func serveNetwork(end *link.Link, sockets *capture.Sockets) *network {
-	n := &network{link: end, names: newNameTable()}
+	n := &network{link: end, names: newNameTable(capture.Names)}
+	if sockets.Outbound != nil {
+		n.catch(sockets.Outbound)
+	} else {
+		n.names = newNameTable(capture.LoopbackNames)
+		n.names.given = func(addr netip.Addr) { n.catchEach([]netip.Addr{addr}, nil) }
+	}
 	go n.names.serveUDP(sockets.DNS)
 	go n.names.serveTCP(sockets.DNSOverTCP)
-	n.catch(sockets.Outbound)
 	return n
+}
+
+// catchPorts matters only where connections are caught port by port.
+func (n *network) catchPorts(ports []uint16) { n.catchEach(nil, ports) }
+
+// catchEach listens at every address so far, on every port so far. One that a process has taken stays the process's.
+func (n *network) catchEach(addrs []netip.Addr, ports []uint16) {
+	n.pairing.Lock()
+	defer n.pairing.Unlock()
+	ports = slices.DeleteFunc(ports, func(port uint16) bool { return slices.Contains(n.ports, port) })
+	listen := func(addrs []netip.Addr, ports []uint16) {
+		for _, addr := range addrs {
+			for _, port := range ports {
+				if listener, err := capture.Listen(netip.AddrPortFrom(addr, port)); err == nil {
+					n.catch(listener)
+				}
+			}
+		}
+	}
+	listen(n.addrs, ports)
+	n.addrs, n.ports = append(n.addrs, addrs...), append(n.ports, ports...)
+	listen(addrs, n.ports)
 }
 
 // catchLocal sends one port of localhost to the gate.

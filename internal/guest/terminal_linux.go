@@ -20,11 +20,11 @@ func openTerminal(t link.Terminal) (master, peer *os.File, err error) {
 		if err := unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0); err != nil {
 			return err
 		}
-		peerFD, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
-		if errno != 0 {
-			return errno
+		peerFD, err := openPeer(fd)
+		if err != nil {
+			return err
 		}
-		peer = os.NewFile(peerFD, "pty")
+		peer = os.NewFile(uintptr(peerFD), "pty")
 		modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
 		if err != nil {
 			return err
@@ -45,6 +45,19 @@ func openTerminal(t link.Terminal) (master, peer *os.File, err error) {
 		return nil, nil, fmt.Errorf("open a terminal: %w", err)
 	}
 	return master, peer, nil
+}
+
+func openPeer(master int) (int, error) {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	if peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags); errno == 0 {
+		return int(peer), nil
+	}
+	// gVisor knows only the older way.
+	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+	if err != nil {
+		return -1, err
+	}
+	return unix.Open(fmt.Sprint("/dev/pts/", number), flags, 0)
 }
 
 func resize(master *os.File, size link.WindowSize) error {

@@ -9,13 +9,15 @@ import (
 	"strconv"
 	"strings"
 
+	accounts "github.com/hutch/hutch/internal/account"
+
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/link"
 )
 
-// account is the user, who is the same inside.
+// account is the user, as they are inside.
 type account struct {
 	uid, gid    int
 	name, group string
@@ -53,14 +55,27 @@ func currentAccount() (account, error) {
 // lookUp returns the fields of the line with this id, or empty ones.
 func lookUp(file string, id int) (fields [7]string) {
 	data, _ := hostpath.ReadFile(file, 16<<20)
-	wanted := strconv.Itoa(id)
-	for line := range strings.Lines(string(data)) {
-		if parts := strings.Split(strings.TrimSuffix(line, "\n"), ":"); len(parts) > 2 && parts[2] == wanted {
-			copy(fields[:], parts)
-			break
-		}
+	return accounts.Line(string(data), accounts.IDColumn, strconv.Itoa(id))
+}
+
+// become gives the user the ids of one of the host's accounts, or any others. Outside they stay who they are.
+func (a *account) become(user string) error {
+	if user == "" {
+		return nil
 	}
-	return fields
+	found, err := accounts.Read().Find(user)
+	a.takeIDs(found)
+	return err
+}
+
+func (a *account) takeIDs(other link.Account) {
+	if other.Name != "" || other.UID != a.uid {
+		a.name = cmp.Or(other.Name, "user")
+	}
+	if other.GID != a.gid {
+		a.group = a.name
+	}
+	a.uid, a.gid = other.UID, other.GID
 }
 
 // etcFiles returns the files of /etc that the sandbox has its own version of.
@@ -74,12 +89,27 @@ func (a account) etcFiles() []link.File {
 	if a.gid != 0 {
 		group += "root:x:0:\n"
 	}
+	return append(networkFiles(),
+		link.File{Name: "passwd", Head: []byte(passwd + "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n")},
+		link.File{Name: "group", Head: []byte(group + "nogroup:x:65534:\n")},
+		link.File{Name: "nsswitch.conf", Head: []byte("passwd: files\ngroup: files\nhosts: files dns\n")},
+	)
+}
+
+// etcFiles leaves an image its own accounts.
+func (p *plan) etcFiles() []link.File {
+	if p.onImage() {
+		return networkFiles()
+	}
+	return p.user.etcFiles()
+}
+
+func networkFiles() []link.File {
 	return []link.File{
-		{Name: "passwd", Head: []byte(passwd + "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n")},
-		{Name: "group", Head: []byte(group + "nogroup:x:65534:\n")},
 		{Name: "hosts", Head: []byte("127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost\n")},
 		{Name: "hostname", Head: []byte(hostname + "\n")},
 		{Name: "resolv.conf", Head: []byte("nameserver " + capture.Self.String() + "\n")},
-		{Name: "nsswitch.conf", Head: []byte("passwd: files\ngroup: files\nhosts: files dns\n")},
 	}
 }
+
+func (a account) ids() link.Account { return link.Account{UID: a.uid, GID: a.gid} }

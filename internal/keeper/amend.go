@@ -13,6 +13,9 @@ import (
 
 // amended returns p with more allows and denies. It reads no file, so nothing that the sandbox does can hold a deny up.
 func (p plan) amended(rules policy.Policy) (*plan, error) {
+	if !p.walled {
+		return nil, hint.Wrap(fmt.Errorf("the %s backend cannot enforce a rule", p.backendName), "it can reach every host already")
+	}
 	allow, allowErr := p.network.parseRules("--allow", rules.Allow)
 	deny, denyErr := p.network.parseRules("--deny", rules.Deny)
 	asked, err := p.asked.Changed(rules.Only("allow", "deny"), nil)
@@ -45,9 +48,7 @@ func (p *plan) checkAllows(texts []string) error {
 
 // amend adds rules to a run's. With nil it reads the vault again.
 func (l *life) amend(rules *policy.Policy) (err error) {
-	if l.gate == nil && rules != nil {
-		return hint.Wrap(fmt.Errorf("the %s backend has no gate", l.plan.backendName), "it can reach every host already")
-	} else if l.gate == nil {
+	if l.gate == nil && rules == nil {
 		return nil
 	}
 	l.amending.Lock()

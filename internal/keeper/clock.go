@@ -69,8 +69,8 @@ func (r *resident) doWhatIsDue(level pressure.Level) time.Duration {
 	case r.asleep && stopAfter > 0 && time.Since(r.changed) >= stopAfter:
 		r.quit(plannedStop{fmt.Errorf("it slept for %v", stopAfter)})
 	case r.asleep:
-		if r.watched() {
-			_ = r.governor.Freeze(true)
+		if len(r.governor.Cgroups()) == 0 {
+			_ = r.freeze(true)
 			r.governor.Measure()
 			r.checkDisk()
 		}

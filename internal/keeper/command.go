@@ -29,10 +29,12 @@ const maxCommands = 1024
 // add gives a command its id.
 func (r *resident) add(request control.Request) (*process, error) {
 	user := r.plan.user
-	if request.User != "" && request.User != user.name && request.User != strconv.Itoa(user.uid) {
-		return nil, hint.Wrap(fmt.Errorf("the %s backend has one account, %s", r.plan.backendName, user.name), "drop --user")
-	}
 	p := &process{Process: *request.Process}
+	if r.plan.onImage() {
+		p.User = request.User
+	} else if own := r.plan.walled && (request.User == user.name || request.User == strconv.Itoa(user.uid)); !own && request.User != "" && request.User != r.plan.policy.User {
+		return nil, hint.Wrap(fmt.Errorf("the %s backend has one account", r.plan.backendName), "drop --user, choose it for the whole sandbox with `hutch set --user`, or use an image")
+	}
 	if len(p.Args) == 0 {
 		p.Args = link.Bytes([]string{user.shell})
 	}
@@ -131,7 +133,7 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	}
 	own.set(link.Strings(p.Env)...)
 	own.setRevealed(revealed)
-	exec.Args, exec.Env, exec.Dir = p.Args, link.Bytes(own.environment()), []byte(dir)
+	exec.Args, exec.Env, exec.Dir, exec.User = plan.command(p.Args), link.Bytes(own.environment()), []byte(dir), p.User
 	exec.Mark, exec.Detached, exec.Rlimits = firstMark+int64(p.ID), p.Detached, plan.rlimits()
 
 	run := &launched{process: p, giveBack: giveBack, timeout: p.Timeout, refusals: r.recorder.summary(), fileClock: snapshot.Now()}

@@ -17,20 +17,27 @@ import (
 // maxVariable is what Linux accepts for one entry of an environment.
 const maxVariable = 128<<10 - 1
 
-// passedVariables describe the locale and the terminal.
-var passedVariables = []string{
-	"PATH", "TZ", "LANG", "LANGUAGE", "TERM", "COLORTERM", "COLORFGBG", "TERM_PROGRAM", "TERM_PROGRAM_VERSION",
-	"NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE",
-	"LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_MESSAGES",
+var terminalVariables = []string{
+	"TZ", "TERM", "COLORTERM", "COLORFGBG", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE",
+}
+
+// hostVariables mean something only with the host's own system folders.
+var hostVariables = []string{
+	"PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_MESSAGES",
 	"LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME",
 }
 
 func (p *plan) passEnvironment() {
-	p.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
-	p.pass(passedVariables)
-	p.pass(toolchain.Variables)
-	p.set("HOME="+p.user.home, "USER="+p.user.name, "LOGNAME="+p.user.name, "SHELL="+p.user.shell, "PWD="+p.dir)
-	if p.agent != nil && p.walled {
+	if p.interior != nil {
+		p.takeInteriorEnvironment()
+	} else {
+		p.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
+		p.pass(slices.Concat(terminalVariables, hostVariables, toolchain.Variables))
+	}
+	if p.set("SHELL="+p.user.shell, "PWD="+p.dir); p.interior == nil || p.walled {
+		p.set("HOME="+p.user.home, "USER="+p.user.name, "LOGNAME="+p.user.name)
+	}
+	if p.agent != nil && p.gated {
 		p.set(p.agent.Env...)
 		p.pass(p.agent.Pass)
 	}

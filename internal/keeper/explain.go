@@ -42,6 +42,8 @@ type Grant struct {
 func Explain(ctx context.Context, host Host, asked policy.Policy, args []string) (Explanation, error) {
 	p, err := newPlan(host, asked, Command{Args: args})
 	if err == nil {
+		defer p.release()
+		p.explains = true
 		err = p.complete(ctx, func(string) {})
 	}
 	if err != nil {
@@ -52,10 +54,11 @@ func Explain(ctx context.Context, host Host, asked policy.Policy, args []string)
 
 // ExplainLasting does the same for a lasting sandbox.
 func ExplainLasting(ctx context.Context, host Host, spec store.Spec) (Explanation, error) {
-	p, err := lastingPlan(ctx, host, spec, false)
+	p, err := lastingPlan(ctx, host, spec, toExplain, func(string) {})
 	if err != nil {
 		return Explanation{}, err
 	}
+	defer p.release()
 	return p.explain(), nil
 }
 
@@ -63,11 +66,17 @@ func (p *plan) explain() Explanation {
 	e := Explanation{
 		Backend: p.backendName, Enforces: p.backend.Enforces(), Workspace: string(p.mode), Dir: p.dir,
 		Net: string(p.network.mode), Env: slices.Sorted(maps.Keys(p.env)),
-		NotEnforced: p.backend.Caveats(backend.Plan{Program: p.host.Program, Mounts: p.view.planned(), Limits: p.wallLimits(p.limits)}),
+		NotEnforced: p.backend.Caveats(backend.Plan{Program: p.host.Program, User: p.user.ids(), Mounts: p.view.planned(), Limits: p.wallLimits(p.limits)}),
 	}
 	e.Settings, e.JudgePath = config.Sources(p.layers.with(p.asked)), func(path string) (PathVerdict, error) {
 		path, err := p.absolute(path)
 		return p.judgePath(filepath.Clean(path)), err
+	}
+	if !p.walled && p.gated {
+		e.Net, e.Writable = string(policy.NetOpen), []Grant{{"/", "all that the container has"}}
+		e.Reachable = []Grant{{"any host", "all that the container can reach"}}
+		p.explainSecrets(&e)
+		return e
 	}
 	if !p.walled {
 		e.Net, e.Writable = string(policy.NetOpen), []Grant{{"/", "all that you can write"}}
@@ -77,6 +86,10 @@ func (p *plan) explain() Explanation {
 	if p.agent != nil {
 		e.Agent = p.agent.Name
 	}
+	if p.onImage() {
+		e.Writable = append(e.Writable, Grant{"/", "the image " + p.argument + ", " + map[bool]string{false: "for this run", true: "kept with the sandbox"}[p.lasting]})
+	}
+	p.explainServices(&e)
 	p.explainFiles(&e)
 	p.explainNetwork(&e)
 	p.explainSecrets(&e)

@@ -26,7 +26,7 @@ func (p *plan) addSystem() {
 	v := &p.view
 	for _, dir := range systemFolders {
 		found, err := (hostpath.Resolver{}).Resolve(dir)
-		if err != nil {
+		if err != nil || p.onImage() {
 			continue
 		}
 		if v.links = append(v.links, found.Links...); !hostpath.WithinAny(found.Path, v.inPlace()) {
@@ -36,7 +36,7 @@ func (p *plan) addSystem() {
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
 		v.add(backend.Mount{Kind: backend.Memory, Target: dir, Writable: true, Size: p.limits.Memory / 2}, "private, in memory")
 	}
-	for _, file := range p.user.etcFiles() {
+	for _, file := range p.etcFiles() {
 		v.add(backend.Mount{Kind: backend.GuestFile, Source: file.Name, Target: "/etc/" + file.Name}, "")
 	}
 	v.links = append(v.links, p.user.homeLinks...)
@@ -68,9 +68,13 @@ func (p *plan) planFiles(shares []share) error {
 	if p.layers.unpinned != "" && p.mode == policy.Live {
 		v.cover(cover{backend.Seal, p.layers.unpinned, "its restrictions must not vanish; `hutch trust` pins them instead", coverAgain})
 	}
-	p.addToolchains()
-	p.addPnpmStore()
-	p.addTrustStores()
+	if v.add(backend.Mount{Kind: backend.Private, Source: p.roots.Dir, Target: rootsDir}, "root certificates"); p.onImage() {
+		p.addPrivatePackages()
+	} else {
+		p.addToolchains()
+		p.addPnpmStore()
+		p.addTrustStores()
+	}
 	v.covers = append(v.covers, cover{kind: backend.Hide, path: p.host.Store.Dir, why: "hutch's own state", role: stopIfMoved})
 	for _, socket := range workspace.HostSockets() {
 		v.cover(socketCover(socket))

@@ -247,6 +247,7 @@ func FixShape(host Host, asked policy.Policy) (policy.Policy, error) {
 	l, err := host.readLayers(asked)
 	merged := config.Merge(l.with(asked))
 	asked.Workspace, asked.Disk = cmp.Or(merged.Workspace, string(policy.Live)), merged.Disk
+	asked.Backend = merged.Backend
 	return asked, err
 }
 

@@ -26,7 +26,6 @@ type life struct {
 	running    context.Context
 	ended      context.CancelFunc
 	background sync.WaitGroup
-	notify     func(string)
 	atTerminal bool
 
 	// hasWork means that the plan's work has a folder. began is zero until commands can start.
@@ -65,7 +64,7 @@ type life struct {
 }
 
 func newLife(ctx context.Context, p *plan, log *store.EventLog, notify func(string), atTerminal bool) *life {
-	l := &life{sandbox: &sandbox{plan: p, log: log}, notify: notify, atTerminal: atTerminal, current: p, limits: p.limits}
+	l := &life{sandbox: &sandbox{plan: p, log: log, notify: notify}, atTerminal: atTerminal, current: p, limits: p.limits}
 	l.ctx, l.fail = context.WithCancelCause(ctx)
 	l.running, l.ended = context.WithCancel(l.ctx)
 	l.use = func() (func(), error) { return func() {}, nil }
@@ -109,15 +108,16 @@ func (l *life) open() (err error) {
 		return err
 	}
 	var notices []string
-	if err := l.start(l.ctx, func() (files []link.File, err error) {
+	healthy := l.startServices()
+	if err := healthy(l.start(l.ctx, func() (files []link.File, err error) {
 		filled := l.fillWorkAside()
 		l.beginMeter()
 		files, notices, err = l.prepareOutside(l.atTerminal)
 		return files, cmp.Or(<-filled, err)
-	}); err != nil {
+	})); err != nil {
 		return err
 	}
-	if !p.walled {
+	if !p.gated {
 		notices = p.backend.Caveats(p.backendPlan())
 	}
 	published, err := l.publish(p.ports)
@@ -152,7 +152,7 @@ func (l *life) tend() {
 		tending.Go(func() { l.measure(awake) })
 		tending.Go(func() { l.watchDisk(awake) })
 	}
-	if l.gate != nil {
+	if l.gate != nil && l.plan.walled && l.plan.serves == nil {
 		tending.Go(func() { l.watchGuest(awake) })
 	}
 	l.watcher.setAsleep(false)
@@ -169,7 +169,7 @@ const sweepEvery = 5 * time.Minute
 // sweep removes what killed keepers have left, now and every few minutes.
 func (l *life) sweep() {
 	for {
-		if l.plan.host.Store.Sweep(); l.governor != nil && !l.watched() {
+		if l.plan.host.Store.Sweep(); l.governor != nil && len(l.governor.Cgroups()) > 0 {
 			cgroup.Sweep()
 		}
 		if !pause(l.running, sweepEvery) {
@@ -186,6 +186,7 @@ func (l *life) close() error {
 	if l.stop(); l.rest != nil {
 		l.rest()
 	}
+	l.stopServices()
 	l.background.Wait()
 	if l.watcher == nil {
 		return nil

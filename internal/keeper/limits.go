@@ -33,7 +33,16 @@ func machineMemory() int64 {
 }
 
 func (p *plan) machineLimits() policy.Limits {
-	return policy.DefaultLimits(runtime.NumCPU(), machineMemory(), disk.Free(p.host.Store.Dir))
+	cpus, memory := p.machineSize()
+	return policy.DefaultLimits(cpus, memory, disk.Free(p.host.Store.Dir))
+}
+
+// machineSize is that of an engine's machine, if the wall is on one.
+func (p *plan) machineSize() (cpus int, memory int64) {
+	if p.interior != nil && p.interior.CPUs > 0 {
+		return p.interior.CPUs, p.interior.Memory
+	}
+	return runtime.NumCPU(), machineMemory()
 }
 
 func (p *plan) chooseLimits() (err error) {
@@ -64,8 +73,9 @@ func (p *plan) chooseLimits() (err error) {
 // boosted returns the limits under a boost. By default that doubles hutch's own, as far as the machine goes.
 func (p *plan) boosted(settings config.Config) (policy.Limits, error) {
 	usual := p.machineLimits()
+	cpus, memory := p.machineSize()
 	ceiling, err := settings.Ceiling(policy.Limits{
-		CPUs: min(2*usual.CPUs, float64(runtime.NumCPU())), Memory: min(2*usual.Memory, machineMemory()/4*3),
+		CPUs: min(2*usual.CPUs, float64(cpus)), Memory: min(2*usual.Memory, memory/4*3),
 		Disk: min(2*usual.Disk, disk.Free(p.host.Store.Dir)/10*9), Pids: 2 * usual.Pids,
 	})
 	return p.limits.Raised(ceiling), err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/disk"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/procs"
@@ -43,6 +44,8 @@ type meter struct {
 
 	walking sync.Mutex
 	disk    disk.Watcher
+	// root is what a backend.RootKeeper last said.
+	root int64
 }
 
 func (l *life) beginMeter() {
@@ -51,6 +54,9 @@ func (l *life) beginMeter() {
 	m.hurry = [2]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}
 	// Files are stamped by a clock that lags.
 	m.disk = disk.Watcher{Own: []string{l.plan.ownDir}, Since: time.Unix(0, snapshot.Now())}
+	if dir := l.plan.wallDir; dir != "" && !hostpath.Within(dir, l.plan.ownDir) {
+		m.disk.Own = append(m.disk.Own, dir)
+	}
 	m.disk.Unlinked = func(devices []uint64) int64 { return l.governor.Processes().Unlinked(devices) }
 	if l.hasWork {
 		gitDirs, copied := l.plan.work.Writable()
@@ -163,7 +169,15 @@ func (l *life) watchDisk(ctx context.Context) {
 func (l *life) checkDisk() (left int64) {
 	l.meter.walking.Lock()
 	defer l.meter.walking.Unlock()
-	over, left := l.meter.disk.Check(l.inForce().Disk)
+	limit, before := l.inForce().Disk, l.meter.root
+	if limit == 0 {
+		return math.MaxInt64
+	}
+	if wall, keeps := l.wall.(backend.RootKeeper); keeps {
+		l.meter.root = wall.RootBytes()
+	}
+	over, left := l.meter.disk.Check(max(limit-l.meter.root, 0))
+	over = over || l.meter.root > before && l.meter.root+l.meter.disk.Used() > limit
 	if over && l.running.Err() == nil {
 		l.mu.Lock()
 		l.noteStrike(limitDisk)
@@ -184,9 +198,9 @@ func (l *life) diskIsIdle() bool {
 
 func (l *life) diskInUse() int64 {
 	l.meter.walking.Lock()
-	watcher := l.meter.disk
+	watcher, root := l.meter.disk, l.meter.root
 	l.meter.walking.Unlock()
-	return watcher.Peek()
+	return watcher.Peek() + root
 }
 
 func (l *life) inForce() policy.Limits {

@@ -40,18 +40,25 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 	if n.mode, err = policy.ParseNetMode(p.policy.Net); err != nil {
 		return err
 	}
+	if !p.walled {
+		n.mode = policy.NetList // of the hosts that the guest hands over
+	}
 	if n.registries == nil {
 		n.registries = sync.OnceValue(func() registry.Preset {
 			return registry.Learn(ctx, registry.User{
 				Home: p.user.home, Paths: p.paths, Pass: toolchain.Variables, CacheDir: p.host.Store.CacheDir(), Scope: p.ownDir,
-				Asking: func() { progress("asking your package managers which registries they use") },
+				Asking: func() {
+					if !p.lasting { // whose keeper cannot tell whether a person is watching
+						progress("asking your package managers which registries they use")
+					}
+				},
 			})
 		})
 	}
 	if err := p.parseRoutes(); err != nil {
 		return err
 	}
-	usesRegistries := n.mode != policy.NetOff && (!p.policy.NoPresets || slices.Contains(p.policy.Allow, registry.Name))
+	usesRegistries := p.walled && n.mode != policy.NetOff && (!p.policy.NoPresets || slices.Contains(p.policy.Allow, registry.Name))
 	if usesRegistries {
 		n.addRoutes(n.registries().Routes)
 	}
@@ -75,7 +82,10 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 			return err
 		}
 	}
-	if !p.policy.NoPresets {
+	if !p.walled && len(n.secrets)+len(n.routes) > 0 {
+		p.pointAtTrust()
+	}
+	if p.walled && !p.policy.NoPresets {
 		n.allow = append(n.allow, githubDownloadRules()...)
 	}
 	if usesRegistries {
@@ -126,6 +136,7 @@ func (p *plan) gateRules() gate.Rules {
 	if p.remote != nil {
 		p.remote.mediate(&rules, p.network)
 	}
+	p.joinServices(&rules)
 	if p.login != nil {
 		rules.Mediators = append(rules.Mediators, p.login.Mediator())
 	}

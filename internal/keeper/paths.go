@@ -54,6 +54,8 @@ func (p *plan) judgePath(path string) PathVerdict {
 	}
 	verdict := PathVerdict{path, accessWritable, why, ""}
 	switch {
+	case holder.Kind == 0 && p.onImage():
+		verdict.Access, verdict.Rule, verdict.Remedy = accessPrivate, "the image", grant("--ro")
 	case holder.Kind == 0:
 		verdict.Access, verdict.Remedy = accessAbsent, grant("--ro")
 	case holder.Kind == backend.GuestFile:

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hutch/hutch/internal/agent"
 	"github.com/hutch/hutch/internal/backend"
@@ -51,12 +52,24 @@ type plan struct {
 	named bool
 	// lasting is set for a sandbox that outlives its commands. resumes lets planning take up its waiting copy.
 	lasting, resumes bool
+	// explains means that it will not start, so that no image is fetched for it.
+	explains bool
+	// created and pins are a lasting sandbox's.
+	created time.Time
+	pins    map[string]string
+	// services run beside it. serves is set if it is one itself.
+	services []*service
+	serves   *policy.Service
 	// policy is asked, which the flags give, laid over layers.
 	asked, policy policy.Policy
 	layers        layers
 	backendName   string
 	backend       backend.Backend
-	walled        bool
+	// argument is what follows a colon in backendName. interior is nil without one.
+	argument string
+	interior *backend.Interior
+	// walled means that the files are the sandbox's own, and gated that it has a gate.
+	walled, gated bool
 	args          []string
 	user          account
 	agent         *agent.Profile
@@ -67,6 +80,8 @@ type plan struct {
 	project string
 	// ownDir holds the private home, and dir is where the command starts.
 	ownDir, dir string
+	// wallDir is the backend's own, if it has an interior.
+	wallDir string
 	// newlyWritten are the writable folders that the store does not list yet.
 	newlyWritten []string
 	// untouched means that no sandbox has been able to write the project yet.
@@ -142,15 +157,12 @@ func (p *plan) ask(asked policy.Policy) {
 
 func (p *plan) folder() store.Folder { return p.host.Store.Folder(p.name) }
 
-// complete checks the policy and works it out. progress is told of slow steps.
+// complete checks the policy and works it out. progress is told of slow steps. release must follow.
 func (p *plan) complete(ctx context.Context, progress func(string)) (err error) {
 	p.paths.Folders = new(sync.Map)
 	defer func() { p.paths.Folders = nil }()
 	if p.user, err = currentAccount(); err != nil {
 		return err
-	}
-	if len(p.args) == 0 {
-		p.args = []string{p.user.shell}
 	}
 	if err := p.chooseModes(); err != nil {
 		return err
@@ -158,9 +170,13 @@ func (p *plan) complete(ctx context.Context, progress func(string)) (err error) 
 	if err := p.chooseWorkspace(); err != nil {
 		return err
 	}
-	if p.lasting {
-		p.ownDir = p.folder().Path(store.OwnFiles)
+	if err := p.openBackend(ctx, progress); err != nil {
+		return err
 	}
+	if len(p.args) == 0 {
+		p.args = []string{p.user.shell}
+	}
+	p.chooseFolders()
 	if err := p.chooseLimits(); err != nil {
 		return err
 	}
@@ -169,8 +185,63 @@ func (p *plan) complete(ctx context.Context, progress func(string)) (err error) 
 		if err := p.planWall(ctx, progress); err != nil {
 			return err
 		}
+	} else if p.gated {
+		if err := p.planVisit(ctx); err != nil {
+			return err
+		}
 	}
 	return p.addUserEnvironment()
+}
+
+func (p *plan) chooseFolders() {
+	switch {
+	case p.lasting && p.serves != nil:
+		p.ownDir = filepath.Join(p.folder().Path(store.OwnFiles), "services", p.serves.Name)
+	case p.lasting:
+		p.ownDir = p.folder().Path(store.OwnFiles)
+	case p.serves != nil:
+		p.ownDir = p.host.Store.ScratchPath()
+	}
+	switch {
+	case p.interior == nil:
+	case !p.walled:
+		p.placeVisitor()
+	case p.lasting || p.hasScratch():
+		p.wallDir = filepath.Join(p.ownDir, "wall")
+	default:
+		p.wallDir = p.host.Store.ScratchPath()
+	}
+}
+
+// hasScratch reports whether ownDir lasts only as long as the sandbox runs.
+func (p *plan) hasScratch() bool { return !p.lasting && (p.mode == policy.Private || p.serves != nil) }
+
+// makeScratch makes the folders that last only as long as the sandbox runs.
+func (p *plan) makeScratch() (remove func() error, err error) {
+	dir := p.wallDir
+	if p.hasScratch() {
+		dir = p.ownDir
+	}
+	if dir == "" || p.lasting {
+		return func() error { return nil }, nil
+	}
+	scratch, err := store.NewScratch(dir)
+	return scratch.Remove, err
+}
+
+// planVisit is planWall for another's container, where only the secrets are hutch's to keep.
+func (p *plan) planVisit(ctx context.Context) error {
+	if err := p.planTrust(); err != nil {
+		return err
+	}
+	p.wallEnv = maps.Clone(p.env)
+	if err := p.planNetwork(ctx, func(string) {}); err != nil {
+		return err
+	}
+	if files := p.secretFiles(); len(files) > 0 {
+		return hint.Wrap(fmt.Errorf("--reveal %s: it is a file, and hutch puts none in a container of yours", files[0].Name), "mount it there yourself, or use --backend image:IMAGE")
+	}
+	return nil
 }
 
 func (p *plan) planWall(ctx context.Context, progress func(string)) error {
@@ -184,10 +255,12 @@ func (p *plan) planWall(ctx context.Context, progress func(string)) error {
 	if err := p.planFiles(shares); err != nil {
 		return err
 	}
-	if err := p.planGit(ctx); err != nil {
-		return err
+	if p.serves == nil {
+		if err := p.planGit(ctx); err != nil {
+			return err
+		}
 	}
-	if err := cmp.Or(p.planRemote(ctx), p.planLogin()); err != nil {
+	if err := cmp.Or(p.planRemote(ctx), p.planLogin(), p.planServices(ctx, progress)); err != nil {
 		return err
 	}
 	p.planBrowser()
@@ -208,54 +281,6 @@ func (p plan) revised(ctx context.Context, asked policy.Policy) (*plan, error) {
 	return &p, err
 }
 
-func (p *plan) chooseBackend() error {
-	name := cmp.Or(p.policy.Backend, "auto")
-	if name == "auto" {
-		name = "native"
-	}
-	known := "this version has " + strings.Join(slices.Sorted(maps.Keys(p.host.Backends)), " and ")
-	if rest, isDocker := strings.CutPrefix(name, "docker"); isDocker && (rest == "" || rest[0] == ':') {
-		return hint.Wrap(fmt.Errorf("%q could mean a container or an image", name),
-			"container:NAME is for a container that is running, and image:IMAGE for a new one; "+known)
-	}
-	if p.backendName, p.backend = name, p.host.Backends[name]; p.backend == nil {
-		return hint.Wrap(fmt.Errorf("there is no backend %q", name), known)
-	}
-	promises, asked := p.backend.Enforces(), p.policy
-	if p.walled = promises.Files; asked.Isolation == "max" && !promises.OwnKernel {
-		return hint.Wrap(errors.New("--isolation max needs a backend with a kernel of its own, and this version has none"), "use --isolation strict --no-presets, which shares the kernel")
-	}
-	for _, ask := range []struct {
-		flag       string
-		made, kept bool
-	}{
-		{"--workspace " + asked.Workspace, asked.Workspace != "" && asked.Workspace != string(policy.Live), promises.Files},
-		{"--checkpoint", asked.Checkpoint, promises.Files},
-		{"--ro", len(asked.ReadOnly) > 0, promises.Files},
-		{"--rw", len(asked.ReadWrite) > 0, promises.Files},
-		{"--hide", len(asked.Hide) > 0, promises.Files},
-		{"--net " + asked.Net, asked.Net != "" && asked.Net != string(policy.NetOpen), promises.Network},
-		{"--allow", len(asked.Allow) > 0, promises.Network},
-		{"--deny", len(asked.Deny) > 0, promises.Network},
-		{"--no-presets", asked.NoPresets, promises.Network},
-		{"--route", len(asked.Routes) > 0, promises.Network},
-		{"--ca", len(asked.CAs) > 0, promises.Network},
-		{"-p", len(asked.Publish) > 0, promises.Network},
-		{"--secret", len(asked.Secrets) > 0, promises.Secrets},
-		{"--reveal", len(asked.Reveal) > 0, promises.Secrets},
-		{"--push", len(asked.Push) > 0, promises.Secrets},
-		{"--github", asked.GitHub != "", promises.Secrets},
-		{"--inspect", asked.Inspect, promises.Network},
-		{"--trace", asked.Trace, promises.Files},
-		{"a limit", asked.CPUs+asked.Memory+asked.Disk+asked.Pids != "", promises.Limits},
-	} {
-		if ask.made && !ask.kept {
-			return hint.Wrap(fmt.Errorf("the %s backend cannot enforce %s", name, ask.flag), "drop that flag, or use --backend native")
-		}
-	}
-	return nil
-}
-
 func (p *plan) chooseModes() (err error) {
 	if p.mode, err = policy.ParseWorkspaceMode(p.policy.Workspace); err != nil {
 		return err
@@ -266,7 +291,7 @@ func (p *plan) chooseModes() (err error) {
 	if p.lasting && p.policy.Checkpoint {
 		return hint.Wrap(errors.New("a lasting sandbox has no --checkpoint"), "use --copy, or `hutch run --checkpoint`")
 	}
-	if p.lasting && !p.walled {
+	if p.lasting && !p.gated {
 		return hint.Wrap(fmt.Errorf("the %s backend cannot keep a lasting sandbox", p.backendName), "use --backend native, or `hutch run`")
 	}
 	if !p.lasting && (p.policy.Idle != 0 || p.policy.StopAfter != 0) {
@@ -275,7 +300,7 @@ func (p *plan) chooseModes() (err error) {
 	if p.policy.Timeout < 0 {
 		return hint.Wrap(errors.New("the timeout is negative"), "write it like 90s or 15m")
 	}
-	p.agent, err = agent.Choose(p.policy.Agent, p.args[0])
+	p.agent, err = agent.Choose(p.policy.Agent, cmp.Or(p.args[:min(len(p.args), 1)]...))
 	return err
 }
 

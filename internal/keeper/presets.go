@@ -83,5 +83,7 @@ func registryRules(preset registry.Preset) []policy.Rule {
 func (p *plan) addRegistries() {
 	n, preset := &p.network, p.network.registries()
 	n.allow, n.secrets = append(n.allow, registryRules(preset)...), append(n.secrets, preset.Secrets...)
-	maps.Copy(p.homeFiles, preset.Files)
+	if maps.Copy(p.homeFiles, preset.Files); p.onImage() {
+		n.allow = append(n.allow, p.imageMirrors()...)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"os/signal"
@@ -159,10 +160,11 @@ func (r *resident) begin(notify func(string)) error {
 		return hint.Because(hint.Unmerged, fmt.Errorf("%q has work waiting from before", r.name),
 			fmt.Sprintf("`hutch merge %s` or `hutch discard %[1]s` it; if it is a copy, `hutch set %[1]s --copy` goes on in it", name))
 	}
+	r.host.SweepContainers(r.ctx, false)
 	if err := r.mountDisk(); err != nil {
 		return err
 	}
-	p, err := lastingPlan(r.ctx, r.host, r.spec, true)
+	p, err := lastingPlan(r.ctx, r.host, r.spec, toStart, notify)
 	if err != nil {
 		return err
 	}
@@ -178,14 +180,15 @@ func (r *resident) begin(notify func(string)) error {
 		err = l.open()
 	}
 	// Before any command, so that no work is ever in a sandbox that counts as half made.
-	if err == nil && r.spec.Draft {
-		r.spec.Draft = false
+	if pins := p.usedPins(); err == nil && (r.spec.Draft || !maps.Equal(pins, r.spec.Pins)) {
+		r.spec.Draft, r.spec.Pins = false, pins
 		err = r.folder.WriteSpec(r.spec)
 	}
 	if err != nil {
 		_ = l.close()
 		l.began = time.Time{}
 		_, _ = l.endWork()
+		p.release()
 		return err
 	}
 	r.state.Lock()
@@ -210,6 +213,9 @@ func (r *resident) mountDisk() error {
 	}
 	image, dir := r.folder.Path(store.Image), r.folder.Path(store.OwnFiles)
 	switch {
+	case UsesEngine(r.spec.Policy.Backend) && r.folder.Has(store.Image):
+		return hint.Wrap(errors.New("its files are in a disk image, which an engine cannot see"), "use --backend native:IMAGE, or a new sandbox")
+	case UsesEngine(r.spec.Policy.Backend):
 	case r.folder.Has(store.Image) && !r.ownMounts:
 		return hint.Wrap(errors.New("its files are in a disk image, which cannot be mounted here"), "start it as root, with CAP_SYS_ADMIN")
 	case r.folder.Has(store.Image):
@@ -258,7 +264,7 @@ func (r *resident) shutDown() {
 	if r.life.ctx.Err() != nil {
 		grace = 0 // something that protects the host has failed
 	}
-	_ = r.governor.Freeze(false)
+	_ = r.freeze(false)
 	r.governor.Processes().End(procs.Any, grace)
 	if err := r.close(); err != nil {
 		reason = err

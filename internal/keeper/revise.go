@@ -3,6 +3,7 @@ package keeper
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -106,6 +107,11 @@ func (r *resident) regate() (*plan, error) {
 func (l *life) enforce(p *plan) error {
 	l.mask(p.revealed)
 	l.gate.Follow(p.gateRules())
+	if UsesEngine(p.backendName) {
+		if err := l.askGuest(link.TypeGated, p.gatedNames()); err != nil {
+			return err
+		}
+	}
 	if !p.hasSameFiles(l.plan) {
 		return nil
 	}
@@ -123,6 +129,9 @@ func (r *resident) boost(notify func(string)) error {
 	settings, err := config.Load(r.host.ConfigFile())
 	if err != nil {
 		return err
+	}
+	if !r.plan.backend.Enforces().Limits {
+		return hint.Wrap(fmt.Errorf("the %s backend has no limits to raise", r.plan.backendName), "they are the container's own")
 	}
 	limits, err := r.current.boosted(settings)
 	if r.plan.hasImage() {

@@ -59,7 +59,7 @@ func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (
 	if p.named && p.folder().IsLasting() {
 		return Result{}, hint.Because(hint.Exists, fmt.Errorf("%q is a lasting sandbox", p.name), "use `hutch exec`, or choose another --name")
 	}
-	if cold, warms := p.backend.(backend.Warmer); warms {
+	if cold, warms := p.backend.(backend.Warmer); warms && p.argument == "" {
 		var discard func()
 		p.backend, discard = cold.Warm(host.Program)
 		defer discard()
@@ -67,6 +67,8 @@ func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (
 	for _, notice := range work.Recover(host.Machine(ctx)) {
 		command.Notify(notice)
 	}
+	host.SweepContainers(ctx, false)
+	defer p.release()
 	err = p.complete(ctx, func(step string) {
 		if console.IsTerminal(command.Stderr) {
 			command.Notify(step)
@@ -85,13 +87,11 @@ func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (
 
 // run makes the sandbox's folders, and afterwards keeps its work.
 func (p *plan) run(ctx context.Context, command Command) (result Result, err error) {
-	if p.mode == policy.Private {
-		scratch, scratchErr := store.NewScratch(p.ownDir)
-		if scratchErr != nil {
-			return result, scratchErr
-		}
-		defer func() { err = cmp.Or(err, scratch.Remove()) }()
+	removeScratch, err := p.makeScratch()
+	if err != nil {
+		return result, err
 	}
+	defer func() { err = cmp.Or(err, removeScratch()) }()
 	log := p.host.Store.NewEventLog(store.Record{Name: p.name, Backend: p.backendName, Project: p.project})
 	defer func() {
 		if !p.named {
@@ -154,7 +154,7 @@ func (l *life) runCommand(command Command) (result Result, err error) {
 		result.Cgroups = l.governor.Cgroups()
 	}
 
-	request := link.Exec{Args: one.Args, Env: link.Bytes(p.environment()), Dir: []byte(p.dir), Rlimits: p.rlimits()}
+	request := link.Exec{Args: p.command(one.Args), Env: link.Bytes(p.environment()), Dir: []byte(p.dir), Rlimits: p.rlimits()}
 	exit, timedOut, err := l.exec(l.ctx, request, streams, func(j *job.Job) {
 		if j.Console != nil && j.Console.Interactive() {
 			l.background.Go(func() { l.showTitle(j, one) })
@@ -238,8 +238,11 @@ func (p *plan) backendPlan() backend.Plan {
 	mounts := p.view.planned()
 	if p.mode == policy.Copy {
 		i := slices.IndexFunc(mounts, func(m backend.Mount) bool { return m.Target == p.project })
-		mounts = slices.Replace(mounts, i, i+1, p.work.CopyMounts()...)
+		copied := slices.DeleteFunc(p.work.CopyMounts(), func(m backend.Mount) bool {
+			return m.Kind == backend.Overlay && p.view.holder(m.Target).Kind == backend.Private
+		})
+		mounts = slices.Replace(mounts, i, i+1, copied...)
 		sortParentsFirst(mounts)
 	}
-	return backend.Plan{Program: p.host.Program, Hostname: hostname, Mounts: mounts, Limits: p.wallLimits(p.limits)}
+	return backend.Plan{Program: p.host.Program, Hostname: hostname, User: p.user.ids(), Mounts: mounts, Limits: p.wallLimits(p.limits)}
 }

@@ -32,6 +32,8 @@ type sandbox struct {
 	plan *plan
 	// gentle is for a sandbox that runs git in the user's repository.
 	gentle bool
+	// notify tells the user of something about the start.
+	notify func(string)
 	log    *store.EventLog
 
 	recorder *recorder
@@ -63,7 +65,7 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 		outside <- err
 	}()
 	forWall := s.plan.backendPlan()
-	if s.plan.policy.Trace {
+	if forWall.Owner = s.plan.owner(s.notify); s.plan.policy.Trace {
 		forWall.Trace = s.tracer()
 	}
 	wall, err := s.plan.backend.Start(ctx, forWall)
@@ -71,11 +73,14 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	if err := cmp.Or(<-outside, err); err != nil {
 		return err
 	}
-	if s.plan.limits.Memory > 0 {
+	if s.plan.limits.Memory > 0 || s.plan.lasting {
 		s.governor, _ = wall.(backend.Governor)
 	}
 	if s.link, err = link.Keeper(wall.Transport()); err != nil {
 		return err
+	}
+	if linked, is := wall.(backend.Linked); is {
+		linked.UseLink(s.link)
 	}
 	defer context.AfterFunc(ctx, func() { s.link.Close() })()
 	s.handedOver = make(chan struct{})
@@ -98,7 +103,7 @@ func (s *sandbox) prepareOutside(atTerminal bool) (files []link.File, notices []
 			return nil, nil, err
 		}
 	}
-	if !p.walled {
+	if !p.gated {
 		return nil, nil, nil
 	}
 	authority, err := trust.NewAuthority()
@@ -109,23 +114,28 @@ func (s *sandbox) prepareOutside(atTerminal bool) (files []link.File, notices []
 		d.Remedy = p.remedyFor(d)
 		s.recorder.record(d)
 	}})
-	if files, err = p.trustFiles(authority); err != nil {
-		return nil, nil, err
+	if files, err = p.trustFiles(authority); err != nil || !p.walled {
+		return files, nil, err
 	}
 	for _, entry := range p.secretFiles() {
 		files = append(files, secretFile(entry))
 	}
-	notices, err = p.furnishHome(atTerminal)
-	return append(append(files, openerFile()), p.user.etcFiles()...), notices, err
+	if p.serves == nil {
+		notices, err = p.furnishHome(atTerminal)
+	}
+	return append(append(files, openerFile()), p.etcFiles()...), notices, err
 }
 
 func (s *sandbox) setUpGuest(files []link.File) error {
-	setup := link.Setup{Version: link.Version, Files: files, Gentle: s.gentle, Browse: s.gate != nil, Streamed: s.wall.Transport().Descriptors == nil}
+	setup := link.Setup{Version: link.Version, Files: files, Gentle: s.gentle, Browse: s.gate != nil && s.plan.walled, Streamed: s.wall.Transport().Descriptors == nil}
+	if setup.Gated = s.plan.gatedNames(); s.plan.onImage() {
+		s.plan.imageSetup(&setup)
+	}
 	if s.watched() {
 		setup.Threads = s.plan.limits.Pids
 	}
 	for _, route := range s.plan.network.routes {
-		if route.From.Host == policy.Localhost && !slices.Contains(setup.LocalPorts, route.From.Port) {
+		if route.From.Host == policy.Localhost && s.plan.walled && !slices.Contains(setup.LocalPorts, route.From.Port) {
 			setup.LocalPorts = append(setup.LocalPorts, route.From.Port)
 		}
 	}
@@ -152,32 +162,37 @@ func (s *sandbox) explainLoss(err error) error {
 	if errors.As(err, new(link.RemoteError)) {
 		return err
 	}
-	return hint.Wrap(fmt.Errorf("the sandbox ended unexpectedly: %s", cmp.Or(s.wall.LastWords(), err.Error())),
-		"if nothing killed it, check that the machine has memory to spare")
+	next := "if nothing killed it, check that the machine has memory to spare"
+	if UsesEngine(s.plan.backendName) {
+		next = "`hutch doctor` checks the engine"
+	}
+	return hint.Wrap(fmt.Errorf("the sandbox ended unexpectedly: %s", cmp.Or(s.wall.LastWords(), err.Error())), next)
 }
 
 // stop returns once nothing runs inside. It may be called again.
 func (s *sandbox) stop() {
 	s.stopping.Do(func() {
+		closeGate := sync.OnceFunc(func() {
+			if s.gate != nil {
+				s.gate.Close(deliveryGrace)
+			}
+		})
 		if s.link != nil {
 			// A guest that does not answer is killed, and all else with it.
 			impatient := time.AfterFunc(stopTimeout, func() { s.link.Close() })
 			if channel, err := s.link.Open(link.TypeShutdown, nil); err == nil {
 				_ = channel.AwaitReply()
 			}
-			if s.wall.Transport().Descriptors == nil {
-				s.link.Close()
-			}
 			<-s.handedOver
-			impatient.Stop()
+			if impatient.Stop(); s.wall.Transport().Descriptors == nil {
+				closeGate() // the last bytes of a streamed connection still need the link
+			}
 			s.link.Close()
 		}
 		if s.wall != nil {
 			s.wall.Close()
 		}
-		if s.gate != nil {
-			s.gate.Close(deliveryGrace)
-		}
+		closeGate()
 	})
 }
 

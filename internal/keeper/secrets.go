@@ -64,6 +64,9 @@ func (p *plan) ownScopes() (scopes []vault.Scope) {
 	if p.named {
 		scopes = append(scopes, vault.Sandbox(p.host.Store, p.name))
 	}
+	if Visits(p.backendName) {
+		scopes = append(scopes, vault.Container(p.host.Store, p.argument))
+	}
 	if p.project != "" {
 		scopes = append(scopes, vault.Project(p.host.Store, p.project))
 	}

@@ -79,7 +79,7 @@ func (r *resident) wake(c *control.Conn) error {
 	if err == nil && r.life == nil {
 		err = r.begin(notify)
 	} else if err == nil {
-		if err = r.governor.Freeze(false); err == nil {
+		if err = r.freeze(false); err == nil {
 			r.tend()
 			r.setAsleep(false)
 		}
@@ -194,7 +194,7 @@ func (r *resident) sleep() error {
 	if r.asleep {
 		return nil
 	}
-	if err := r.governor.Freeze(true); err != nil {
+	if err := r.freeze(true); err != nil {
 		return fmt.Errorf("put %s to sleep: %w", r.name, err)
 	}
 	r.rest()

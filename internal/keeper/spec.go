@@ -11,6 +11,7 @@ import (
 
 	"github.com/hutch/hutch/internal/agent"
 	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
@@ -21,7 +22,7 @@ import (
 
 // shapingVariables are those of the environment that a lasting sandbox keeps from its creator.
 func shapingVariables() []string {
-	names := slices.Concat([]string{"HOME", "SHELL", "USER", "LOGNAME", "JAVA_HOME"}, passedVariables, toolchain.Variables, gitIdentity)
+	names := slices.Concat([]string{"HOME", "SHELL", "USER", "LOGNAME", "JAVA_HOME"}, terminalVariables, hostVariables, toolchain.Variables, gitIdentity, engine.Variables)
 	for _, provider := range agent.Providers {
 		names = append(names, provider.BaseURLs...)
 	}
@@ -114,22 +115,36 @@ func Settle(host Host, asked policy.Policy) (policy.Policy, error) {
 
 // Check reports whether a lasting sandbox could start from spec, and whether the rules in allows would then count.
 func Check(ctx context.Context, host Host, spec store.Spec, allows ...string) error {
-	p, err := lastingPlan(ctx, host, spec, false)
+	p, err := lastingPlan(ctx, host, spec, toCheck, func(string) {})
 	if err != nil {
 		return err
 	}
+	defer p.release()
 	return p.checkAllows(allows)
 }
 
-func lastingPlan(ctx context.Context, host Host, spec store.Spec, resume bool) (*plan, error) {
+// purpose is what a lasting sandbox is planned for.
+type purpose int
+
+const (
+	toStart purpose = iota
+	toCheck
+	toExplain
+)
+
+func lastingPlan(ctx context.Context, host Host, spec store.Spec, why purpose, notify func(string)) (*plan, error) {
 	p, err := newPlan(host, spec.Policy, Command{Name: spec.Name})
 	if err != nil {
 		return nil, err
 	}
-	p.lasting, p.resumes, p.defaultDisk = true, resume, spec.DefaultDisk
+	p.lasting, p.resumes, p.explains = true, why == toStart, why == toExplain
+	p.defaultDisk, p.created, p.pins = spec.DefaultDisk, spec.Created, spec.Pins
 	p.layers.add(config.Layer{Name: "--policy", Policy: policy.Policy{Hide: hostpath.Strings(spec.HideIfThere)}}, "")
 	p.ask(spec.Policy)
-	if err = p.complete(ctx, func(string) {}); err != nil && p.work != nil && p.work.Resumed() {
+	if err = p.complete(ctx, notify); err == nil {
+		return p, nil
+	}
+	if p.release(); p.work != nil && p.work.Resumed() {
 		p.work.Abandon()
 		p.work.Close()
 	}

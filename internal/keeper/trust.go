@@ -39,18 +39,23 @@ func (p *plan) planTrust() (err error) {
 		}
 		p.extraRoots = append(p.extraRoots, roots...)
 	}
-	for _, name := range trust.BundleVariables {
-		p.env[name] = filepath.Join(link.GuestDir, bundleFile)
-	}
-	for _, name := range trust.ExtraVariables {
-		p.env[name] = filepath.Join(link.GuestDir, extraFile)
+	if p.walled {
+		p.pointAtTrust()
 	}
 	return nil
 }
 
+func (p *plan) pointAtTrust() {
+	for _, name := range trust.BundleVariables {
+		p.env[name] = filepath.Join(p.guestDir(), bundleFile)
+	}
+	for _, name := range trust.ExtraVariables {
+		p.env[name] = filepath.Join(p.guestDir(), extraFile)
+	}
+}
+
 // addTrustStores covers the machine's own stores too, for programs that read no variable.
 func (p *plan) addTrustStores() {
-	p.view.add(backend.Mount{Kind: backend.Private, Source: p.roots.Dir, Target: rootsDir}, "root certificates")
 	replace := func(path, name string) bool {
 		found, err := p.paths.Resolve(path)
 		if kind := p.view.holder(found.Path).Kind; err != nil || !found.Mode.IsRegular() || kind != backend.System && kind != backend.Tool {
@@ -82,6 +87,11 @@ func (p *plan) trustFiles(authority *trust.Authority) ([]link.File, error) {
 	files := []link.File{
 		{Name: bundleFile, Head: own, Body: filepath.Join(rootsDir, trust.MachineRoots)},
 		{Name: extraFile, Head: own, Body: filepath.Join(rootsDir, trust.NodeRoots)},
+	}
+	for i := 0; !p.walled && i < len(files); i++ {
+		// Nothing is mounted there.
+		roots, _ := trust.ReadBundle(filepath.Join(p.roots.Dir, filepath.Base(files[i].Body)))
+		files[i].Body, files[i].Tail = "", roots
 	}
 	if !p.javaStore {
 		return files, nil

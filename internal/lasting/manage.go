@@ -34,7 +34,7 @@ func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool
 	if err != nil {
 		return err
 	}
-	if asked.Workspace == "" && asked.Dir == "" {
+	if asked.Workspace == "" && asked.Dir == "" && !keeper.Visits(asked.Backend) {
 		asked.Workspace = string(policy.Private)
 	} else if asked.Workspace != string(policy.Private) {
 		asked.Dir = cmp.Or(asked.Dir, ".")
@@ -116,6 +116,7 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, seed *vault.Scope, 
 			if !s.folder().IsLasting() {
 				unseed()
 				_ = s.folder().Clear() // or else prune will
+				s.Host.SweepContainers(context.WithoutCancel(ctx), true)
 			}
 		}
 	}
@@ -187,6 +188,9 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 	}
 	if mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace); mode == policy.Live {
 		s.Notify(fmt.Sprintf("both edit %s in place; `hutch set %s --copy` gives the new one a copy", spec.Policy.Dir, hint.ShellWord(name)))
+	}
+	if keeper.UsesEngine(spec.Policy.Backend) && !keeper.Visits(spec.Policy.Backend) {
+		s.Notify("the new one gets a container of its own, without what was installed outside the home and the workspace")
 	}
 	return fork.build(ctx, spec, new(vault.Sandbox(s.Host.Store, s.Name)), func() error {
 		still, err := s.holdStill(ctx)
@@ -281,7 +285,13 @@ func (s Sandbox) Remove(ctx context.Context, force bool) error {
 		}
 		s.Notify("its work is discarded; for seven days, `hutch undo " + name + "` brings that back")
 	}
-	return s.folder().Remove()
+	if err := s.folder().Remove(); err != nil {
+		return err
+	}
+	if _, left := s.Host.SweepContainers(ctx, true); len(left) > 0 {
+		s.Notify("`hutch prune` will try again to remove " + hint.List(left))
+	}
+	return nil
 }
 
 // quiet drops the notice that a stopped sandbox's copy is kept, where something is about to become of it.

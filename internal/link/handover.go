@@ -47,6 +47,9 @@ func (l *Link) EndHandOvers() {
 	if l.descriptors != nil {
 		l.descriptors.Close()
 	}
+	if l.descriptors == nil || l.streamed.Load() {
+		_, _ = l.Open(TypeDone, nil) // streams are accepted in order
+	}
 }
 
 // Connections calls take for each connection that the guest hands over, until
@@ -88,6 +91,9 @@ func (l *Link) streamedConnections(take func(Destination, relay.Conn)) {
 		_ = stream.SetReadDeadline(time.Now().Add(destinationTimeout))
 		frame, err := NewChannel(stream).receive(maxDestination)
 		_ = stream.SetReadDeadline(time.Time{})
+		if frame.Type == TypeDone {
+			return
+		}
 		var to Destination
 		if err != nil || frame.Type != TypeConnect || frame.Decode(&to) != nil {
 			stream.Close()

@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/yamux"
 )
@@ -72,6 +73,24 @@ func (l *Link) Open(t Type, v any) (*Channel, error) {
 		return nil, err
 	}
 	return channel, nil
+}
+
+// lookTimeout keeps a guest that does not answer from holding its keeper up.
+const lookTimeout = 5 * time.Second
+
+// Look asks the guest. What it answers is untrusted.
+func (l *Link) Look(look Look) (seen Seen, err error) {
+	channel, err := l.Open(TypeLook, look)
+	if err != nil {
+		return seen, err
+	}
+	defer channel.Close()
+	_ = channel.Conn().SetDeadline(time.Now().Add(lookTimeout))
+	frame, err := channel.Receive()
+	if err != nil {
+		return seen, err
+	}
+	return seen, frame.Decode(&seen)
 }
 
 // Accept returns the next stream that the keeper opened.

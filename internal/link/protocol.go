@@ -41,6 +41,8 @@ const (
 	TypeWatch     // keeper: how often to look for listeners; the two frames below follow until it closes the stream
 	TypeListening // guest: the ports that processes listen on, when they change
 	TypeBrowse    // guest: a URL that a process has written to BrowseFIFO
+	TypeLook      // keeper: a Look; the guest answers with a Seen, as TypeDone
+	TypeGated     // keeper: a Gated, in the place of the last
 
 	// TypeFirstFree and above are for protocols that carry these frames among their own.
 	TypeFirstFree Type = 128
@@ -66,6 +68,57 @@ type Setup struct {
 	Streamed bool `json:",omitempty"`
 	// Threads is a first TypeThreads, if it is not 0.
 	Threads int64 `json:",omitempty"`
+	// Account is added to an image's /etc/passwd, unless that has its id. Commands run as it, or else as RunAs.
+	Account *Account `json:",omitempty"`
+	RunAs   string   `json:",omitempty"`
+	// Links are put in an image where that is possible.
+	Links []Symlink `json:",omitempty"`
+	Gated Gated     `json:",omitzero"`
+}
+
+// Account is a line of /etc/passwd.
+type Account struct {
+	UID, GID          int
+	Name, Home, Shell string `json:",omitempty"`
+}
+
+// Symlink is a link with a text, at a path.
+type Symlink struct{ Text, At string }
+
+// Gated is for a guest that cannot catch every connection.
+type Gated struct {
+	// Ports are those that the policy may allow.
+	Ports []uint16 `json:",omitempty"`
+	// Hosts, as host or *.host, are all that the gate wants to see where the network is another's.
+	Hosts []string `json:",omitempty"`
+}
+
+// Look asks what a keeper that does not share the guest's kernel cannot see for itself. Any part may be left out.
+type Look struct {
+	// Read names a file of /proc/PID, and Signal is sent to each of PIDs. Without PIDs, all are read.
+	PIDs   []int  `json:",omitempty"`
+	Read   string `json:",omitempty"`
+	Signal *int   `json:",omitempty"`
+	// Space lists folders, and Covered is a path that should be a mount.
+	Space   []string `json:",omitempty"`
+	Covered []byte   `json:",omitempty"`
+	Hits    bool     `json:",omitempty"`
+}
+
+// Seen answers a Look.
+type Seen struct {
+	Files map[int][]byte `json:",omitempty"`
+	Space []Space        `json:",omitempty"`
+	// Covered is true of a mount, and false of anything else or nothing.
+	Covered              bool  `json:",omitempty"`
+	MemoryHits, PidsHits int64 `json:",omitempty"`
+}
+
+// Space is a file system's, in bytes.
+type Space struct {
+	Used, Free int64
+	// Known is false if it could not be read.
+	Known bool
 }
 
 // File is written to GuestDir as Head, then the file inside at Body, then Tail.
@@ -84,6 +137,8 @@ type File struct {
 type Exec struct {
 	Args, Env [][]byte
 	Dir       []byte
+	// User is NAME or UID, with :GROUP if need be. "" is the sandbox's own.
+	User string `json:",omitempty"`
 	// MergeStderr gives stdout and stderr one pipe, which keeps their order.
 	MergeStderr bool
 	Terminal    *Terminal

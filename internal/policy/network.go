@@ -36,6 +36,9 @@ func ParseNetMode(text string) (NetMode, error) {
 // Network judges connections and requests. A judgement costs one lookup for each label of
 // the name and each segment of the path, however many rules there are.
 type Network struct {
+	// Services are beside the sandbox, and so are reached even with the network off.
+	Services []Endpoint
+
 	mode                  NetMode
 	allow, implied, deny  ruleIndex
 	allowPaths, denyPaths map[Pattern]*pathIndex
@@ -98,6 +101,9 @@ type Verdict struct {
 
 // Judge decides by name alone, so that a refused name is never looked up.
 func (n *Network) Judge(to Endpoint) Verdict {
+	if _, denied := n.deny.find(to, everyPort); !denied && slices.Contains(n.Services, to) {
+		return Verdict{Allowed: true, Rule: "service " + string(to.Host), Dial: to}
+	}
 	if n.mode == NetOff {
 		return Verdict{Rule: "net off", Reason: "the network is off", Remedy: strings.TrimSpace("--net list " + n.judgeByRules(to).Remedy)}
 	}

@@ -15,6 +15,8 @@ type Policy struct {
 	File         string        `json:"policy,omitempty"`
 	Isolation    string        `json:"isolation,omitempty"`
 	Backend      string        `json:"backend,omitempty"`
+	Runtime      string        `json:"runtime,omitempty"`
+	User         string        `json:"user,omitempty"`
 	Dir          string        `json:"project,omitempty"`
 	Workspace    string        `json:"workspace,omitempty"`
 	CopyLimit    string        `json:"copy-limit,omitempty"`
@@ -39,6 +41,7 @@ type Policy struct {
 	Inspect      bool          `json:"inspect,omitempty"`
 	Trace        bool          `json:"trace,omitempty"`
 	Publish      []string      `json:"publish,omitempty"`
+	Services     []string      `json:"service,omitempty"`
 	CPUs         string        `json:"cpus,omitempty"`
 	Memory       string        `json:"memory,omitempty"`
 	Disk         string        `json:"disk,omitempty"`

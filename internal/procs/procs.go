@@ -1,5 +1,5 @@
 // Package procs looks at a sandbox's processes and signals them, through the
-// sandbox's own /proc. It works from outside, and asks the guest nothing.
+// sandbox's own /proc: from outside where the kernel is the same, and otherwise by asking the guest.
 package procs
 
 import (
@@ -11,24 +11,21 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // tick is the unit of CPU time in /proc.
 const tick = 10 * time.Millisecond
 
-// Table is one mount of proc.
-type Table struct{ dir *os.File }
-
-// Open opens the proc that is mounted at path.
-func Open(path string) (*Table, error) {
-	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	return &Table{dir}, err
+// Source is a /proc in which the guest is process 1.
+type Source interface {
+	// Read returns the start of a file of each process that is there, or of all if none is named.
+	Read(name string, pids ...int) map[int]string
+	// Signal passes over those that have gone.
+	Signal(signal syscall.Signal, pids ...int)
 }
 
-// Close closes it.
-func (t *Table) Close() { t.dir.Close() }
+// Table is the processes of one sandbox.
+type Table struct{ Source }
 
 // Process is one process, with its ids as they are inside.
 type Process struct {
@@ -45,62 +42,26 @@ type Process struct {
 	Began int64
 }
 
-func (t *Table) open(name string, flags int) (fd int, err error) {
-	raw, err := t.dir.SyscallConn()
-	if err != nil {
-		return -1, err
-	}
-	if closed := raw.Control(func(dir uintptr) { fd, err = unix.Openat(int(dir), name, flags|unix.O_CLOEXEC, 0) }); closed != nil {
-		return -1, closed
-	}
-	return fd, err
-}
-
-// read returns the start of one of a process's files, or "".
-func (t *Table) read(pid int, name string) string {
-	fd, err := t.open(strconv.Itoa(pid)+"/"+name, unix.O_RDONLY)
-	if err != nil {
-		return ""
-	}
-	defer unix.Close(fd)
-	var buffer [2048]byte
-	n, _ := unix.Read(fd, buffer[:])
-	return string(buffer[:max(n, 0)])
-}
-
-func (t *Table) numbers(dir string) []int {
-	fd, err := t.open(dir, unix.O_RDONLY|unix.O_DIRECTORY)
-	if err != nil {
-		return nil
-	}
-	file := os.NewFile(uintptr(fd), dir)
-	defer file.Close()
-	names, _ := file.Readdirnames(0)
-	var numbers []int
-	for _, name := range names {
-		if n, err := strconv.Atoi(name); err == nil {
-			numbers = append(numbers, n)
-		}
-	}
-	return numbers
-}
+func (t *Table) read(pid int, name string) string { return t.Read(name, pid)[pid] }
 
 // List returns every process but the guest, oldest first, and the CPU time of those that the guest has waited for.
 func (t *Table) List() (all []Process, ended time.Duration) {
-	for _, pid := range t.numbers(".") {
-		if p, found := t.Find(pid); found && pid == 1 {
+	for pid, stat := range t.Read("stat") {
+		if p, found := Parse(pid, stat); found && pid == 1 {
 			ended = p.ChildCPU
 		} else if found {
 			all = append(all, p)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b Process) int { return cmp.Compare(a.Began, b.Began) })
+	slices.SortFunc(all, func(a, b Process) int { return cmp.Or(cmp.Compare(a.Began, b.Began), cmp.Compare(a.PID, b.PID)) })
 	return all, ended
 }
 
 // Find returns one process.
-func (t *Table) Find(pid int) (p Process, found bool) {
-	stat := t.read(pid, "stat")
+func (t *Table) Find(pid int) (p Process, found bool) { return Parse(pid, t.read(pid, "stat")) }
+
+// Parse reads a process's stat.
+func Parse(pid int, stat string) (p Process, found bool) {
 	// The name in brackets may hold anything. The fields after it are numbered from 3, as in proc(5).
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	if len(fields) < 22 {
@@ -118,14 +79,6 @@ func (t *Table) Find(pid int) (p Process, found bool) {
 	}, true
 }
 
-// Signal does nothing if the process has gone.
-func (t *Table) Signal(pid int, signal syscall.Signal) {
-	if fd, err := t.open(strconv.Itoa(pid), unix.O_RDONLY|unix.O_DIRECTORY); err == nil {
-		_ = unix.PidfdSendSignal(fd, signal, nil, 0)
-		unix.Close(fd)
-	}
-}
-
 // Args returns the start of a process's command line.
 func (t *Table) Args(pid int) []string {
 	return strings.Split(strings.TrimRight(t.read(pid, "cmdline"), "\x00"), "\x00")
@@ -138,9 +91,12 @@ func after(text, label string) (n int64, found bool) {
 	return n, err == nil
 }
 
+// MarkLabel begins the line of /proc/PID/limits that Mark reads.
+const MarkLabel = "Max file locks"
+
 // Mark returns a process's soft limit on file locks, which carries link.Exec's Mark.
 func (t *Table) Mark(pid int) int64 {
-	mark, _ := after(t.read(pid, "limits"), "Max file locks")
+	mark, _ := after(t.read(pid, "limits"), MarkLabel)
 	return mark
 }
 
@@ -164,22 +120,10 @@ func (t *Table) MayAwaitInput(p Process) bool {
 	}))
 }
 
-// Unlinked returns the bytes of the deleted files that processes hold open, on the given devices.
-func (t *Table) Unlinked(devices []uint64) (bytes int64) {
-	seen := map[[2]uint64]bool{}
-	for _, pid := range t.numbers(".") {
-		dir := strconv.Itoa(pid) + "/fd/"
-		for _, number := range t.numbers(dir) {
-			fd, err := t.open(dir+strconv.Itoa(number), unix.O_PATH)
-			if err != nil {
-				continue
-			}
-			var info unix.Stat_t
-			if unix.Fstat(fd, &info) == nil && info.Nlink == 0 && slices.Contains(devices, info.Dev) && !seen[[2]uint64{info.Dev, info.Ino}] {
-				seen[[2]uint64{info.Dev, info.Ino}], bytes = true, bytes+info.Blocks*512
-			}
-			unix.Close(fd)
-		}
+// Unlinked returns the bytes of the deleted files that processes hold open, on the given devices. Only a Mount can tell.
+func (t *Table) Unlinked(devices []uint64) int64 {
+	if m, local := t.Source.(Mount); local {
+		return m.unlinked(devices)
 	}
-	return bytes
+	return 0
 }

@@ -21,7 +21,7 @@ func (t *Table) Stop() (stopped []int, err error) {
 		})
 		fresh := false
 		for _, p := range running {
-			t.Signal(p.PID, syscall.SIGSTOP)
+			t.Signal(syscall.SIGSTOP, p.PID)
 			if !slices.Contains(stopped, p.PID) {
 				stopped, fresh = append(stopped, p.PID), true
 				t.awaitStop(p.PID)
@@ -47,21 +47,22 @@ func (t *Table) awaitStop(pid int) {
 
 // Continue undoes Stop.
 func (t *Table) Continue(stopped []int) {
-	for _, pid := range slices.Backward(stopped) {
-		t.Signal(pid, syscall.SIGCONT)
-	}
+	backward := slices.Clone(stopped)
+	slices.Reverse(backward)
+	t.Signal(syscall.SIGCONT, backward...)
 }
 
 // SignalAll signals the living processes that pick chooses, and counts them.
-func (t *Table) SignalAll(pick func(Process) bool, signal syscall.Signal) (count int) {
+func (t *Table) SignalAll(pick func(Process) bool, signal syscall.Signal) int {
+	var picked []int
 	all, _ := t.List()
 	for _, p := range all {
 		if (p.State != 'Z' || p.Threads > 1) && pick(p) {
-			t.Signal(p.PID, signal)
-			count++
+			picked = append(picked, p.PID)
 		}
 	}
-	return count
+	t.Signal(signal, picked...)
+	return len(picked)
 }
 
 // End asks the chosen processes to end, and kills those that are left after grace.

@@ -7,7 +7,9 @@ const namespaces = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_N
 
 // The capabilities that carry a native guest through its set-up. They count only inside the new namespaces.
 const (
+	capChown          = 0
 	capDACOverride    = 1
+	capFOwner         = 3
 	capSetGID         = 6
 	capSetUID         = 7
 	capSetPCap        = 8
@@ -18,31 +20,32 @@ const (
 	capSetFCap        = 31
 )
 
-// AsCaller maps the caller's ids, and no others.
-func AsCaller() *syscall.SysProcAttr {
-	uid, gid := syscall.Geteuid(), syscall.Getegid()
+// CallerAs maps the caller's ids to these, and maps no others.
+func CallerAs(uid, gid int) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: syscall.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: syscall.Getegid(), Size: 1}},
 	}
 }
 
 // Native forks a guest into new namespaces, with the id maps of attr. It waits there for its orders, or for its link to close.
 func Native(program string, attr *syscall.SysProcAttr) (Child, error) {
 	attr.Cloneflags = namespaces
-	attr.AmbientCaps = []uintptr{capSysAdmin, capNetAdmin, capNetBindService, capSysResource, capDACOverride, capSetPCap, capSetUID, capSetGID, capSetFCap}
+	attr.AmbientCaps = []uintptr{
+		capSysAdmin, capNetAdmin, capNetBindService, capSysResource, capChown, capDACOverride, capFOwner, capSetPCap, capSetUID, capSetGID, capSetFCap,
+	}
 	return Fork(program, NativeEntry, attr)
 }
 
 // early holds the Child of Ahead, until it is closed.
 var early chan Child
 
-// Ahead begins a Native of this program, AsCaller. It may be called once, before main.
+// Ahead begins a Native of this program, with the caller's ids. It may be called once, before main.
 func Ahead() {
 	early = make(chan Child, 1)
 	go func() {
 		defer close(early)
-		if child, err := Native(Self, AsCaller()); err == nil {
+		if child, err := Native(Self, CallerAs(syscall.Geteuid(), syscall.Getegid())); err == nil {
 			early <- child
 		}
 	}()

@@ -2,7 +2,9 @@ package store
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -90,8 +92,18 @@ type Spec struct {
 	HideIfThere []hostpath.Name `json:"hide_if_there,omitempty"`
 	// DefaultDisk is the default limit as it was when the sandbox was made.
 	DefaultDisk int64 `json:"default_disk,omitempty"`
+	// Pins has, by backend, the image that it and each of its services have started on. A later pull does not change them.
+	Pins map[string]string `json:"pins,omitempty"`
 	// Draft is set until it has first started. Until then it has nothing worth keeping.
 	Draft bool `json:"draft,omitempty"`
+}
+
+// OwnerKey tells a sandbox from every other, even from an earlier one of its name. created is zero for a run.
+func (s *Store) OwnerKey(name string, created time.Time) string {
+	if created.IsZero() {
+		return key(rand.Text())
+	}
+	return key(fmt.Sprint(s.Dir, "\x00", name, "\x00", created.UnixNano()))
 }
 
 // AnySpec returns the Spec, Draft or not.
@@ -144,6 +156,7 @@ type Process struct {
 	Args    [][]byte      `json:"args"`
 	Env     [][]byte      `json:"env,omitempty"`
 	Dir     []byte        `json:"dir,omitempty"`
+	User    string        `json:"user,omitempty"`
 	Secrets []string      `json:"secrets,omitempty"`
 	Reveal  []string      `json:"reveal,omitempty"`
 	Timeout time.Duration `json:"timeout,omitempty"`
@@ -219,9 +232,12 @@ func (f Folder) Clear() error {
 }
 
 // Remove frees the name in one step, and then deletes everything. The caller must Hold it.
-func (f Folder) Remove() error {
-	doomed := f.store.ScratchPath()
-	if err := cmp.Or(os.MkdirAll(filepath.Dir(doomed), 0o700), os.Rename(f.Dir, doomed)); err != nil {
+func (f Folder) Remove() error { return f.store.Discard(f.Dir) }
+
+// Discard takes a file or a folder of the state away in one step, and then deletes it.
+func (s *Store) Discard(path string) error {
+	doomed := s.ScratchPath()
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(doomed), 0o700), os.Rename(path, doomed)); err != nil {
 		return err
 	}
 	crash.Point()

@@ -59,6 +59,12 @@ func Open(dir string) (*Store, error) {
 // CacheDir holds what can be learned again.
 func (s *Store) CacheDir() string { return filepath.Join(s.Dir, "cache") }
 
+// LedgerDir is where backends note what they have made outside the state folder.
+func (s *Store) LedgerDir() string { return filepath.Join(s.Dir, "containers") }
+
+// Key tells this state folder from others, where they share an engine.
+func (s *Store) Key() string { return key(s.Dir) }
+
 // key turns any name into a folder name, so that case and punctuation keep two names apart.
 func key(name string) string {
 	sum := sha256.Sum256([]byte(name))

@@ -20,7 +20,7 @@ import (
 
 // Scope is whose a secret is.
 type Scope struct {
-	// Name is "user", "project:PATH", "sandbox:NAME" or "shared:NAME".
+	// Name is "user", "project:PATH", "sandbox:NAME", "shared:NAME" or "container-NAME".
 	Name string
 	file string
 }
@@ -42,6 +42,14 @@ func Sandbox(s *store.Store, name string) Scope {
 func Shared(s *store.Store, name string) Scope {
 	return Scope{"shared:" + name, s.SharedVaultFile(name)}
 }
+
+// Container is the scope of every sandbox in a container of the user's own.
+func Container(s *store.Store, name string) Scope {
+	return Scope{ContainerPrefix + name, s.SharedVaultFile("\x00" + name)} // no shared one can have that name
+}
+
+// ContainerPrefix and a container's name make that of its scope.
+const ContainerPrefix = "container-"
 
 // Entry is one secret, opened.
 type Entry struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/mount"
 )
 
 // Inside is what a guest starts with.
@@ -21,7 +22,9 @@ type Inside struct {
 	Sockets   *capture.Sockets
 	// Cgroup is the one of v2 to fork into, or nil.
 	Cgroup *os.File
-	tasks  []*os.File
+	// OnImage means that the root is an image's.
+	OnImage bool
+	tasks   []*os.File
 }
 
 // Enter is the inside half of Start. It returns with the wall complete and the
@@ -74,38 +77,40 @@ func (in *Inside) build() error {
 	}
 	if in.tasks = o.tasks; o.Cgroup != "" {
 		// A read-only mount of its own, from which no path leads up to the limits.
-		if in.Cgroup, err = cloneTree(unix.AT_FDCWD, o.Cgroup); err != nil {
+		if in.Cgroup, err = mount.Clone(unix.AT_FDCWD, o.Cgroup); err != nil {
 			return err
 		}
-		if err := restrict(in.Cgroup, readOnlyAttrs); err != nil {
+		if err := mount.Restrict(in.Cgroup, mount.ReadOnly); err != nil {
 			return err
 		}
 	}
 	// Only now: until here the host's root could still reach its own folders.
 	if o.Identity == asRemappedRoot {
-		if err := leaveHostRoot(o.GID); err != nil {
+		if err := leaveHostRoot(o.UID, o.GID); err != nil {
 			return err
 		}
 	}
-	if err := root.build(o.Identity); err != nil {
+	if err := root.build(o); err != nil {
 		return err
 	}
 	if err := <-network; err != nil {
 		return err
 	}
-	in.Sockets = sockets
-	err = confine(o.Identity)
+	in.Sockets, in.OnImage = sockets, o.Image
+	err = giveUpPrivileges(o)
 	if o.Trace && (err == nil || errors.Is(err, errThreadsKeepCapabilities)) {
 		err = cmp.Or(offerTrace(in.Transport), err)
 	}
-	if errors.Is(err, errThreadsKeepCapabilities) {
+	if errors.Is(err, errThreadsKeepCapabilities) && o.Image {
+		err = errors.New("this hutch needs the host's libraries, which an image lacks: build it with CGO_ENABLED=0")
+	} else if errors.Is(err, errThreadsKeepCapabilities) {
 		err = in.execAgain()
 	}
 	return err
 }
 
-func leaveHostRoot(gid int) error {
-	if err := errors.Join(syscall.Setgroups(nil), syscall.Setresgid(gid, gid, gid), syscall.Setresuid(0, 0, 0)); err != nil {
+func leaveHostRoot(uid, gid int) error {
+	if err := errors.Join(syscall.Setgroups(nil), syscall.Setresgid(gid, gid, gid), syscall.Setresuid(uid, uid, uid)); err != nil {
 		return fmt.Errorf("become an unprivileged user: %w", err)
 	}
 	return nil

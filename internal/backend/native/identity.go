@@ -14,10 +14,12 @@ import (
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/mount"
 	"github.com/hutch/hutch/internal/spawn"
 )
 
-// identity says who the sandbox is to the host. Inside it is always the caller.
+// identity says who the sandbox is to the host.
 type identity int
 
 const (
@@ -43,11 +45,16 @@ func callerIdentity() identity {
 	return asRemappedRoot
 }
 
-func (who identity) processAttributes() *syscall.SysProcAttr {
+// isCaller reports whether the caller keeps their own ids inside.
+func isCaller(user link.Account) bool { return user.UID == os.Geteuid() && user.GID == os.Getegid() }
+
+func caller() link.Account { return link.Account{UID: os.Geteuid(), GID: os.Getegid()} }
+
+func (who identity) processAttributes(user link.Account) *syscall.SysProcAttr {
 	if who == asRemappedRoot {
-		return remapping(os.Geteuid(), os.Getegid())
+		return remapping(user.UID, user.GID)
 	}
-	return spawn.AsCaller()
+	return spawn.CallerAs(user.UID, user.GID)
 }
 
 func remapping(uid, gid int) *syscall.SysProcAttr {
@@ -61,14 +68,14 @@ func remapping(uid, gid int) *syscall.SysProcAttr {
 // remapTrees clones the user's paths as idmapped mounts, by index in the plan:
 // each one's owner appears as the sandbox's id, and owns what the sandbox creates there.
 func remapTrees(plan backend.Plan, guestPID int, probe bool) (map[int]*os.File, error) {
-	maps := idMaps{program: plan.Program, guestPID: guestPID, byOwner: map[[2]int]*os.File{}}
+	maps := idMaps{program: plan.Program, guestPID: guestPID, guest: plan.User, byOwner: map[[2]int]*os.File{}}
 	defer maps.close()
 	trees := map[int]*os.File{}
 	for i, m := range plan.Mounts {
 		if !m.FromHost() || m.Kind == backend.System {
 			continue
 		}
-		tree, err := cloneTree(unix.AT_FDCWD, m.Source)
+		tree, err := mount.Clone(unix.AT_FDCWD, m.Source)
 		if probe && errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -90,6 +97,7 @@ func remapTrees(plan backend.Plan, guestPID int, probe bool) (map[int]*os.File, 
 type idMaps struct {
 	program  string
 	guestPID int
+	guest    link.Account
 	byOwner  map[[2]int]*os.File
 }
 
@@ -121,7 +129,7 @@ func (maps idMaps) namespace(uid, gid int) (*os.File, error) {
 		return known, nil
 	}
 	pid := maps.guestPID
-	if uid != os.Geteuid() || gid != os.Getegid() {
+	if uid != maps.guest.UID || gid != maps.guest.GID {
 		// This child only waits for orders that never come.
 		attr := remapping(uid, gid)
 		attr.Cloneflags = unix.CLONE_NEWUSER

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/mount"
 )
 
 const noExec = unix.MOUNT_ATTR_NOEXEC
@@ -16,7 +17,7 @@ const noExec = unix.MOUNT_ATTR_NOEXEC
 func cloneDevices() ([]*os.File, error) {
 	var devices []*os.File
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
-		device, err := cloneTree(unix.AT_FDCWD, "/dev/"+name)
+		device, err := mount.Clone(unix.AT_FDCWD, "/dev/"+name)
 		if err != nil {
 			return nil, err
 		}
@@ -27,7 +28,7 @@ func cloneDevices() ([]*os.File, error) {
 
 func (r *rootFS) addDevices(devices []*os.File) error {
 	for _, device := range devices {
-		if err := r.mount(device, device.Name(), deviceAttrs); err != nil {
+		if err := r.mount(device, device.Name(), mount.Device); err != nil {
 			return fmt.Errorf("mount %s: %w", device.Name(), err)
 		}
 	}
@@ -39,7 +40,7 @@ func (r *rootFS) addDevices(devices []*os.File) error {
 			return err
 		}
 	}
-	terminals, err := newTree("devpts", 0, "ptmxmode", "666", "mode", "620")
+	terminals, err := mount.New("devpts", 0, "ptmxmode", "666", "mode", "620")
 	if err != nil {
 		return err
 	}
@@ -49,11 +50,11 @@ func (r *rootFS) addDevices(devices []*os.File) error {
 // addProc leaves /proc unmasked where it can: the kernel lets a nested sandbox
 // mount its own only if ours is fully visible.
 func (r *rootFS) addProc(who identity) error {
-	proc, err := newTree("proc", writableAttrs|noExec)
+	proc, err := mount.New("proc", mount.Writable|noExec)
 	if err != nil {
 		return err
 	}
-	if err := r.mount(proc, "/proc", writableAttrs|noExec); err != nil {
+	if err := r.mount(proc, "/proc", mount.Writable|noExec); err != nil {
 		return err
 	}
 	// For root's servers, and for routes to localhost:443. This concerns only the sandbox's own network.
@@ -93,9 +94,9 @@ func (r *rootFS) path(inside string) string {
 // addSys mounts a sysfs that shows the sandbox's own network. Where parts of
 // the host's are masked the kernel refuses, and programs do without.
 func (r *rootFS) addSys() error {
-	sys, err := newTree("sysfs", readOnlyAttrs|noExec)
+	sys, err := mount.New("sysfs", mount.ReadOnly|noExec)
 	if err != nil {
 		return nil
 	}
-	return r.mount(sys, "/sys", readOnlyAttrs|noExec)
+	return r.mount(sys, "/sys", mount.ReadOnly|noExec)
 }

@@ -1,7 +1,6 @@
 package native
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,19 +10,25 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/mount"
 )
 
 // mountPoint returns the place for a mount, and makes it if that changes nothing of the user's.
 func (r *rootFS) mountPoint(target string, dir bool) (*os.File, error) {
 	place, err := r.locate(target)
 	if err == nil {
-		if isDir(place) == dir {
+		if mount.IsDir(place) == dir {
 			return place, nil
 		}
 		place.Close()
 	}
 	switch holder := r.holder(target); holder.Kind {
-	case 0, backend.Memory, backend.Private, backend.Overlay:
+	case 0:
+		// Moving /bin aside would break it.
+		if r.onImage && !errors.Is(err, fs.ErrNotExist) {
+			return nil, errors.New("the image has a link or another kind of file in the way; name the place that it leads to")
+		}
+	case backend.Memory, backend.Private, backend.Overlay:
 	case backend.System, backend.Tool:
 		if !errors.Is(err, fs.ErrNotExist) {
 			return nil, errors.New("a link or another kind of file is in the way")
@@ -37,51 +42,8 @@ func (r *rootFS) mountPoint(target string, dir bool) (*os.File, error) {
 	return r.create(target, dir)
 }
 
-// create makes path and its parents. Whatever an earlier sandbox left in the
-// way, a link above all, is renamed and never followed.
 func (r *rootFS) create(path string, dir bool) (*os.File, error) {
-	above, name := filepath.Split(path)
-	parent := r.dir
-	if above != "/" {
-		var err error
-		if parent, err = r.locate(above + "."); err != nil {
-			parent, err = r.create(filepath.Clean(above), true)
-		}
-		if err != nil {
-			return nil, err
-		}
-		defer parent.Close()
-	}
-	return createIn(int(parent.Fd()), name, dir)
-}
-
-func createIn(parent int, name string, dir bool) (*os.File, error) {
-	for tries := 0; ; tries++ {
-		var err error
-		if dir {
-			err = unix.Mkdirat(parent, name, 0o755)
-		} else {
-			err = unix.Mknodat(parent, name, unix.S_IFREG|0o644, 0)
-		}
-		if err != nil && !errors.Is(err, unix.EEXIST) {
-			return nil, &fs.PathError{Op: "create", Path: name, Err: err}
-		}
-		place, locateErr := locate(parent, name)
-		if locateErr != nil || err == nil || tries > 0 || isDir(place) == dir {
-			return place, locateErr
-		}
-		place.Close()
-		if err := moveAside(parent, name); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func moveAside(parent int, name string) error {
-	if err := unix.Renameat(parent, name, parent, name+".moved-"+rand.Text()[:6]); err != nil && !errors.Is(err, unix.ENOENT) {
-		return &fs.PathError{Op: "move aside", Path: name, Err: err}
-	}
-	return nil
+	return mount.Create(r.dir, path, dir)
 }
 
 func (r *rootFS) symlink(text, path string) error {
@@ -98,7 +60,7 @@ func (r *rootFS) symlink(text, path string) error {
 	if n, err := unix.Readlinkat(fd, name, existing); err == nil && string(existing[:n]) == text {
 		return nil
 	}
-	return errors.Join(moveAside(fd, name), unix.Symlinkat(text, fd, name))
+	return errors.Join(mount.MoveAside(fd, name), unix.Symlinkat(text, fd, name))
 }
 
 // reopen makes room for missing in a read-only folder of programs, by putting a
@@ -117,12 +79,12 @@ func (r *rootFS) reopen(missing string) error {
 	if err != nil {
 		return err
 	}
-	fresh, err := newTree("tmpfs", writableAttrs, "mode", "755")
+	fresh, err := mount.New("tmpfs", mount.Writable, "mode", "755")
 	if err != nil {
 		return err
 	}
 	r.toSeal = append(r.toSeal, fresh)
-	if err := attach(fresh, old); err != nil {
+	if err := mount.Attach(fresh, old); err != nil {
 		return err
 	}
 	r.placed = append(r.placed, backend.Mount{Kind: backend.Memory, Target: dir})
@@ -136,12 +98,12 @@ func (r *rootFS) reopen(missing string) error {
 
 // carryOver keeps an entry of a reopened folder as it was, with any mounts in it.
 func (r *rootFS) carryOver(old *os.File, path string) error {
-	tree, err := cloneTree(int(old.Fd()), filepath.Base(path))
+	tree, err := mount.Clone(int(old.Fd()), filepath.Base(path))
 	if err != nil {
 		return err
 	}
 	defer tree.Close()
-	place, err := r.create(path, isDir(tree))
+	place, err := r.create(path, mount.IsDir(tree))
 	if err != nil {
 		return err
 	}
@@ -149,5 +111,5 @@ func (r *rootFS) carryOver(old *os.File, path string) error {
 	if r.holder(path).Target != path {
 		r.placed = append(r.placed, backend.Mount{Kind: backend.System, Target: path})
 	}
-	return attach(tree, place)
+	return mount.Attach(tree, place)
 }

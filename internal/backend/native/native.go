@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/mount"
 	"github.com/hutch/hutch/internal/spawn"
 )
 
@@ -41,34 +43,34 @@ func (Backend) Caveats(plan backend.Plan) []string {
 		caveats = append(caveats, "started by root: chown succeeds but changes nothing; setuid bits and extended attributes cannot be set")
 	}
 	plan.Limits.NeedCPUs = false
-	wall, err := begin(plan.Program, who).finish(context.Background(), plan, who, true)
+	wall, err := begin(plan.Program, who, plan.User).finish(context.Background(), plan, who, true)
 	if errors.Is(err, errCannotRemap) {
 		caveats = append(caveats, fmt.Sprintf(
 			"%v, so the sandbox runs as the host's root without capabilities: root's private files in /etc are masked, "+
 				"those in other system folders are readable, /proc is read-only, and nested sandboxes cannot start", err))
-		wall, err = begin(plan.Program, asMaskedRoot).finish(context.Background(), plan, asMaskedRoot, true)
+		wall, err = begin(plan.Program, asMaskedRoot, plan.User).finish(context.Background(), plan, asMaskedRoot, true)
 	}
 	if err != nil {
 		return caveats
 	}
 	defer wall.Close()
 	if wall.governor != nil {
-		caveats = append(caveats, wall.caveats()...)
+		caveats = append(caveats, wall.Caveats()...)
 	}
 	return caveats
 }
 
 // Start builds the wall.
-func (b Backend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
-	warmed, _ := b.Warm(plan.Program)
-	return warmed.Start(ctx, plan)
+func (Backend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
+	who := callerIdentity()
+	return begin(plan.Program, who, plan.User).start(ctx, plan, who)
 }
 
 // Warm makes the namespaces and loads the program, which is half of a start.
 func (Backend) Warm(program string) (backend.Backend, func()) {
 	w := warmBackend{who: callerIdentity(), spawned: make(chan spawned, 1)}
 	go func() {
-		w.spawned <- begin(program, w.who)
+		w.spawned <- begin(program, w.who, caller())
 		close(w.spawned)
 	}()
 	return w, func() {
@@ -85,9 +87,16 @@ type warmBackend struct {
 }
 
 func (b warmBackend) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
-	w, err := (<-b.spawned).finish(ctx, plan, b.who, false)
+	if !isCaller(plan.User) {
+		return b.Backend.Start(ctx, plan)
+	}
+	return (<-b.spawned).start(ctx, plan, b.who)
+}
+
+func (s spawned) start(ctx context.Context, plan backend.Plan, who identity) (backend.Wall, error) {
+	w, err := s.finish(ctx, plan, who, false)
 	if errors.Is(err, errCannotRemap) {
-		w, err = begin(plan.Program, asMaskedRoot).finish(ctx, plan, asMaskedRoot, false)
+		w, err = begin(plan.Program, asMaskedRoot, plan.User).finish(ctx, plan, asMaskedRoot, false)
 	}
 	if err != nil {
 		return nil, err
@@ -99,6 +108,11 @@ type wall struct {
 	*child.Process
 	*governor // nil without limits
 	closing   sync.Once
+}
+
+// Cover implements backend.Coverer.
+func (w *wall) Cover(m backend.Mount) error {
+	return mount.Cover(w.PID, unix.CLONE_NEWUSER|unix.CLONE_NEWNS, m.Target, m.Kind == backend.Hide)
 }
 
 func (w *wall) Close() (err error) {
@@ -115,16 +129,16 @@ type spawned struct {
 	err   error
 }
 
-func begin(program string, who identity) spawned {
+func begin(program string, who identity, user link.Account) spawned {
 	var forked spawn.Child
 	var guest *child.Process
 	var err error
 	ready := false
-	if program == spawn.Self && who == asCaller {
+	if program == spawn.Self && who == asCaller && isCaller(user) {
 		forked, ready = spawn.TakeAhead()
 	}
 	if !ready {
-		forked, err = spawn.Native(program, who.processAttributes())
+		forked, err = spawn.Native(program, who.processAttributes(user))
 	}
 	if err == nil {
 		guest, err = child.Adopt(forked)
@@ -155,7 +169,9 @@ func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, pr
 		trees, err = remapTrees(plan, guest.PID, probe)
 		defer closeAll(trees)
 	case asMaskedRoot:
-		plan.Mounts, err = withRootFilesHidden(plan.Mounts)
+		if !slices.ContainsFunc(plan.Mounts, func(m backend.Mount) bool { return m.Kind == backend.Image }) {
+			plan.Mounts, err = withRootFilesHidden(plan.Mounts)
+		}
 	}
 	if err == nil && plan.Limits != (backend.Limits{}) {
 		w.governor, err = newGovernor(plan, guest.PID, who)

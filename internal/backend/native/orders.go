@@ -13,10 +13,12 @@ import (
 // orders are what Start tells Enter.
 type orders struct {
 	Identity identity
-	GID      int
-	Hostname string
-	Mounts   []orderedMount
-	Trace    bool `json:",omitempty"`
+	UID, GID int
+	// Image means that a Mount is one, and Lasting that its changes must reach the disk.
+	Image, Lasting bool `json:",omitempty"`
+	Hostname       string
+	Mounts         []orderedMount
+	Trace          bool `json:",omitempty"`
 	// Cgroup is the Dir of a cgroup.Door. Tasks counts its files, which follow the trees.
 	Cgroup string
 	Tasks  int
@@ -28,7 +30,8 @@ type orderedMount struct {
 	Kind           backend.MountKind
 	Source, Target []byte
 	Writable       bool
-	Size           int64 `json:",omitempty"`
+	Size           int64  `json:",omitempty"`
+	Lower          string `json:",omitempty"`
 	// Attached means that the tree follows as a descriptor.
 	Attached bool
 }
@@ -39,12 +42,12 @@ type entry struct {
 	tree *os.File
 }
 
-// withLayers puts each Overlay's Layer before it, as a mount with no Target, so
+// withLayers puts each overlay's Layer before it, as a mount with no Target, so
 // that the two are opened and mapped like any other.
 func withLayers(mounts []backend.Mount) []backend.Mount {
 	var all []backend.Mount
 	for _, m := range mounts {
-		if m.Kind == backend.Overlay {
+		if m.Kind == backend.Overlay || m.Kind == backend.Image {
 			all = append(all, backend.Mount{Kind: backend.Private, Source: m.Layer, Writable: true})
 		}
 		all = append(all, m)
@@ -53,11 +56,14 @@ func withLayers(mounts []backend.Mount) []backend.Mount {
 }
 
 func sendOrders(to link.Transport, plan backend.Plan, who identity, trees map[int]*os.File, door cgroup.Door) error {
-	o := orders{Identity: who, GID: os.Getegid(), Hostname: plan.Hostname, Cgroup: door.Dir, Tasks: len(door.Tasks), Trace: plan.Trace != nil}
+	o := orders{
+		Identity: who, UID: plan.User.UID, GID: plan.User.GID, Lasting: plan.Owner.Lasting, Hostname: plan.Hostname,
+		Cgroup: door.Dir, Tasks: len(door.Tasks), Trace: plan.Trace != nil,
+	}
 	var files []*os.File
 	for i, m := range plan.Mounts {
-		o.Mounts = append(o.Mounts, orderedMount{m.Kind, []byte(m.Source), []byte(m.Target), m.Writable, m.Size, trees[i] != nil})
-		if trees[i] != nil {
+		o.Mounts = append(o.Mounts, orderedMount{m.Kind, []byte(m.Source), []byte(m.Target), m.Writable, m.Size, m.Lower, trees[i] != nil})
+		if o.Image = o.Image || m.Kind == backend.Image; trees[i] != nil {
 			files = append(files, trees[i])
 		}
 	}
@@ -83,7 +89,7 @@ func receiveOrders(from link.Transport) (orders, []entry, error) {
 	}
 	entries := make([]entry, len(o.Mounts))
 	for i, m := range o.Mounts {
-		entries[i].Mount = backend.Mount{Kind: m.Kind, Source: string(m.Source), Target: string(m.Target), Writable: m.Writable, Size: m.Size}
+		entries[i].Mount = backend.Mount{Kind: m.Kind, Source: string(m.Source), Target: string(m.Target), Writable: m.Writable, Size: m.Size, Lower: m.Lower}
 		if !m.Attached {
 			continue
 		}

@@ -3,7 +3,6 @@ package native
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strconv"
 	"syscall"
@@ -12,13 +11,14 @@ import (
 
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/mount"
 )
 
 // execAgain gets rid of the threads that a build with cgo cannot strip of their
 // capabilities. It costs a third start of the program.
 func (in *Inside) execAgain() error {
 	args := []string{"hutch", Entry, strconv.Itoa(link.Version)}
-	kept := []syscall.Conn{in.Transport.Stream.(syscall.Conn), in.Transport.Descriptors, in.Sockets.Outbound, in.Sockets.DNSOverTCP, in.Sockets.DNS}
+	kept := append([]syscall.Conn{in.Transport.Stream.(syscall.Conn), in.Transport.Descriptors}, in.Sockets.Conns()...)
 	for _, file := range append(in.tasks, in.Cgroup) {
 		if file != nil {
 			kept = append(kept, file)
@@ -53,21 +53,14 @@ func (in *Inside) resumeAfterExec(fds []string) error {
 		case i < len(files):
 			files[i] = file
 			defer file.Close()
-		case isDir(file):
+		case mount.IsDir(file):
 			in.Cgroup = file
 		default:
 			in.tasks = append(in.tasks, file)
 		}
 	}
-	transport, linkErr := link.FromFiles([2]*os.File(files[:2]))
-	outbound, outboundErr := net.FileListener(files[2])
-	dnsOverTCP, tcpErr := net.FileListener(files[3])
-	dns, dnsErr := net.FilePacketConn(files[4])
-	if err := errors.Join(linkErr, outboundErr, tcpErr, dnsErr); err != nil {
-		return err
-	}
-	in.Transport, in.Sockets = transport, &capture.Sockets{
-		Outbound: outbound.(*net.TCPListener), DNSOverTCP: dnsOverTCP.(*net.TCPListener), DNS: dns.(*net.UDPConn),
-	}
-	return nil
+	var linkErr, socketsErr error
+	in.Transport, linkErr = link.FromFiles([2]*os.File(files[:2]))
+	in.Sockets, socketsErr = capture.FromFiles([3]*os.File(files[2:]))
+	return errors.Join(linkErr, socketsErr)
 }

@@ -14,14 +14,10 @@ import (
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/mount"
 )
 
-// What covers are made from. They are on the root, which ends up read-only.
-const (
-	emptyFile = "/run/.cover/file"
-	emptyDir  = "/run/.cover/folder"
-	pinsDir   = "/run/.cover/pins"
-)
+const pinsDir = mount.CoverDir + "/pins"
 
 // rootFS builds the sandbox's file system.
 type rootFS struct {
@@ -31,6 +27,8 @@ type rootFS struct {
 	placed []backend.Mount
 	// toSeal are the tmpfs mounts that become read-only once they are filled.
 	toSeal []*os.File
+	// onImage means that the root is an image's, and writable.
+	onImage bool
 }
 
 // openSources takes hold of every host path that the plan names.
@@ -43,7 +41,7 @@ func openSources(entries []entry) (*rootFS, error) {
 			continue
 		}
 		var err error
-		if entries[i].tree, err = cloneTree(unix.AT_FDCWD, e.Source); err != nil {
+		if entries[i].tree, err = mount.Clone(unix.AT_FDCWD, e.Source); err != nil {
 			return nil, err
 		}
 	}
@@ -51,10 +49,10 @@ func openSources(entries []entry) (*rootFS, error) {
 }
 
 // build assembles the new root, moves into it, and lets go of the old one.
-func (r *rootFS) build(who identity) error {
+func (r *rootFS) build(o orders) error {
 	// The modes given below are meant exactly; commands get the user's own mask.
 	defer unix.Umask(unix.Umask(0))
-	if err := r.stage(who); err != nil {
+	if err := r.stage(o); err != nil {
 		return err
 	}
 	for i, e := range r.entries {
@@ -62,7 +60,7 @@ func (r *rootFS) build(who identity) error {
 		if e.Kind == backend.Overlay {
 			e.tree, err = newOverlay(e.tree, r.entries[i-1].tree)
 		}
-		if err == nil && e.Target != "" {
+		if err == nil && e.Target != "" && e.Kind != backend.Image {
 			err = r.add(e)
 		}
 		if err != nil {
@@ -88,21 +86,26 @@ func (r *rootFS) build(who identity) error {
 	return nil
 }
 
-// stage mounts an empty root, with what every sandbox has.
-func (r *rootFS) stage(who identity) error {
+// stage mounts the root, with what every sandbox has.
+func (r *rootFS) stage(o orders) error {
 	devices, err := cloneDevices()
 	if err != nil {
 		return err
 	}
-	if r.dir, err = newTree("tmpfs", writableAttrs, "mode", "755"); err != nil {
-		return err
-	}
-	r.toSeal = append(r.toSeal, r.dir)
 	// It must hang somewhere until pivot_root, and /dev is no longer needed.
-	if err := unix.MoveMount(int(r.dir.Fd()), "", unix.AT_FDCWD, "/dev", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-		return fmt.Errorf("mount the new root: %w", err)
+	if i := slices.IndexFunc(r.entries, func(e entry) bool { return e.Kind == backend.Image }); i > 0 {
+		r.dir, err = mountImage(r.entries[i], r.entries[i-1].tree, "/dev", o.Lasting)
+		if r.onImage = true; err == nil {
+			err = errors.Join(r.addSealed("/dev"), r.addSealed(mount.CoverDir))
+		}
+	} else if r.dir, err = mount.New("tmpfs", mount.Writable, "mode", "755"); err == nil {
+		r.toSeal = append(r.toSeal, r.dir)
+		err = unix.MoveMount(int(r.dir.Fd()), "", unix.AT_FDCWD, "/dev", unix.MOVE_MOUNT_F_EMPTY_PATH)
 	}
-	for path, dir := range map[string]bool{emptyFile: false, emptyDir: true, pinsDir: true} {
+	if err != nil {
+		return fmt.Errorf("make the new root: %w", err)
+	}
+	for path, dir := range map[string]bool{mount.EmptyFile: false, mount.EmptyDir: true, pinsDir: true} {
 		place, err := r.create(path, dir)
 		if err != nil {
 			return err
@@ -112,7 +115,22 @@ func (r *rootFS) stage(who identity) error {
 	if err := r.add(entry{Mount: backend.Mount{Kind: backend.Memory, Target: link.GuestDir, Writable: true}}); err != nil {
 		return err
 	}
-	return errors.Join(r.addDevices(devices), r.addProc(who), r.addSys())
+	return errors.Join(r.addDevices(devices), r.addProc(o.Identity), r.addSys())
+}
+
+// addSealed mounts an empty folder that ends up read-only.
+func (r *rootFS) addSealed(target string) error {
+	place, err := r.mountPoint(target, true)
+	if err != nil {
+		return err
+	}
+	defer place.Close()
+	fresh, err := mount.New("tmpfs", mount.Writable, "mode", "755")
+	if err != nil {
+		return err
+	}
+	r.toSeal, r.placed = append(r.toSeal, fresh), append(r.placed, backend.Mount{Kind: backend.Memory, Target: target})
+	return mount.Attach(fresh, place)
 }
 
 func (r *rootFS) add(e entry) (err error) {
@@ -125,7 +143,7 @@ func (r *rootFS) add(e entry) (err error) {
 		if e.Size > 0 {
 			options = append(options, "size", strconv.FormatInt(e.Size, 10))
 		}
-		tree, err = newTree("tmpfs", writableAttrs, options...)
+		tree, err = mount.New("tmpfs", mount.Writable, options...)
 	case backend.GuestFile:
 		tree, err = r.guestFile(e.Source)
 	case backend.Hide, backend.Seal:
@@ -136,9 +154,9 @@ func (r *rootFS) add(e entry) (err error) {
 	if err != nil {
 		return err
 	}
-	attrs := uint64(readOnlyAttrs)
+	attrs := uint64(mount.ReadOnly)
 	if e.Writable {
-		attrs = writableAttrs
+		attrs = mount.Writable
 	}
 	if err := r.mount(tree, e.Target, attrs); err != nil {
 		return err
@@ -150,19 +168,21 @@ func (r *rootFS) add(e entry) (err error) {
 // mount puts tree at target, and closes it.
 func (r *rootFS) mount(tree *os.File, target string, attrs uint64) error {
 	defer tree.Close()
-	if err := restrict(tree, attrs); err != nil {
+	if err := mount.Restrict(tree, attrs); err != nil {
 		return err
 	}
-	place, err := r.mountPoint(target, isDir(tree))
+	place, err := r.mountPoint(target, mount.IsDir(tree))
 	if err != nil {
 		return err
 	}
 	defer place.Close()
-	return attach(tree, place)
+	return mount.Attach(tree, place)
 }
 
-func (r *rootFS) locate(path string) (*os.File, error) { return locate(int(r.dir.Fd()), "."+path) }
-func (r *rootFS) clone(path string) (*os.File, error)  { return cloneTree(int(r.dir.Fd()), "."+path) }
+func (r *rootFS) locate(path string) (*os.File, error) {
+	return mount.Locate(int(r.dir.Fd()), "."+path)
+}
+func (r *rootFS) clone(path string) (*os.File, error) { return mount.Clone(int(r.dir.Fd()), "."+path) }
 
 func (r *rootFS) guestFile(name string) (*os.File, error) {
 	path := filepath.Join(link.GuestDir, name)
@@ -183,10 +203,10 @@ func (r *rootFS) coverFor(m backend.Mount) (*os.File, error) {
 		return nil, err
 	}
 	defer place.Close()
-	if isDir(place) {
-		return r.clone(emptyDir)
+	if mount.IsDir(place) {
+		return r.clone(mount.EmptyDir)
 	}
-	return r.clone(emptyFile)
+	return r.clone(mount.EmptyFile)
 }
 
 // holder returns the mount that path is in. Its Kind is 0 for the root itself.
@@ -208,7 +228,9 @@ func (r *rootFS) pinAncestors() error {
 	var pins []string
 	for _, m := range r.placed {
 		for dir := filepath.Dir(m.Target); ; dir = filepath.Dir(dir) {
-			if holder := r.holder(dir); holder.Kind != backend.Shared && holder.Kind != backend.Overlay || !holder.Writable || holder.Target == dir {
+			holder := r.holder(dir)
+			movable := (holder.Kind == backend.Shared || holder.Kind == backend.Overlay) && holder.Writable
+			if inImage := r.onImage && holder.Kind == 0 && m.Kind == backend.Shared; !movable && !inImage || holder.Target == dir || dir == "/" {
 				break
 			}
 			pins = append(pins, dir)
@@ -218,10 +240,10 @@ func (r *rootFS) pinAncestors() error {
 		return nil
 	}
 	slices.Sort(pins)
-	for _, dir := range append(slices.Compact(pins), emptyDir) {
+	for _, dir := range append(slices.Compact(pins), mount.EmptyDir) {
 		tree, err := r.clone(dir)
 		if err == nil {
-			err = r.mount(tree, pinsDir, readOnlyAttrs)
+			err = r.mount(tree, pinsDir, mount.ReadOnly)
 		}
 		if err != nil {
 			return err

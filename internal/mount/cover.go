@@ -1,4 +1,4 @@
-package native
+package mount
 
 import (
 	"errors"
@@ -9,18 +9,24 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/hutch/hutch/internal/backend"
 )
 
-// Cover mounts from outside, since nothing inside has the privilege any more.
-func (w *wall) Cover(m backend.Mount) error {
-	root, err := os.OpenFile(fmt.Sprintf("/proc/%d/root", w.PID), unix.O_PATH, 0)
+// What covers are made from, in every sandbox. They are read-only.
+const (
+	CoverDir  = "/run/.cover"
+	EmptyFile = CoverDir + "/file"
+	EmptyDir  = CoverDir + "/folder"
+)
+
+// Cover hides or seals a path that a process has, from outside: nothing inside has the privilege any more.
+// It joins the process's namespaces, of the kinds given. It does nothing if the target is absent or already covered.
+func Cover(pid, namespaces int, target string, hide bool) error {
+	root, err := os.OpenFile(fmt.Sprintf("/proc/%d/root", pid), unix.O_PATH, 0)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	place, err := locate(int(root.Fd()), "."+m.Target)
+	place, err := Locate(int(root.Fd()), "."+target)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 		return nil
 	}
@@ -28,47 +34,43 @@ func (w *wall) Cover(m backend.Mount) error {
 		return err
 	}
 	defer place.Close()
-	var info unix.Statx_t
-	if err := unix.Statx(int(place.Fd()), "", unix.AT_EMPTY_PATH, 0, &info); err != nil {
-		return err
-	}
-	if info.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+	if IsRoot(place) {
 		return nil
 	}
 	source := place
-	if m.Kind == backend.Hide {
-		empty := emptyFile
-		if isDir(place) {
-			empty = emptyDir
+	if hide {
+		empty := EmptyFile
+		if IsDir(place) {
+			empty = EmptyDir
 		}
-		if source, err = locate(int(root.Fd()), "."+empty); err != nil {
+		if source, err = Locate(int(root.Fd()), "."+empty); err != nil {
 			return err
 		}
 		defer source.Close()
 	}
 	// ENOENT: the host has replaced it yet again, and there will be another call.
-	if err := bindReadOnlyInside(w.PID, source, place); err != nil && !errors.Is(err, unix.ENOENT) {
-		return fmt.Errorf("cover %s: %w", m.Target, err)
+	if err := bindReadOnlyInside(pid, namespaces, source, place); err != nil && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("cover %s: %w", target, err)
 	}
 	return nil
 }
 
 // bindJob is all that the forked child reads, since it cannot allocate.
 type bindJob struct {
-	guest, source, place uintptr
-	attrs                unix.MountAttr
-	emptyPath            byte
+	guest, namespaces, source, place uintptr
+	attrs                            unix.MountAttr
+	emptyPath                        byte
 }
 
 // bindReadOnlyInside forks without an exec, because only a process with one
 // thread may join a user namespace, and no Go program has only one.
-func bindReadOnlyInside(guestPID int, source, place *os.File) error {
+func bindReadOnlyInside(guestPID, namespaces int, source, place *os.File) error {
 	guest, err := unix.PidfdOpen(guestPID, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(guest)
-	job := &bindJob{guest: uintptr(guest), source: source.Fd(), place: place.Fd(), attrs: unix.MountAttr{Attr_set: readOnlyAttrs}}
+	job := &bindJob{guest: uintptr(guest), namespaces: uintptr(namespaces), source: source.Fd(), place: place.Fd(), attrs: unix.MountAttr{Attr_set: ReadOnly}}
 
 	// A signal handler must never run in the child, which has no runtime.
 	runtime.LockOSThread()
@@ -107,7 +109,7 @@ func (job *bindJob) fork() (uintptr, syscall.Errno) {
 	}
 	var tree uintptr
 	empty := uintptr(unsafe.Pointer(&job.emptyPath))
-	_, _, errno = syscall.RawSyscall6(unix.SYS_SETNS, job.guest, unix.CLONE_NEWUSER|unix.CLONE_NEWNS, 0, 0, 0, 0)
+	_, _, errno = syscall.RawSyscall6(unix.SYS_SETNS, job.guest, job.namespaces, 0, 0, 0, 0)
 	if errno == 0 {
 		tree, _, errno = syscall.RawSyscall6(unix.SYS_OPEN_TREE, job.source, empty, cloneFlags, 0, 0, 0)
 	}

@@ -1,4 +1,4 @@
-package native
+package confine
 
 import "golang.org/x/sys/unix"
 
@@ -6,6 +6,6 @@ const nativeArch = unix.AUDIT_ARCH_AARCH64
 
 // These are empty: arm64 has only the newer form of each call.
 var (
-	legacyRootRules []rule
-	legacyPathCalls map[uint32][]pathArgument
+	legacyChowns []uint32
+	legacyChmods []chmodCall
 )

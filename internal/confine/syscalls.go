@@ -1,4 +1,4 @@
-package native
+package confine
 
 import (
 	"slices"
@@ -35,22 +35,44 @@ var forEveryone = slices.Concat(
 
 var socketFamilies = []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}
 
-// forRoot matters because what root's sandbox writes in a workspace is owned by
-// the host's root: it must not be able to make such a file setuid, or give it capabilities.
-var forRoot = slices.Concat(
-	// A file can still be created setuid, but the kernel clears the bit when it gets any content.
-	[]rule{noSetID(unix.SYS_FCHMOD, 1), noSetID(unix.SYS_FCHMODAT, 2), noSetID(unix.SYS_FCHMODAT2, 2)},
-	always(unix.EOPNOTSUPP, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT),
-	// Only one id is mapped, and tar and cp fail if root cannot restore an owner.
-	always(0, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT),
-	legacyRootRules,
+// Filter says what is done beside forEveryone.
+type Filter struct {
+	// SetID and NoAttributes matter where what the sandbox writes in a workspace is owned by the
+	// host's root: it must not be able to make such a file setuid, or give it capabilities.
+	SetID        SetID
+	NoAttributes bool
+	// FakeOwners and FakeAccounts are for a root that has only one id mapped. tar
+	// and cp fail if it cannot restore an owner, and apt if it cannot become another.
+	FakeOwners, FakeAccounts bool
+}
+
+// SetID is what becomes of a chmod that asks for the setuid or the setgid bit. A file can
+// still be created with them, but the kernel clears them when it gets any content.
+type SetID int
+
+// The zero SetID allows it.
+const (
+	RefuseSetID SetID = iota + 1
+	// StripSetID sets the rest of the mode, so that a package with such a file can be installed.
+	StripSetID
 )
 
-func syscallRules(who identity) []rule {
-	if who == asCaller {
-		return forEveryone
+func (f Filter) rules() (rules []rule) {
+	for _, c := range chmodCalls {
+		if f.SetID != 0 {
+			rules = append(rules, rule{call: c.number, errno: unix.EPERM, notify: f.SetID == StripSetID, when: hasBitsOf, arg: uint32(c.mode), values: []uint32{setIDBits}})
+		}
 	}
-	return slices.Concat(forEveryone, forRoot)
+	if f.NoAttributes {
+		rules = append(rules, always(unix.EOPNOTSUPP, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT)...)
+	}
+	if f.FakeOwners {
+		rules = slices.Concat(rules, always(0, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT), always(0, legacyChowns...))
+	}
+	if f.FakeAccounts {
+		rules = append(rules, always(0, unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_SETREUID, unix.SYS_SETREGID, unix.SYS_SETRESUID, unix.SYS_SETRESGID, unix.SYS_SETGROUPS)...)
+	}
+	return slices.Concat(forEveryone, rules)
 }
 
 func always(errno unix.Errno, calls ...uint32) []rule {
@@ -59,8 +81,4 @@ func always(errno unix.Errno, calls ...uint32) []rule {
 		rules[i] = rule{call: call, errno: errno}
 	}
 	return rules
-}
-
-func noSetID(call uint32, modeArg uint32) rule {
-	return rule{call: call, errno: unix.EPERM, when: hasBitsOf, arg: modeArg, values: []uint32{unix.S_ISUID | unix.S_ISGID}}
 }

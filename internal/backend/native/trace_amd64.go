@@ -2,11 +2,6 @@ package native
 
 import "golang.org/x/sys/unix"
 
-const nativeArch = unix.AUDIT_ARCH_X86_64
-
-// legacyRootRules cover the older twins of the calls in forRoot.
-var legacyRootRules = append(always(0, unix.SYS_CHOWN, unix.SYS_LCHOWN), noSetID(unix.SYS_CHMOD, 1))
-
 // legacyPathCalls are the older twins of those in pathCalls.
 var legacyPathCalls = map[uint32][]pathArgument{
 	unix.SYS_OPEN: {{cwd, 0, opens}}, unix.SYS_CREAT: {{cwd, 0, writes}}, unix.SYS_MKDIR: {{cwd, 0, creates}},

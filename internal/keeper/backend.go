@@ -1,0 +1,193 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/backend/container"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/engine"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/image"
+	"github.com/hutch/hutch/internal/policy"
+)
+
+// The kinds of backend that have a container: one that hutch manages, and one of the user's own.
+const (
+	managedKind = "image"
+	visitedKind = "container"
+)
+
+// UsesEngine reports whether a backend's wall is built by a process that cannot see the keeper's own mounts.
+func UsesEngine(name string) bool { return strings.HasPrefix(name, managedKind+":") || Visits(name) }
+
+// Visits reports whether a backend is a container of the user's own.
+func Visits(name string) bool { return strings.HasPrefix(name, visitedKind+":") }
+
+func (p *plan) chooseBackend() error {
+	name := cmp.Or(p.policy.Backend, "auto")
+	if name == "auto" {
+		name = "native"
+	}
+	const known = "the backends are native, native:IMAGE, image:IMAGE, container:NAME and host"
+	kind, argument, hasArgument := strings.Cut(name, ":")
+	if kind == "docker" || kind == "podman" {
+		return hint.Wrap(fmt.Errorf("%.200q could mean a container or an image", name), "container:NAME is for a container that is running, and image:IMAGE for a new one")
+	}
+	p.backendName, p.backend = name, p.host.Backends[kind]
+	if _, opens := p.backend.(backend.Opener); p.backend == nil || hasArgument && !opens {
+		return hint.Wrap(fmt.Errorf("there is no backend %.200q", name), known)
+	}
+	if p.argument = argument; argument == "" && (hasArgument || kind == managedKind || kind == visitedKind) {
+		return hint.Wrap(fmt.Errorf("the backend %s needs a name after a colon", kind), known)
+	}
+	promises, asked := p.backend.Enforces(), p.policy
+	if p.walled, p.gated = promises.Files, promises.Secrets; asked.Isolation == "max" && !promises.OwnKernel {
+		return hint.Wrap(errors.New("--isolation max needs a backend with a kernel of its own, and this version has none"), "use --isolation strict --no-presets, which shares the kernel")
+	}
+	for _, ask := range []struct {
+		flag       string
+		made, kept bool
+	}{
+		{"--workspace " + asked.Workspace, asked.Workspace != "" && asked.Workspace != string(policy.Live), promises.Files},
+		{"--checkpoint", asked.Checkpoint, promises.Files},
+		{"--ro", len(asked.ReadOnly) > 0, promises.Files},
+		{"--rw", len(asked.ReadWrite) > 0, promises.Files},
+		{"--hide", len(asked.Hide) > 0, promises.Files},
+		{"--net " + asked.Net, asked.Net != "" && asked.Net != string(policy.NetOpen), promises.Network},
+		{"--allow", len(asked.Allow) > 0, promises.Network},
+		{"--deny", len(asked.Deny) > 0, promises.Network},
+		{"--no-presets", asked.NoPresets, promises.Network},
+		{"--route", len(asked.Routes) > 0, promises.Secrets},
+		{"--ca", len(asked.CAs) > 0, promises.Secrets},
+		{"-p", len(asked.Publish) > 0, promises.Network},
+		{"--secret", len(asked.Secrets) > 0, promises.Secrets},
+		{"--reveal", len(asked.Reveal) > 0, promises.Secrets},
+		{"--push", len(asked.Push) > 0, promises.Network},
+		{"--github", asked.GitHub != "", promises.Network},
+		{"--inspect", asked.Inspect, promises.Network},
+		{"--trace", asked.Trace, promises.Files},
+		{"--login", asked.Login == "host", promises.Network},
+		{"--service", len(asked.Services) > 0, promises.Network},
+		{"--user", asked.User != "", promises.Secrets},
+		{"a limit", asked.CPUs+asked.Memory+asked.Disk+asked.Pids != "", promises.Limits},
+	} {
+		if ask.made && !ask.kept {
+			return hint.Wrap(fmt.Errorf("the %s backend cannot enforce %s", name, ask.flag), "drop that flag, or use --backend native")
+		}
+	}
+	if asked.Runtime != "" && kind != managedKind {
+		return hint.Wrap(fmt.Errorf("the %s backend has no --runtime", name), "drop that flag, or use --backend image:IMAGE")
+	}
+	return nil
+}
+
+// openBackend finds the image or the container, if the backend names one, and makes the user who they are there.
+func (p *plan) openBackend(ctx context.Context, notify func(string)) error {
+	if p.argument == "" {
+		return p.user.become(p.policy.User)
+	}
+	catalog, err := p.host.Catalog(notify)
+	if err != nil {
+		return err
+	}
+	opened, err := p.backend.(backend.Opener).Open(ctx, backend.Request{
+		Wanted: backend.Wanted{Name: p.argument, Pin: p.pins[p.backendName], Fetch: !p.explains}, Images: catalog, Engine: catalog.Engine,
+		User: p.policy.User, Runtime: p.policy.Runtime, Service: p.serves != nil, Trace: p.policy.Trace,
+	})
+	if errors.Is(err, backend.ErrNotFetched) {
+		p.interior, p.notices = &backend.Interior{}, append(p.notices, p.argument+" has yet to be fetched, so its own user and variables are not shown")
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	p.backend, p.interior = opened, new(opened.Interior())
+	if p.user.shell = "/bin/bash"; p.walled { // the guest knows whether there is one
+		p.user.takeIDs(p.interior.Account)
+	}
+	return nil
+}
+
+// release lets go of the images that planning has opened.
+func (p *plan) release() {
+	if opened, is := p.backend.(backend.Opened); is {
+		opened.Close()
+	}
+	for _, s := range p.services {
+		s.plan.release()
+	}
+}
+
+// Catalog returns where images come from.
+func (h Host) Catalog(notify func(string)) (image.Catalog, error) {
+	written, err := h.Store.Written()
+	settings, configErr := config.Load(h.ConfigFile())
+	paths := hostpath.Resolver{Tainted: written}
+	var finding sync.Once
+	var found *engine.Engine
+	var findErr error
+	return image.Catalog{
+		Store: image.Store{State: h.Store}, Home: HomeDir(), Paths: paths, Notify: notify,
+		DefaultFrom: settings.Images.Default, DefaultArgs: settings.Images.BuildArgs,
+		Engine: func(ctx context.Context) (*engine.Engine, error) {
+			finding.Do(func() { found, findErr = engine.Find(ctx, paths) })
+			return found, findErr
+		},
+	}, cmp.Or(err, configErr)
+}
+
+// owner describes the sandbox to its backend.
+func (p *plan) owner(notify func(string)) backend.Owner {
+	if p.interior == nil {
+		return backend.Owner{}
+	}
+	return backend.Owner{
+		Name: p.name, Key: p.host.Store.OwnerKey(p.name, p.created) + p.serviceSuffix(), Lasting: p.lasting, Dir: p.wallDir, Ledger: p.host.Store.LedgerDir(), Notify: notify,
+	}
+}
+
+// SweepContainers ends those that killed keepers have left. thorough also removes those of sandboxes that are gone.
+func (h Host) SweepContainers(ctx context.Context, thorough bool) (removed, left []string) {
+	if !thorough {
+		return container.Sweep(ctx, h.Store.LedgerDir(), nil)
+	}
+	return container.Sweep(ctx, h.Store.LedgerDir(), func(name, key string) bool {
+		spec, err := h.Store.Folder(name).AnySpec()
+		return err != nil && !errors.Is(err, fs.ErrNotExist) || err == nil && strings.HasPrefix(key, h.Store.OwnerKey(name, spec.Created))
+	})
+}
+
+// PinnedImages returns those that lasting sandboxes have started on. It fails if a record cannot be read, which may name any.
+func (h Host) PinnedImages() (ids []string, err error) {
+	for _, folder := range h.Store.Folders() {
+		spec, err := folder.AnySpec()
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		ids = slices.AppendSeq(ids, maps.Values(spec.Pins))
+	}
+	return ids, nil
+}
+
+// usedPins keeps those of earlier backends too, since what was installed on them is still there.
+func (p *plan) usedPins() map[string]string {
+	pins := map[string]string{}
+	maps.Copy(pins, p.pins)
+	if p.interior != nil && p.interior.Pin != "" {
+		pins[p.backendName] = p.interior.Pin
+	}
+	for _, s := range p.services {
+		maps.Copy(pins, s.plan.usedPins())
+	}
+	return pins
+}
