@@ -101,6 +101,15 @@ func TestAContainerIsKeptOrMadeAgain(t *testing.T) {
 	u.must("set", box, "--memory=300m")
 	equal(t, u.in(box, look+"; cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes 2>/dev/null || true"), fmt.Sprint("home\nwork\nroot\n", 300<<20))
 
+	old := containersOf(engine, box)
+	u.must("set", box, "--ro", u.write("~/data", "shared\n"))
+	equal(t, u.in(box, look+"; cat ~/data"), "home\nwork\nroot\nshared")
+	if now := containersOf(engine, box); now == old || len(strings.Fields(now)) != 1 {
+		t.Errorf("it had the container %s, and now has %q", old, now)
+	}
+	key := engine.Do("inspect", `--format={{index .Config.Labels "hutch.key"}}`, containersOf(engine, box))
+	contains(t, engine.Do("images"), key)
+
 	engine.Do("kill", containersOf(engine, box))
 	testkit.Eventually(t, "its keeper notices", func() bool { return u.states() == box+":stopped" })
 	engine.Do("rm", "--force", containersOf(engine, box))
@@ -108,12 +117,8 @@ func TestAContainerIsKeptOrMadeAgain(t *testing.T) {
 	equal(t, r.stdout, "home\nwork\n")
 	contains(t, r.stderr, "has vanished")
 
-	old := containersOf(engine, box)
-	u.must("set", box, "--ro", u.write("~/data", "shared\n"))
-	equal(t, u.in(box, look+"; cat ~/data"), "home\nwork\nshared")
-	if now := containersOf(engine, box); now == old || len(strings.Fields(now)) != 1 {
-		t.Errorf("it had the container %s, and now has %q", old, now)
-	}
+	u.must("rm", box)
+	lacks(t, engine.Do("images"), key)
 }
 
 func TestTheNextCommandRemovesAKilledClientsContainer(t *testing.T) {

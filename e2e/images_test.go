@@ -249,6 +249,9 @@ func TestAnImageHasItsOwnPathAndPackages(t *testing.T) {
 
 func (u *user) checkOwnPathAndPackages(on string) {
 	t := u.t
+	u.inside("mkdir node_modules; touch node_modules/installed", on)
+	equal(t, u.inside("ls node_modules", on), "installed")
+	u.outside("rm -r node_modules")
 	u.write("node_modules/addon", "for the host")
 	first := u.try("ls node_modules; echo for the image > node_modules/addon; echo $PATH", on)
 	contains(t, first.stderr, "node_modules starts empty")

@@ -3,6 +3,7 @@ package backend
 import (
 	"time"
 
+	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/procs"
 )
 
@@ -26,7 +27,7 @@ type Usage struct {
 }
 
 // Hits counts how often each limit has struck.
-type Hits struct{ Memory, Pids int64 }
+type Hits = link.Hits
 
 // Governor is a Wall whose Plan had Limits. Its methods are safe for concurrent use.
 type Governor interface {

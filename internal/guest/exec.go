@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/account"
+	"github.com/hutch/hutch/internal/cgroup"
 	"github.com/hutch/hutch/internal/link"
 )
 
@@ -73,12 +74,21 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 			if pumps.Wait(); g.people.isStranger(who) {
 				g.people.giveBack()
 			}
-			if status.Signaled() {
-				return channel.Send(link.TypeExit, link.Exit{Status: statusSignalBase + int(status.Signal()), Signaled: true, CPUSeconds: p.cpu.Seconds(), PeakRSS: p.peakRSS})
-			}
-			return channel.Send(link.TypeExit, link.Exit{Status: status.ExitStatus(), PeakRSS: p.peakRSS})
+			return channel.Send(link.TypeExit, g.describeExit(p, status))
 		}
 	}
+}
+
+// describeExit adds what the keeper would ask next, since each question through an engine takes a millisecond.
+func (g *guest) describeExit(p *process, status syscall.WaitStatus) link.Exit {
+	exit := link.Exit{Status: status.ExitStatus(), PeakRSS: p.peakRSS, Alone: hasNoChildren()}
+	if status.Signaled() {
+		exit.Status, exit.Signaled, exit.CPUSeconds = statusSignalBase+int(status.Signal()), true, p.cpu.Seconds()
+	}
+	if g.Accounts == Switched {
+		exit.Hits = new(link.Hits(cgroup.ContainerHits()))
+	}
+	return exit
 }
 
 func (g *guest) start(request link.Exec, who link.Account, streams *streams) (*process, error) {

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -59,4 +60,8 @@ func (c *children) killDescendants() {
 			_ = unix.Kill(pid, unix.SIGKILL)
 		}
 	}
+}
+
+func hasNoChildren() bool {
+	return errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil), unix.ECHILD)
 }

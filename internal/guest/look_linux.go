@@ -38,8 +38,7 @@ func (g *guest) look(channel *link.Channel, frame link.Frame) error {
 		seen.Space[i].Used, seen.Space[i].Free, seen.Space[i].Known = procs.Space(dir)
 	}
 	if look.Hits {
-		hits := cgroup.ContainerHits()
-		seen.MemoryHits, seen.PidsHits = hits.Memory, hits.Pids
+		seen.Hits = link.Hits(cgroup.ContainerHits())
 	}
 	if look.Covered != nil {
 		seen.Covered = slices.ContainsFunc(mount.Table(), func(m mount.Entry) bool { return m.Point == string(look.Covered) })

@@ -72,7 +72,7 @@ func (r *resident) doWhatIsDue(level pressure.Level) time.Duration {
 		if len(r.governor.Cgroups()) == 0 {
 			_ = r.freeze(true)
 			r.governor.Measure()
-			r.checkDisk()
+			r.checkDisk(true)
 		}
 		if stopAfter > 0 {
 			return min(clockEvery, stopAfter-time.Since(r.changed))

@@ -189,7 +189,7 @@ func (r *resident) follow(run *launched, deliver func(link.Frame)) (exit link.Ex
 		return exit, control.Ending{Failure: err.Error()}, nil
 	}
 	if exit.Status != 0 || r.diskIsIdle() {
-		r.checkDisk()
+		r.checkDisk(exit.Status != 0)
 	}
 	ending.Limit, notices = r.limitsBehind(exit, run.strikes)
 	return exit, ending, notices
@@ -248,7 +248,9 @@ func (r *resident) serveExec(c *control.Conn, request control.Request) {
 	exit, ending, notices := r.follow(run, func(frame link.Frame) { _ = c.SendBytes(frame.Type, frame.Payload) })
 	if over.Store(true); r.ctx.Err() == nil {
 		r.catchUp()
-		r.noteLeftovers()
+		if !exit.Alone {
+			r.noteLeftovers()
+		}
 		ending.Flags = r.touched(run.fileClock, p.Started)
 	}
 	for _, notice := range notices {

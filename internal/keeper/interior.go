@@ -20,9 +20,6 @@ import (
 	"github.com/hutch/hutch/internal/trust"
 )
 
-// foreignFolders hold programs that were built for the host.
-var foreignFolders = []string{"node_modules", ".venv"}
-
 // aptSettings keep apt from becoming another account, which only seems to work where one id is mapped.
 const aptFile, aptSettings = "apt.conf", "APT::Sandbox::User \"root\";\n"
 
@@ -63,21 +60,6 @@ func (p *plan) command(args [][]byte) [][]byte {
 		return args
 	}
 	return link.Bytes(agent.InstalledFirst(link.Strings(args), p.installRoot()))
-}
-
-// addPrivatePackages gives an image its own version of each folder of packages that the project has.
-func (p *plan) addPrivatePackages() {
-	for _, name := range foreignFolders {
-		path := filepath.Join(p.project, name)
-		if info, err := os.Lstat(path); p.project == "" || err != nil || !info.IsDir() || slices.Contains(p.view.granted, path) {
-			continue
-		}
-		own := filepath.Join("packages", p.imageKey(), name)
-		if _, err := os.Lstat(filepath.Join(p.ownDir, own)); err != nil && p.serves == nil {
-			p.notices = append(p.notices, fmt.Sprintf("%s starts empty in this image, since yours may be built for another system: install there, or share yours with --rw %[1]s", name))
-		}
-		p.addOwnFolder(own, path, "private, since the host's may be built for another system")
-	}
 }
 
 // imageSetup adds what the guest must do in an image, where a mount would keep a package from replacing the file.

@@ -187,6 +187,7 @@ func (l *life) close() error {
 		l.rest()
 	}
 	l.stopServices()
+	l.plan.notePackages()
 	l.background.Wait()
 	if l.watcher == nil {
 		return nil

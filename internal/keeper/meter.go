@@ -99,7 +99,7 @@ func (l *life) measure(ctx context.Context) {
 	every(ctx, l.meter.hurry[0], memorySpeed, func() int64 {
 		usage := l.governor.Measure()
 		if l.addPoint(usage) {
-			l.noteHits()
+			l.noteHits(l.governor.Hits())
 			l.findWaiting(usage.Processes)
 		}
 		if len(usage.Processes) == 0 {
@@ -134,8 +134,7 @@ func (l *life) addPoint(usage backend.Usage) bool {
 	return true
 }
 
-func (l *life) noteHits() {
-	hits := l.governor.Hits()
+func (l *life) noteHits(hits backend.Hits) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if hits.Memory > l.meter.hits.Memory {
@@ -155,7 +154,7 @@ func (l *life) noteStrike(limit string) {
 
 func (l *life) watchDisk(ctx context.Context) {
 	every(ctx, l.meter.hurry[1], diskSpeed, func() int64 {
-		left := l.checkDisk()
+		left := l.checkDisk(true)
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.plan.lasting && len(l.meter.last.Processes) == 0 && !slices.ContainsFunc(l.processes, (*process).runs) {
@@ -166,14 +165,15 @@ func (l *life) watchDisk(ctx context.Context) {
 }
 
 // checkDisk kills every process of a sandbox that has grown past its limit, since any may be the writer.
-func (l *life) checkDisk() (left int64) {
+// withRoot asks the wall about its root too.
+func (l *life) checkDisk(withRoot bool) (left int64) {
 	l.meter.walking.Lock()
 	defer l.meter.walking.Unlock()
 	limit, before := l.inForce().Disk, l.meter.root
 	if limit == 0 {
 		return math.MaxInt64
 	}
-	if wall, keeps := l.wall.(backend.RootKeeper); keeps {
+	if wall, keeps := l.wall.(backend.RootKeeper); keeps && withRoot {
 		l.meter.root = wall.RootBytes()
 	}
 	over, left := l.meter.disk.Check(max(limit-l.meter.root, 0))
@@ -220,7 +220,11 @@ func (l *life) limitsBehind(exit link.Exit, before map[string]int) (limit string
 		}
 	}
 	if l.governor != nil {
-		l.noteHits()
+		if exit.Hits != nil && !l.watched() && UsesEngine(l.plan.backendName) {
+			l.noteHits(*exit.Hits)
+		} else if l.plan.limits.Memory > 0 {
+			l.noteHits(l.governor.Hits())
+		}
 		full = l.plan.hasImage() && disk.Free(l.plan.ownDir) < 1<<20
 	}
 	l.mu.Lock()

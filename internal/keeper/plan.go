@@ -114,6 +114,8 @@ type plan struct {
 	revises bool
 	// defaultDisk is a lasting sandbox's, which must not shrink as it fills the disk.
 	defaultDisk int64
+	// missingPackages are the packageFolders that a live project lacked at the start.
+	missingPackages []string
 	// homeFiles are written into the private home.
 	homeFiles map[string][]byte
 	// extraRoots are the certificates of --ca.

@@ -22,7 +22,9 @@ import (
 
 const (
 	startTimeout = 30 * time.Second
-	stopTimeout  = 3 * time.Second
+	// An engine may first have to copy a whole image.
+	engineStartTimeout = 10 * time.Minute
+	stopTimeout        = 3 * time.Second
 	// deliveryGrace is how long what a command sent just before it ended has to arrive.
 	deliveryGrace = time.Second
 )
@@ -53,7 +55,11 @@ type sandbox struct {
 
 // start returns with the sandbox ready for a command. prepare returns the guest's files.
 func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the sandbox did not start within %v", startTimeout))
+	patience := startTimeout
+	if UsesEngine(s.plan.backendName) {
+		patience = engineStartTimeout
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the sandbox did not start within %v", patience))
 	defer cancel()
 
 	// The outside half is got ready while the kernel builds the wall.

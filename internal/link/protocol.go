@@ -110,9 +110,12 @@ type Seen struct {
 	Files map[int][]byte `json:",omitempty"`
 	Space []Space        `json:",omitempty"`
 	// Covered is true of a mount, and false of anything else or nothing.
-	Covered              bool  `json:",omitempty"`
-	MemoryHits, PidsHits int64 `json:",omitempty"`
+	Covered bool `json:",omitempty"`
+	Hits    Hits `json:",omitzero"`
 }
+
+// Hits counts how often each limit has struck.
+type Hits struct{ Memory, Pids int64 }
 
 // Space is a file system's, in bytes.
 type Space struct {
@@ -185,6 +188,9 @@ type Exit struct {
 	CPUSeconds float64 `json:",omitempty"`
 	// PeakRSS is that of its largest process, in bytes.
 	PeakRSS int64 `json:",omitempty"`
+	// Hits is what a Look would have seen then, where the guest has them. Alone means that no process is left.
+	Hits  *Hits `json:",omitempty"`
+	Alone bool  `json:",omitempty"`
 	// Failure says why the process could not start.
 	Failure string `json:",omitempty"`
 }

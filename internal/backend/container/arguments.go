@@ -35,6 +35,7 @@ const (
 	labelSandbox  = "hutch.sandbox"
 	labelKey      = "hutch.key"
 	labelOwner    = "hutch.owner"
+	labelImage    = "hutch.image"
 	labelSettings = "hutch.settings"
 )
 
@@ -49,11 +50,14 @@ type layout struct {
 	// binds have a Source on the host, and Memory mounts none.
 	binds, memory []backend.Mount
 	orders        orders
+	// covers is the host's side of mount.CoverDir.
+	covers string
 }
 
 // layOut also makes the mount points in hutch's own folders, which an engine would make as root.
 func layOut(plan backend.Plan, pin bool) (l layout, err error) {
 	covers := filepath.Join(plan.Owner.Dir, "cover")
+	l.covers = covers
 	l.binds = []backend.Mount{
 		{Kind: backend.Private, Source: filepath.Join(plan.Owner.Dir, "guest"), Target: guestPath},
 		{Kind: backend.Private, Source: covers, Target: mount.CoverDir},
@@ -62,7 +66,7 @@ func layOut(plan backend.Plan, pin bool) (l layout, err error) {
 	err = errors.Join(os.MkdirAll(covers+"/folder", 0o755), os.WriteFile(covers+"/file", nil, 0o644), os.Chmod(covers+"/folder", 0o755), os.Chmod(covers+"/file", 0o644))
 	for _, m := range plan.Mounts {
 		if err == nil {
-			err = l.add(m, covers)
+			err = l.add(m)
 		}
 		if err != nil {
 			return l, fmt.Errorf("put %s in the sandbox: %w", m.Target, err)
@@ -93,7 +97,7 @@ func (l *layout) holder(target string) (holder backend.Mount, onHost string) {
 	return holder, onHost
 }
 
-func (l *layout) add(m backend.Mount, covers string) error {
+func (l *layout) add(m backend.Mount) error {
 	if !utf8.ValidString(m.Source+m.Target) || strings.ContainsAny(m.Source+m.Target, "\r\n") {
 		return hint.Wrap(errors.New("an engine cannot take that name"), "rename it, or use --backend native:IMAGE")
 	}
@@ -121,7 +125,7 @@ func (l *layout) add(m backend.Mount, covers string) error {
 			return hint.Wrap(errors.New("an engine cannot cover a link"), "remove it, share it with --ro, or use --backend native:IMAGE")
 		}
 		if m.Source = onHost; m.Kind == backend.Hide {
-			m.Source = filepath.Join(covers, map[bool]string{false: "file", true: "folder"}[info.IsDir()])
+			m.Source = filepath.Join(l.covers, map[bool]string{false: "file", true: "folder"}[info.IsDir()])
 		}
 	}
 	info, err := os.Stat(m.Source)

@@ -1,5 +1,5 @@
 // Package container builds a wall with Docker or Podman: a container with no network, whose first process is the guest.
-// The link is that process's stdin and stdout. It can also put a guest in a container of the user's own.
+// The link is a socket, or else that process's stdin and stdout. It can also put a guest in a container of the user's own.
 package container
 
 import (

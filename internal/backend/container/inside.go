@@ -50,6 +50,8 @@ type orderedBind struct {
 // report is what the guest finds, before any other process has run.
 type report struct {
 	Boot string
+	// Direct means that it has connected to directPath.
+	Direct bool
 	// Files has one for each of the Binds.
 	Files []identity
 }
@@ -120,9 +122,17 @@ func (in *Inside) build(channel *link.Channel) error {
 		return err
 	}
 	defer listener.Close()
+	direct, _ := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: directPath})
+	seen.Direct = direct != nil
 	var caught bool
 	if err := cmp.Or(channel.Send(link.TypePlan, seen), receive(channel, &caught)); err != nil {
 		return err
+	}
+	if seen.Direct {
+		defer direct.Close()
+		if in.Transport, err = takeDirect(direct); err != nil {
+			return err
+		}
 	}
 	nameServer := capture.Self
 	if caught {

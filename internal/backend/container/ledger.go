@@ -160,6 +160,8 @@ func sweepOne(ctx context.Context, ledger, path string, exists func(sandbox, key
 	if removed, err = e.clear(ctx); err != nil {
 		later := time.Now().Add(retryAfter + 10*time.Since(began))
 		_ = os.Chtimes(path, later, later)
+	} else if orphan {
+		e.Engine.Untag(ctx, carriedImage(e.Container))
 	}
 	return removed, err
 }

@@ -45,7 +45,7 @@ func (m managed) Start(ctx context.Context, plan backend.Plan) (_ backend.Wall, 
 	}
 	if err = w.start(ctx, plan, before); err != nil {
 		// An old one that the engine could not start may still be good.
-		w.discard = w.made
+		w.discard = w.made && !before
 		w.Close()
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
@@ -54,23 +54,40 @@ func (m managed) Start(ctx context.Context, plan backend.Plan) (_ backend.Wall, 
 
 func (w *wall) start(ctx context.Context, plan backend.Plan, before bool) error {
 	settings, sizes := w.arguments(plan, w.layout)
-	stamp := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %s %d", settings, w.image.ID, link.Version)))
+	stamp := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %d", settings, link.Version)))
+	root := w.image.ID
 	if before {
 		why, err := w.resume(ctx, plan, stamp)
 		if why == "" {
 			return err
 		}
+		if why == otherSettings && w.carryOver(ctx) {
+			root = carriedImage(w.name)
+		} else {
+			plan.Owner.Notify(fmt.Sprintf("the container of %s %s, so it gets a new one: its home and workspace are kept, but not what was installed elsewhere", plan.Owner.Name, why))
+		}
 		if _, err := w.engine.Remove(ctx, w.name); err != nil {
 			return err
 		}
-		plan.Owner.Notify(fmt.Sprintf("the container of %s %s, so it gets a new one: its home and workspace are kept, but not what was installed elsewhere", plan.Owner.Name, why))
 	}
 	args := slices.Concat([]string{
 		"run", "--name=" + w.name, fmt.Sprint("--rm=", !plan.Owner.Lasting), "--label=" + labelSandbox + "=" + plan.Owner.Name, "--label=" + labelKey + "=" + plan.Owner.Key,
 		"--label=" + labelSettings + "=" + stamp, fmt.Sprintf("--label=%s=%d@%d", labelOwner, os.Getpid(), time.Now().Unix()),
-	}, settings, sizes, []string{"--", w.image.ID, Entry, roleGuest})
+	}, settings, sizes, []string{"--label=" + labelImage + "=" + w.image.ID, "--", root, Entry, roleGuest})
 	w.made = true
 	return w.launch(ctx, plan, plan.Limits, args)
+}
+
+const otherSettings = "has other mounts or settings"
+
+// carriedImage holds what was installed in a sandbox's earlier containers.
+func carriedImage(container string) string { return "hutch.localhost/carried:" + container }
+
+// carryOver saves the old container's root for the next: a new .env is enough to change the mounts.
+func (w *wall) carryOver(ctx context.Context) bool {
+	slow := time.AfterFunc(3*time.Second, func() { w.owner.Notify("moving what is installed in " + w.owner.Name + " to a new container") })
+	defer slow.Stop()
+	return w.engine.Run(ctx, nil, io.Discard, "commit", "--", w.name, carriedImage(w.name)) == nil
 }
 
 // resume says why the old container will not do, or else starts it.
@@ -81,11 +98,14 @@ func (w *wall) resume(ctx context.Context, plan backend.Plan, stamp string) (why
 		return "", err
 	case !has:
 		return "has vanished", nil
-	case old.Config.Labels[labelSettings] != stamp:
-		return "has other mounts or settings", nil
+	case old.Config.Labels[labelImage] != w.image.ID:
+		return "is of another image", nil
 	case old.State.Running || old.State.Paused:
 		_, _ = w.engine.Output(ctx, "kill", "--", w.name)
 		_, _ = w.engine.Output(ctx, "wait", "--", w.name)
+	}
+	if old.Config.Labels[labelSettings] != stamp {
+		return otherSettings, nil
 	}
 	had := backend.Limits{Memory: old.HostConfig.Memory, Pids: old.HostConfig.PidsLimit - guestThreads, CPUs: float64(old.HostConfig.NanoCpus) / 1e9}
 	args := []string{"start", "--attach", "--interactive"}
@@ -96,19 +116,20 @@ func (w *wall) resume(ctx context.Context, plan backend.Plan, stamp string) (why
 		if w.Resize(plan.Limits) == nil {
 			return "", nil
 		}
-		why = "cannot take its new limits"
+		why = otherSettings
 	} else if errors.As(err, new(link.RemoteError)) {
 		why = fmt.Sprintf("no longer fits (%v)", err)
 	} else {
 		return "", err
 	}
-	w.helpers.Wait()
-	w.guest.end()
+	w.hangUp()
 	return why, nil
 }
 
 // launch returns once the guest is ready for the link. had are the limits that the container has.
 func (w *wall) launch(ctx context.Context, plan backend.Plan, had backend.Limits, args []string) (err error) {
+	direct := offerDirect(w.layout.covers)
+	defer direct.withdraw()
 	if w.guest, err = startPiped(w.engine.Address, args...); err != nil {
 		return err
 	}
@@ -126,6 +147,16 @@ func (w *wall) launch(ctx context.Context, plan backend.Plan, had backend.Limits
 	w.sameKernel = seen.Boot == bootID()
 	if err := w.layout.verify(seen, w.sameKernel); err != nil {
 		return w.unshared(err)
+	}
+	if w.transport = (link.Transport{Stream: guest}); seen.Direct {
+		if w.transport, err = direct.accept(); err != nil {
+			return err
+		}
+		// A sandbox must not outlive its engine, which can no longer end it.
+		go func(transport link.Transport) {
+			<-guest.ended
+			transport.Close()
+		}(w.transport)
 	}
 	err = w.catchConnections(ctx)
 	if err != nil && w.request.Runtime == "" && ctx.Err() == nil {

@@ -3,6 +3,7 @@ package container
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,13 +22,14 @@ import (
 type wall struct {
 	managed
 	*govern.Governor
-	remote  govern.Remote
-	owner   backend.Owner
-	name    string
-	layout  layout
-	entry   *entry
-	guest   *piped
-	helpers sync.WaitGroup
+	remote    govern.Remote
+	owner     backend.Owner
+	name      string
+	layout    layout
+	entry     *entry
+	guest     *piped
+	helpers   sync.WaitGroup
+	transport link.Transport
 	// made means that the container is new, and discard that it should go even if its owner lasts.
 	made, discard bool
 	// sameKernel is false in a virtual machine, and under a runtime such as runsc.
@@ -44,28 +46,35 @@ type wall struct {
 }
 
 func (w *wall) Transport() link.Transport {
-	return link.Transport{Stream: afterHelpers{w.guest, &w.helpers}}
+	return link.Transport{Stream: afterHelpers{w.transport.Stream, &w.helpers}, Descriptors: w.transport.Descriptors}
 }
 
 // afterHelpers keeps the container until they have gone: Podman would not remove one that another depends on.
 type afterHelpers struct {
-	*piped
+	io.ReadWriteCloser
 	helpers *sync.WaitGroup
 }
 
 func (s afterHelpers) Close() error {
 	s.helpers.Wait()
-	return s.piped.Close()
+	return s.ReadWriteCloser.Close()
 }
 
 func (w *wall) LastWords() string    { return w.guest.lastWords(w.engine.Address) }
 func (w *wall) UseLink(l *link.Link) { w.remote.UseLink(l) }
 
+// hangUp ends the guest, and reports whether the engine has seen it go.
+func (w *wall) hangUp() bool {
+	if w.helpers.Wait(); w.transport.Stream != nil {
+		w.transport.Close()
+	}
+	return w.guest != nil && w.guest.end()
+}
+
 // Close leaves the ledger's entry for a later sweep if the engine does not answer.
 func (w *wall) Close() (err error) {
 	w.closing.Do(func() {
-		w.helpers.Wait()
-		ended := w.guest != nil && w.guest.end()
+		ended := w.hangUp()
 		if w.discard {
 			w.entry.Lasting = false
 		}
@@ -177,7 +186,4 @@ func (c engineCaps) Set(limits backend.Limits) error {
 	return nil
 }
 
-func (c engineCaps) Hits() backend.Hits {
-	seen := c.remote.Look(link.Look{Hits: true})
-	return backend.Hits{Memory: seen.MemoryHits, Pids: seen.PidsHits}
-}
+func (c engineCaps) Hits() backend.Hits { return c.remote.Look(link.Look{Hits: true}).Hits }
