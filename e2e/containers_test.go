@@ -55,12 +55,36 @@ func TestAContainerHasNoMoreThanItNeeds(t *testing.T) {
 	u.in(box, "touch mine")
 	u.write("copied", "x")
 	u.must("cp", "copied", box+":again")
-	u.must("exec", box, "--user=root", "sh", "-ec", "mkdir folder; cp /bin/busybox folder/roots; chmod 4755 folder/roots; touch ~/too")
+	u.must("exec", box, "--user=root", "sh", "-ec", "mkdir folder; cp /bin/busybox folder/roots; chmod 4755 folder/roots; touch ~/too; "+
+		"mkdir -m 777 open; su app -c 'cp /bin/busybox open/apps; chmod 6755 open/apps'; chown 500 folder")
 	owner := fmt.Sprintln(os.Getuid(), os.Getgid())
-	equal(t, u.outside("stat -c '%u %g' mine again folder folder/roots ~/.local/state/hutch/sandboxes/*/files/home/too; stat -c %a folder/roots"), strings.Repeat(owner, 5)+"755")
+	equal(t, u.outside("stat -c %a folder/roots open/apps"), "755\n755")
+	if os.Getuid() != 0 { // to whom every account's files are as good as their own
+		equal(t, u.outside("stat -c '%u %g' mine again folder folder/roots open/apps ~/.local/state/hutch/sandboxes/*/files/home/too")+"\n", strings.Repeat(owner, 6))
+	}
 	equal(t, u.must("exec", box, "--user=app", "sh", "-c", "echo $(id -u) $USER > /dev/stdout"), "1234 app")
+
+	// Even if the container is killed before root's command ends.
+	u.must("exec", box, "--user=root", "-d", "sh", "-c", "mkdir -p ~/deep/er late; sleep 60")
+	testkit.Eventually(t, "it is made", func() bool { return u.in(box, "ls -d late || true") == "late" })
+	engine.Do("kill", containersOf(engine, box))
 	u.must("rm", box)
-	equal(t, containersOf(engine, box), "")
+	equal(t, u.outside("stat -c '%u %g' late")+containersOf(engine, box)+"\n", owner)
+}
+
+func TestAnImagesVolumeIsPartOfTheRoot(t *testing.T) {
+	u, engine := withEngine(t)
+	box, own := unique(), "images.test/"+unique()
+	engine.Do("import", "--change=VOLUME /data", u.abs("~/root.tar"), own)
+	defer engine.Do("rmi", own)
+	u.must("create", box, "-C", ".", "--backend=image:"+own)
+	u.must("exec", box, "--user=root", "sh", "-c", "mkdir -p /data; echo kept > /data/db")
+	// Nor is it lost when a new container fails to start.
+	u.must("stop", box)
+	u.must("set", box, "--runtime=no-such-runtime")
+	u.rejects("wake", box)
+	u.must("set", box, "--reset=runtime")
+	equal(t, u.in(box, "cat /data/db"), "kept")
 }
 
 func TestAContainerLivesAsASandboxDoes(t *testing.T) {
@@ -114,7 +138,7 @@ func TestAContainerIsKeptOrMadeAgain(t *testing.T) {
 	testkit.Eventually(t, "its keeper notices", func() bool { return u.states() == box+":stopped" })
 	engine.Do("rm", "--force", containersOf(engine, box))
 	r := u.call("exec", box, "sh", "-c", look)
-	equal(t, r.stdout, "home\nwork\n")
+	equal(t, r.stdout, "home\nwork\nroot\n")
 	contains(t, r.stderr, "has vanished")
 
 	u.must("rm", box)
@@ -222,10 +246,12 @@ func TestARuntimeCanBeChosen(t *testing.T) {
 		testkit.Missing(t, "runsc among Docker's runtimes; .ci/engines adds it")
 	}
 	u.write(".env", "KEY=first")
-	s := u.start(inContainer, "--runtime=runsc", "--route=api.test:8080="+testkit.ServeHTTP(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") }))
+	u.write("conf/ci.yml", "mine")
+	s := u.start(inContainer, "--runtime=runsc", "--ro=conf/ci.yml", "--route=api.test:8080="+testkit.ServeHTTP(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") }))
 	lacks(t, s.ask("uname -r"), u.outside("uname -r"))
 	equal(t, s.ask("cat .env; wget -qO- http://api.test:8080/"), "reached")
 	contains(t, s.ask("wget -qO- http://other.test/"), "403")
+	contains(t, s.ask("touch conf/new && mv conf moved"), "busy")
 	u.outside("echo KEY=second > new; mv new .env")
 	_ = s.hutch.Wait()
 	contains(t, s.stderr.String(), ".env could not be protected")
@@ -257,7 +283,10 @@ func TestTheUsersOwnContainerIsLeftAsItIs(t *testing.T) {
 	equal(t, engine.Do("exec", own, "sh", "-c", "ps -o args | grep '[s]leep'; ls -a /dev /dev/shm | grep hutch; true"), "/bin/sleep 3600")
 	equal(t, len(engine.Do("diff", own)), len(before))
 
+	u.must("create", "one", on)
 	engine.Do("stop", own)
+	testkit.Eventually(t, "its keeper notices", func() bool { return u.states() == "one:stopped" })
+	contains(t, u.rejects("exec", "one", "true"), engine.Name+" start "+own)
 	contains(t, u.rejects("run", on, "true"), engine.Name+" start "+own)
 	contains(t, u.rejects("run", "--backend=container:no-such", "true"), "has no container")
 }

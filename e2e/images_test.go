@@ -213,6 +213,17 @@ func TestRootsChangesLastWithTheSandboxAndItsImage(t *testing.T) {
 	equal(t, u.stored("layers")+u.stored("blobs"), 0)
 }
 
+func TestOthersWritesAreNotAnImagesOwn(t *testing.T) {
+	u := newOwner(t)
+	u.importBusybox()
+	u.must("create", "box", "--backend=native:small", "--disk=2m", "-C", ".")
+	u.outside("head -c 20000000 /dev/zero > ~/elsewhere; mkdir node_modules; touch node_modules/hosts; sleep 0.05")
+	u.in("box", "sleep 0.1")
+	equal(t, u.stats("box").Disk < 2<<20, true)
+	u.must("stop", "box")
+	equal(t, u.in("box", "ls node_modules"), "")
+}
+
 func TestARunKeepsItsImage(t *testing.T) {
 	u := newUser(t)
 	u.importBusybox()

@@ -37,6 +37,10 @@ func TestPostgresIsReachedOnlyByItsOwner(t *testing.T) {
 	equal(t, u.in("app", ask), "42")
 	u.must("stop", "app")
 	equal(t, u.in("app", ask), "42")
+	u.call("exec", "app", "psql", "-c", "copy notes to program 'kill -INT $(head -1 postmaster.pid)'")
+	testkit.Eventually(t, "its end is told", func() bool {
+		return strings.Contains(u.call("exec", "app", "sh", "-c", ask).stderr, "the service postgres is down")
+	})
 	u.must("rm", "app")
 	equal(t, u.outside("find ~/.local/state -name PG_VERSION"), "")
 }

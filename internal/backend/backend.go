@@ -60,6 +60,12 @@ type Linked interface {
 	UseLink(*link.Link)
 }
 
+// Lender is a Wall in which another account's files would stay that account's, if the guest were killed.
+type Lender interface {
+	// Lend comes before a command runs as another account.
+	Lend() error
+}
+
 // Plan is everything that a backend needs to know.
 type Plan struct {
 	// Program is the hutch binary, which becomes the guest.

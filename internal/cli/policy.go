@@ -55,7 +55,7 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.StringVar(&p.Backend, "backend", "", "the `WALL`: auto (default), native, native:IMAGE, image:IMAGE on Docker or Podman, container:NAME, or host for none")
 	flags.StringVar(&p.Runtime, "runtime", "", "the OCI runtime's `NAME` for image:IMAGE, such as runsc")
 	flags.StringVar(&p.User, "user", "", "run as `USER`: a name or UID[:GID] (default: you, or on native:IMAGE the image's)")
-	flags.StringArrayVar(&p.Services, "service", nil, "run a test service beside it, by `NAME`: postgres, redis, or one of hutch.toml")
+	flags.StringArrayVar(&p.Services, "service", nil, "run a test service beside it, by `NAME`: postgres or redis; those of hutch.toml need no flag")
 	flags.DurationVar(&p.Timeout, "timeout", 0, "end the command after a `TIME` like 90s or 15m")
 	flags.StringArrayVarP(&p.Publish, "publish", "p", nil, "publish `[HOSTPORT:]PORT` on the loopback, or auto for whatever listens; HOSTPORT 0 picks a free one")
 	flags.StringVar(&p.CPUs, "cpus", "", "limit CPU to `N` cores (default 4)")

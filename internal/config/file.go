@@ -128,11 +128,14 @@ func (l *Layer) takeServices(value any) error {
 	}
 	l.lines["service"] = cmp.Or(l.lines["service"], l.lines[servicesTable])
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		definition, err := json.Marshal(tables[name])
+		var definition strings.Builder
+		encoder := json.NewEncoder(&definition)
+		encoder.SetEscapeHTML(false) // a person must read it before they trust it
+		err := encoder.Encode(tables[name])
 		if _, isTable := tables[name].(map[string]any); !isTable || strings.Contains(name, "=") {
 			err = hint.Wrap(fmt.Errorf("%.40q is no service", name), "begin each with [services.NAME]")
 		}
-		text := name + "=" + string(definition)
+		text := name + "=" + strings.TrimSpace(definition.String())
 		if err == nil {
 			_, err = policy.ParseService(text)
 		}

@@ -25,12 +25,22 @@ const none = -1
 
 var chmodCalls = append([]chmodCall{{unix.SYS_FCHMOD, 0, none, 1}, {unix.SYS_FCHMODAT, 0, 1, 2}, {unix.SYS_FCHMODAT2, 0, 1, 2}}, legacyChmods...)
 
-// stripSetID makes the call itself. Only a process of its own uid can be looked into, so nobody gains by that.
-func stripSetID(call *Call) Answer {
-	c := chmodCalls[slices.IndexFunc(chmodCalls, func(c chmodCall) bool { return c.number == call.Number })]
-	if isAnotherAccount(call.PID) {
-		return Answer{GoOn: true}
+// stripSetID makes the call itself, with the caller's rights.
+func stripSetID(call *Call) (answer Answer) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", call.PID))
+	uid, gid, known := Owner(string(status))
+	answer.Errno = unix.EPERM
+	if known {
+		_ = ActAs(uid, gid, func() error {
+			answer = chmodFor(call)
+			return nil
+		})
 	}
+	return answer
+}
+
+func chmodFor(call *Call) Answer {
+	c := chmodCalls[slices.IndexFunc(chmodCalls, func(c chmodCall) bool { return c.number == call.Number })]
 	start, path := "cwd", ""
 	if c.file != none && int32(call.Args[c.file]) != unix.AT_FDCWD {
 		start = fmt.Sprint("fd/", int32(call.Args[c.file]))
@@ -58,14 +68,4 @@ func stripSetID(call *Call) Answer {
 	}
 	errno, _ := errors.AsType[unix.Errno](err)
 	return Answer{Errno: errno}
-}
-
-// isAnotherAccount reports whether a thread can change only the files of an account that is neither this one nor root.
-func isAnotherAccount(pid uint32) bool {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, ids, _ := strings.Cut(string(status), "\nUid:")
-	var uids [4]int
-	_, err := fmt.Sscan(ids, &uids[0], &uids[1], &uids[2], &uids[3])
-	forFiles := uids[3]
-	return err == nil && forFiles != 0 && forFiles != os.Geteuid() && strings.Contains(ids, "\nCapEff:\t0000000000000000\n")
 }

@@ -73,6 +73,9 @@ func Find(ctx context.Context, paths hostpath.Resolver) (*Engine, error) {
 		}
 		names, first = []string{chosen}, hint.Wrap(fmt.Errorf("%s asks for %s, which is not on PATH", Chosen, chosen), "install it, or unset "+Chosen)
 	}
+	if len(names) > 1 && os.Getenv("DOCKER_HOST")+os.Getenv("DOCKER_CONTEXT") != "" && paths.Program(dirs, Docker) != "" {
+		names = names[:1] // the user has said which they mean
+	}
 	tried := false
 	for _, name := range names {
 		e := &Engine{Address: Address{name, paths.Program(dirs, name), env}}
@@ -175,7 +178,7 @@ func (a Address) Build(ctx context.Context, tag string, b Build) error {
 		command.Stdout = io.MultiWriter(end, b.Log)
 	}
 	if command.Stderr = command.Stdout; command.Run() != nil {
-		return cmp.Or(context.Cause(ctx), a.Explain(end.String()))
+		return cmp.Or(context.Cause(ctx), a.explain(end.String(), "check the recipe; FROM finds only the engine's images and a registry's, not those of `hutch image ls`"))
 	}
 	return nil
 }

@@ -11,6 +11,10 @@ import (
 
 // Explain words what the engine has printed as it failed, with the next step where one is known.
 func (a Address) Explain(complaint string) error {
+	return a.explain(complaint, "check that `"+a.Name+" run` works for you")
+}
+
+func (a Address) explain(complaint, otherwise string) error {
 	lower := strings.ToLower(complaint)
 	has := func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(lower, part) })
@@ -31,7 +35,7 @@ func (a Address) Explain(complaint string) error {
 	case has("unknown runtime", "invalid runtime", "oci runtime \""):
 		return hint.Wrap(err, "`"+a.Name+" info` lists the runtimes that it knows")
 	}
-	return hint.Wrap(err, "check that `"+a.Name+" run` works for you")
+	return hint.Wrap(err, otherwise)
 }
 
 // gist returns the line that says what failed.

@@ -5,15 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
+	"time"
 )
 
 // Config is how an image or a container says that it should be run.
 type Config struct {
-	Env              []string
-	User, WorkingDir string
-	Entrypoint, Cmd  words
-	ExposedPorts     map[string]struct{}
-	Labels           map[string]string
+	Env                   []string
+	User, WorkingDir      string
+	Entrypoint, Cmd       words
+	ExposedPorts, Volumes map[string]struct{}
+	Labels                map[string]string
 }
 
 // words is a command. Podman gives a container's entrypoint as one text.
@@ -30,6 +32,8 @@ func (w *words) UnmarshalJSON(data []byte) error {
 type Image struct {
 	ID, OS, Architecture string
 	Config               Config
+	// Mirrors is for the caller to fill in.
+	Mirrors []string `json:"-"`
 }
 
 // Container is one of an engine's.
@@ -92,9 +96,15 @@ func (a Address) Remove(ctx context.Context, name string) (bool, error) {
 	if a.Name == Podman {
 		args = append(args, "--time=0")
 	}
-	out, err := a.Output(ctx, append(args, "--", name)...)
-	if IsAbsence(err) {
-		return false, nil
+	for tries := 1; ; tries++ {
+		out, err := a.Output(ctx, append(args, "--", name)...)
+		if IsAbsence(err) {
+			return tries > 1, nil
+		}
+		// One that was started with --rm is being removed by the engine too.
+		if err == nil || tries == 5 || !strings.Contains(err.Error(), "state improper") && !strings.Contains(err.Error(), "already in progress") {
+			return out != "" || tries > 1 && err == nil, err
+		}
+		time.Sleep(200 * time.Millisecond)
 	}
-	return out != "", err
 }

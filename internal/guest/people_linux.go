@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/hutch/hutch/internal/account"
 	"github.com/hutch/hutch/internal/confine"
+	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/procs"
 )
@@ -38,8 +37,9 @@ type people struct {
 	shared     []string
 
 	mu sync.Mutex
-	// strangers are the other accounts that have run, since when.
-	strangers map[uint32]time.Time
+	// strangersSince is when another account than the user's began to run. It is zero while none does.
+	strangersSince time.Time
+	arriving       int
 }
 
 func (p *people) find(user string) (link.Account, error) {
@@ -72,7 +72,7 @@ func (p *people) dress(l *launch, who link.Account, s *streams) (done func(), er
 		for _, file := range append(s.child[:], s.terminalPeer) {
 			_ = file.Chown(who.UID, who.GID)
 		}
-		p.noteStranger(who)
+		return p.noteStranger(who), nil
 	case p.Accounts == Renumbered && p.isStranger(who):
 		self, err := copyOfSelf()
 		if err = cmp.Or(syscall.Access(l.path, unix.X_OK), err); err != nil {
@@ -95,31 +95,16 @@ func copyOfSelf() (*os.File, error) {
 	return copied, appendFile(copied, "/proc/self/exe")
 }
 
-// actAs calls do with who's rights, on a thread that nothing else runs on meanwhile.
 func (p *people) actAs(who link.Account, do func() error) error {
-	if p.Accounts != Switched || who.UID == 0 {
+	if p.Accounts != Switched {
 		return do()
 	}
-	set := func(call uintptr, id int) error {
-		if _, _, errno := unix.RawSyscall(call, uintptr(id), uintptr(id), 0); errno != 0 {
-			return errno
-		}
-		return nil
-	}
-	runtime.LockOSThread()
-	err := cmp.Or(set(unix.SYS_SETRESGID, who.GID), set(unix.SYS_SETRESUID, who.UID))
-	if err == nil {
-		err = do()
-	}
-	// A thread that cannot go back ends with its goroutine.
-	if set(unix.SYS_SETRESUID, 0) == nil && set(unix.SYS_SETRESGID, 0) == nil {
-		runtime.UnlockOSThread()
-	}
-	return err
+	return confine.ActAs(who.UID, who.GID, do)
 }
 
 func (p *people) asUsual(do func() error) error {
-	p.noteStranger(p.usual)
+	defer p.giveBack()
+	defer p.noteStranger(p.usual)()
 	return p.actAs(p.usual, do)
 }
 
@@ -129,12 +114,8 @@ func owners(pids ...int) map[int]link.Account {
 	defer proc.Close()
 	accounts := map[int]link.Account{}
 	for _, status := range proc.Read("status", pids...) {
-		var who link.Account
-		_, uid, _ := strings.Cut(status, "\nUid:")
-		_, gid, _ := strings.Cut(status, "\nGid:")
-		if _, err := fmt.Sscan(uid, &who.UID); err == nil {
-			_, _ = fmt.Sscan(gid, &who.GID)
-			accounts[who.UID] = who
+		if uid, gid, known := confine.Owner(status); known {
+			accounts[uid] = link.Account{UID: uid, GID: gid}
 		}
 	}
 	return accounts
@@ -161,49 +142,43 @@ func (p *people) kill(pid int, signal syscall.Signal) error {
 	return p.asOwnerOf(pid, func() error { return syscall.Kill(pid, signal) })
 }
 
-func (p *people) noteStranger(who link.Account) {
+// noteStranger must be held until who's process exists.
+func (p *people) noteStranger(who link.Account) (release func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, known := p.strangers[uint32(who.UID)]; known || p.Accounts != Switched || who.UID == p.own.UID {
-		return
+	if p.Accounts != Switched || who.UID == p.own.UID {
+		return func() {}
 	}
-	if p.strangers == nil {
-		p.strangers = map[uint32]time.Time{}
+	if p.arriving++; p.strangersSince.IsZero() {
+		p.strangersSince = time.Now()
 	}
-	p.strangers[uint32(who.UID)] = time.Now().Add(-50 * time.Millisecond) // files are stamped by a clock that lags
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.arriving--
+	}
 }
 
 // giveBack makes the user the owner of what other accounts have written in the host's folders.
 func (p *people) giveBack() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, dir := range p.shared {
-		if len(p.strangers) > 0 {
-			p.giveBackIn(unix.AT_FDCWD, dir, 0)
-		}
+	if p.strangersSince.IsZero() {
+		return
+	}
+	left := p.arriving > 0 || hasStrangers(p.own.UID)
+	if disk.GiveBack(p.shared, p.own.UID, p.own.GID, p.strangersSince); !left {
+		p.strangersSince = time.Time{}
 	}
 }
 
-func (p *people) giveBackIn(parent int, name string, depth int) {
-	const maxDepth = 512
-	var info unix.Stat_t
-	if unix.Fstatat(parent, name, &info, unix.AT_SYMLINK_NOFOLLOW) != nil {
-		return
+func hasStrangers(own int) bool {
+	proc, _ := procs.Open("/proc")
+	defer proc.Close()
+	for pid, status := range proc.Read("status") {
+		if uid, _, known := confine.Owner(status); known && uid != own && pid != 1 {
+			return true
+		}
 	}
-	if since, ran := p.strangers[info.Uid]; ran && info.Ctim.Nano() >= since.UnixNano() {
-		_ = unix.Fchownat(parent, name, p.own.UID, p.own.GID, unix.AT_SYMLINK_NOFOLLOW)
-	}
-	if info.Mode&unix.S_IFMT != unix.S_IFDIR || depth > maxDepth {
-		return
-	}
-	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	dir := os.NewFile(uintptr(fd), name)
-	defer dir.Close()
-	names, _ := dir.Readdirnames(0)
-	for _, name := range names {
-		p.giveBackIn(fd, name, depth+1)
-	}
+	return false
 }

@@ -104,9 +104,8 @@ func (c Catalog) Build(ctx context.Context, name string, build engine.Build) (Li
 }
 
 func (c Catalog) takeFrom(ctx context.Context, e *engine.Engine, reference, as string) (Listed, error) {
-	archive, saved := io.Pipe()
+	archive := saved(ctx, e, reference)
 	defer archive.Close()
-	go func() { saved.CloseWithError(e.Run(ctx, nil, saved, "save", reference)) }()
 	return c.Import(ctx, as, archive, c.Progress)
 }
 
@@ -155,75 +154,11 @@ func (c Catalog) obtain(ctx context.Context, name string) (Listed, error) {
 	return c.Fetch(ctx, name)
 }
 
-// InEngine implements backend.Images.
-func (c Catalog) InEngine(ctx context.Context, e *engine.Engine, want backend.Wanted) (engine.Image, error) {
-	if want.Pin != "" {
-		if found, has, err := e.Image(ctx, want.Pin); has || err != nil {
-			return found, err
-		}
-	}
-	record, held, err := c.local(want)
-	if errors.Is(err, ErrAbsent) {
-		var pullErr error
-		if !isDefault(want.Name) {
-			found, has, err := e.Image(ctx, want.Name)
-			if has || err != nil || !want.Fetch {
-				return found, cmp.Or(err, fetched(has))
-			}
-			c.Notify("pulling " + want.Name)
-			if found, pullErr = e.Pull(ctx, want.Name); pullErr == nil {
-				return found, nil
-			}
-		} else if !want.Fetch {
-			return engine.Image{}, backend.ErrNotFetched
-		}
-		// The engine has a network and a proxy of its own, so this may still work.
-		var listed Listed
-		if listed, err = c.Fetch(ctx, want.Name); err == nil {
-			record, held, err = c.Use(listed.ID)
-		} else if pullErr != nil && !hint.Is(err, hint.NotFound) {
-			err = hint.Wrap(fmt.Errorf("%w; nor could %s: %s", err, e.Name, pullErr.Error()), hint.Of(pullErr)...)
-		}
-	}
-	if err != nil {
-		return engine.Image{}, err
-	}
-	defer held.Close()
-	return c.load(ctx, e, record, want.Fetch)
-}
-
-func fetched(has bool) error {
-	if has {
-		return nil
-	}
-	return backend.ErrNotFetched
-}
-
-func (c Catalog) load(ctx context.Context, e *engine.Engine, record Record, fetch bool) (engine.Image, error) {
-	tag := c.tag(record.ID)
-	found, has, err := e.Image(ctx, tag)
-	if has || err != nil || !fetch {
-		return found, cmp.Or(err, fetched(has))
-	}
-	slow := time.AfterFunc(2*time.Second, func() { c.Notify("copying the image into " + e.Name + ", once") })
-	defer slow.Stop()
-	archive, exported := io.Pipe()
-	defer archive.Close()
-	go func() { exported.CloseWithError(c.Export(record, tag, exported)) }()
-	if err := cmp.Or(c.noteEngineUse(), e.Run(ctx, archive, io.Discard, "load")); err != nil {
-		return found, fmt.Errorf("copy the image into %s: %w", e.Name, err)
-	}
-	if found, has, err = e.Image(ctx, tag); err == nil && !has {
-		err = fmt.Errorf("%s has lost the image that it was given", e.Name)
-	}
-	return found, err
-}
-
 // usedEngineFile spares a prune the asking of an engine that has never had an image of the store.
 const usedEngineFile = "in-engine"
 
 func (s Store) noteEngineUse() error {
-	return os.WriteFile(s.path(usedEngineFile), []byte("\n"), 0o600)
+	return cmp.Or(os.MkdirAll(s.path(), 0o700), os.WriteFile(s.path(usedEngineFile), []byte("\n"), 0o600))
 }
 
 // Prune is Collect, and also has the engine drop its copies of what is gone.

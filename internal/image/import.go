@@ -35,25 +35,30 @@ func (s Store) Import(ctx context.Context, name string, archive io.Reader, progr
 		if spool, err = os.Create(filepath.Join(dir, "archive")); err != nil {
 			return source{}, err
 		}
-		plain, err := decompress(archive)
-		if err != nil {
-			return source{}, explainDamage(err)
-		}
-		defer plain.Close()
-		sum := sha256.New()
-		size, err := io.Copy(io.MultiWriter(spool, sum), &counted{ctx: ctx, from: plain})
-		if err != nil {
-			return source{}, explainDamage(err)
-		}
-		files, err := index(io.NewSectionReader(spool, 0, size))
-		if err != nil {
-			return source{}, err
-		}
-		if from, is, err := files.image(); is {
-			return from, err
-		}
-		return files.root(io.NewSectionReader(spool, 0, size), digestOf(sum))
+		return readArchive(ctx, archive, spool)
 	})
+}
+
+// readArchive returns an image whose layers are in spool.
+func readArchive(ctx context.Context, archive io.Reader, spool *os.File) (source, error) {
+	plain, err := decompress(archive)
+	if err != nil {
+		return source{}, explainDamage(err)
+	}
+	defer plain.Close()
+	sum := sha256.New()
+	size, err := io.Copy(io.MultiWriter(spool, sum), &counted{ctx: ctx, from: plain})
+	if err != nil {
+		return source{}, explainDamage(err)
+	}
+	files, err := index(io.NewSectionReader(spool, 0, size))
+	if err != nil {
+		return source{}, err
+	}
+	if from, is, err := files.image(); is {
+		return from, err
+	}
+	return files.root(io.NewSectionReader(spool, 0, size), digestOf(sum))
 }
 
 // ImportFolder stores an OCI layout, or a docker archive that has been unpacked.
@@ -155,7 +160,7 @@ func (files members) layer(name, digest string) (sourceLayer, error) {
 	if err != nil {
 		return sourceLayer{}, damaged(fmt.Errorf("it lacks %.200q", name))
 	}
-	return sourceLayer{digest, file.Size(), func() (io.ReadCloser, error) { return io.NopCloser(file), nil }}, nil
+	return sourceLayer{digest, file.Size(), func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(file, 0, file.Size())), nil }}, nil
 }
 
 // dockerManifest is the manifest.json of `docker save`.
@@ -266,40 +271,4 @@ func (files members) root(archive *io.SectionReader, digest string) (source, err
 		RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{diffID}}, History: []v1.History{{CreatedBy: "hutch image import"}},
 	})
 	return source{config, []sourceLayer{{digest, archive.Size(), func() (io.ReadCloser, error) { return io.NopCloser(archive), nil }}}}, err
-}
-
-// Export writes an image as a docker archive, with one tag.
-func (s Store) Export(record Record, tag string, to io.Writer) error {
-	archive := tar.NewWriter(to)
-	saved := dockerManifest{{Config: hexOf(record.ID) + ".json", RepoTags: []string{tag}}}
-	written := map[string]bool{}
-	add := func(name, digest string) error {
-		if written[name] {
-			return nil
-		}
-		blob, err := os.Open(s.path(blobsDir, hexOf(digest)))
-		if written[name] = true; err != nil {
-			return err
-		}
-		defer blob.Close()
-		info, err := blob.Stat()
-		if err == nil {
-			err = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: info.Size()})
-		}
-		if err == nil {
-			_, err = io.Copy(archive, blob)
-		}
-		return err
-	}
-	err := add(saved[0].Config, record.ID)
-	for _, layer := range record.Layers {
-		name := hexOf(layer.Blob) + ".tar"
-		saved[0].Layers, err = append(saved[0].Layers, name), cmp.Or(err, add(name, layer.Blob))
-	}
-	manifest, _ := json.Marshal(saved)
-	if err = cmp.Or(err, archive.WriteHeader(&tar.Header{Name: "manifest.json", Mode: 0o644, Size: int64(len(manifest))})); err != nil {
-		return err
-	}
-	_, err = archive.Write(manifest)
-	return cmp.Or(err, archive.Close())
 }

@@ -82,7 +82,7 @@ func (p *plan) chooseBackend() error {
 		{"a limit", asked.CPUs+asked.Memory+asked.Disk+asked.Pids != "", promises.Limits},
 	} {
 		if ask.made && !ask.kept {
-			return hint.Wrap(fmt.Errorf("the %s backend cannot enforce %s", name, ask.flag), "drop that flag, or use --backend native")
+			return hint.Wrap(fmt.Errorf("the %s backend cannot enforce %s", name, ask.flag), "drop that flag or its key in the policy's file, or use --backend native")
 		}
 	}
 	if asked.Runtime != "" && kind != managedKind {
@@ -105,7 +105,7 @@ func (p *plan) openBackend(ctx context.Context, notify func(string)) error {
 		User: p.policy.User, Runtime: p.policy.Runtime, Service: p.serves != nil, Trace: p.policy.Trace,
 	})
 	if errors.Is(err, backend.ErrNotFetched) {
-		p.interior, p.notices = &backend.Interior{}, append(p.notices, p.argument+" has yet to be fetched, so its own user and variables are not shown")
+		p.interior, p.notices = &backend.Interior{}, append(p.notices, p.argument+" has yet to be fetched or copied into the engine, so its own user and variables are not shown")
 		return nil
 	}
 	if err != nil {

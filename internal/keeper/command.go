@@ -112,7 +112,7 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	if i := slices.IndexFunc(revealed, func(entry vault.Entry) bool { return entry.File != "" }); i >= 0 {
 		err = hint.Wrap(fmt.Errorf("%s is a file, which only a whole sandbox can be given", revealed[i].Name), fmt.Sprintf("run `hutch set %s --reveal %s`", hint.ShellWord(r.name), revealed[i].Name))
 	}
-	if err != nil {
+	if err = cmp.Or(err, r.lendTo(p.User)); err != nil {
 		return nil, err
 	}
 	r.mask(revealed)
@@ -248,7 +248,7 @@ func (r *resident) serveExec(c *control.Conn, request control.Request) {
 	exit, ending, notices := r.follow(run, func(frame link.Frame) { _ = c.SendBytes(frame.Type, frame.Payload) })
 	if over.Store(true); r.ctx.Err() == nil {
 		r.catchUp()
-		if !exit.Alone {
+		if r.plan.notePackages(run.fileClock); !exit.Alone {
 			r.noteLeftovers()
 		}
 		ending.Flags = r.touched(run.fileClock, p.Started)

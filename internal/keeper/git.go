@@ -140,6 +140,10 @@ func (p *plan) pairs(ctx context.Context, program string, coverProject bool) ([]
 		{Key: "user.name", Value: p.user.name}, {Key: "user.email", Value: p.user.name + "@hutch.invalid"},
 	}, settings.Carried...)
 	p.homeFiles[".config/git/config"] = settings.Only("user.name", "user.email", "init.defaultbranch")
+	if p.onImage() {
+		// With --user, the project is another account's.
+		p.homeFiles[".config/git/config"] = append(p.homeFiles[".config/git/config"], "[safe]\n\tdirectory = *\n"...)
+	}
 	p.pass(gitIdentity)
 	return pairs, nil
 }

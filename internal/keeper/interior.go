@@ -82,7 +82,7 @@ func (p *plan) imageMirrors() (rules []policy.Rule) {
 			continue
 		}
 		if pattern, err := policy.ParsePattern(at.Host); err == nil && !pattern.Subdomains && pattern.CheckAllowable() == nil {
-			rules = append(rules, policy.Rule{Pattern: pattern, Origin: registry.Name})
+			rules = append(rules, policy.Rule{Pattern: pattern, Origin: registry.Name + " of the image"})
 		}
 	}
 	return downloadsOnly(rules)

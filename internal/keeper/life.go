@@ -187,7 +187,6 @@ func (l *life) close() error {
 		l.rest()
 	}
 	l.stopServices()
-	l.plan.notePackages()
 	l.background.Wait()
 	if l.watcher == nil {
 		return nil

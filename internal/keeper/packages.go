@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,12 +21,12 @@ const madeInside = ".made-inside"
 func (p *plan) ownPackages(name string) string { return filepath.Join("packages", p.imageKey(), name) }
 
 // folderID tells a folder from a later one of the same name. It is "" if there is none.
-func folderID(path string) string {
+func folderID(path string) (id string, born time.Time) {
 	var info unix.Statx_t
 	if unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME|unix.STATX_INO|unix.STATX_TYPE, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFDIR {
-		return ""
+		return "", born
 	}
-	return fmt.Sprint(info.Ino, info.Btime.Sec, info.Btime.Nsec)
+	return fmt.Sprint(info.Ino, info.Btime.Sec, info.Btime.Nsec), time.Unix(info.Btime.Sec, int64(info.Btime.Nsec))
 }
 
 // addPrivatePackages gives an image its own version of each folder of packages that the host has made.
@@ -36,7 +37,7 @@ func (p *plan) addPrivatePackages() {
 		if p.project == "" || slices.Contains(p.view.granted, path) {
 			continue
 		}
-		id := folderID(path)
+		id, _ := folderID(path)
 		if id == "" && p.mode == policy.Live {
 			p.missingPackages = append(p.missingPackages, name)
 		}
@@ -50,11 +51,11 @@ func (p *plan) addPrivatePackages() {
 	}
 }
 
-// notePackages keeps what a sandbox has installed from being hidden at its next start.
-func (p *plan) notePackages() {
+// notePackages keeps what a command has installed from being hidden at the next start. fileClock is that of the command's start.
+func (p *plan) notePackages(fileClock int64) {
 	for _, name := range p.missingPackages {
 		own := filepath.Join(p.ownDir, p.ownPackages(name))
-		if id := folderID(filepath.Join(p.project, name)); id != "" && os.MkdirAll(filepath.Dir(own), 0o700) == nil {
+		if id, born := folderID(filepath.Join(p.project, name)); id != "" && born.UnixNano() >= fileClock && os.MkdirAll(filepath.Dir(own), 0o700) == nil {
 			_ = os.WriteFile(own+madeInside, []byte(id), 0o600) // or else it is installed again
 		}
 	}

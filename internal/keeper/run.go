@@ -106,6 +106,7 @@ func (p *plan) run(ctx context.Context, command Command) (result Result, err err
 	}
 	result, err = l.runCommand(command)
 	if !l.began.IsZero() {
+		p.notePackages(l.fileClock)
 		result.Flags = l.touched(l.fileClock, l.began)
 	}
 	waiting, endErr := l.endWork()

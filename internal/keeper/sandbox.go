@@ -85,6 +85,9 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	if s.link, err = link.Keeper(wall.Transport()); err != nil {
 		return err
 	}
+	if err := s.lendTo(""); err != nil {
+		return err
+	}
 	if linked, is := wall.(backend.Linked); is {
 		linked.UseLink(s.link)
 	}
@@ -146,6 +149,14 @@ func (s *sandbox) setUpGuest(files []link.File) error {
 		}
 	}
 	return s.askGuest(link.TypeSetup, setup)
+}
+
+// lendTo comes before a command runs as user, who may be "" for the usual one.
+func (s *sandbox) lendTo(user string) error {
+	if lender, is := s.wall.(backend.Lender); is && user+s.plan.interior.RunAs != "" {
+		return lender.Lend()
+	}
+	return nil
 }
 
 // watched reports whether the limits have no cgroup to hold them.

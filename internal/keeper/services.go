@@ -36,8 +36,9 @@ type service struct {
 	// ended is closed when its command has, with the reason in end.
 	ended chan struct{}
 	end   string
-	// healthy is set once connections may go to it.
+	// healthy is set once connections may go to it. last says why it is so no longer.
 	healthy atomic.Bool
+	last    atomic.Pointer[string]
 }
 
 func (p *plan) serviceSuffix() string {
@@ -126,8 +127,11 @@ func (p *plan) joinServices(rules *gate.Rules) {
 	}
 }
 
-func (s *service) serve(ctx context.Context, client relay.Conn, _ func(gate.Decision)) {
+func (s *service) serve(ctx context.Context, client relay.Conn, record func(gate.Decision)) {
 	if !s.healthy.Load() {
+		if last := s.last.Load(); last != nil {
+			record(gate.Decision{Kind: gate.KindConnect, Rule: "service " + s.Name, Reason: *last})
+		}
 		return
 	}
 	if server, err := s.life.link.Dial(s.Port); err == nil {
@@ -148,7 +152,7 @@ func (l *life) startServices() (await func(error) error) {
 	var starting sync.WaitGroup
 	for _, s := range l.plan.services {
 		starting.Go(func() {
-			if err := s.start(ctx, l); err != nil {
+			if err := s.start(ctx, l); err != nil && ctx.Err() == nil {
 				cancel(fmt.Errorf("the service %s: %w", s.Name, err))
 			}
 		})
@@ -186,7 +190,8 @@ func (s *service) start(ctx context.Context, owner *life) (err error) {
 			s.end = err.Error()
 		}
 		if s.healthy.Swap(false) {
-			owner.alert(fmt.Sprintf("the service %s: %v", s.Name, s.failure(s.end)))
+			s.last.Store(new(fmt.Sprintf("the service %s is down until the sandbox next starts: %v", s.Name, s.failure(s.end))))
+			owner.alert(*s.last.Load())
 		}
 	}()
 	return s.awaitHealth(ctx)

@@ -117,6 +117,9 @@ func (p *plan) applyHides() error {
 			return hint.Wrap(fmt.Errorf("--hide %s: %w", text, err), "only a file or a folder that exists can be hidden")
 		}
 		path := found.Path
+		if p.onImage() && slices.Contains(p.asked.Hide, text) && hostpath.WithinAny(path, systemFolders) && !showsHost(v.holder(path)) {
+			return hint.Wrap(fmt.Errorf("--hide %s: only your own files can be hidden, and that one is the image's", text), "drop it, or build an image without that file")
+		}
 		if hostpath.Within(p.project, path) {
 			return hint.Wrap(fmt.Errorf("--hide %s would hide the workspace", text), "for a sandbox with no project, use --workspace private")
 		}

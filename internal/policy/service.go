@@ -57,7 +57,7 @@ func ParseService(text string) (s Service, err error) {
 	}
 	switch {
 	case s.Image == "" && len(s.Command) == 0 && !slices.Contains(KnownServices, name):
-		return s, hint.Wrap(fmt.Errorf("there is no service %q", name), "hutch knows postgres and redis; give another an image or a command, under [services."+name+"] in hutch.toml")
+		return s, hint.Wrap(fmt.Errorf("there is no service %q", name), "hutch knows postgres and redis; give another an image or a command, under [services."+name+"] in hutch.toml, and run `hutch trust`")
 	case s.Image == "" && s.Port == 0 && !slices.Contains(KnownServices, name):
 		return s, hint.Wrap(fmt.Errorf("the service %s has no port", name), "add the one that it listens on, like port = 8080")
 	case s.Variable != "" && !ValidEnvName(s.Variable):

@@ -70,6 +70,9 @@ func Run(ctx context.Context, host keeper.Host, asked policy.Policy, notify func
 	if v.explained, err = keeper.Explain(ctx, host, asked, []string{"true"}); err != nil {
 		return nil, err
 	}
+	if keeper.Visits(v.explained.Backend) {
+		return nil, hint.Wrap(errors.New("in a container of yours there is no boundary of hutch's to try, and no place for the fixtures"), "`hutch explain` says what holds there")
+	}
 	v.fixtures, err = newFixtures(host.Program)
 	defer v.close()
 	if err != nil {

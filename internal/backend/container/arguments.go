@@ -55,7 +55,7 @@ type layout struct {
 }
 
 // layOut also makes the mount points in hutch's own folders, which an engine would make as root.
-func layOut(plan backend.Plan, pin bool) (l layout, err error) {
+func layOut(plan backend.Plan, pinInPlace bool) (l layout, err error) {
 	covers := filepath.Join(plan.Owner.Dir, "cover")
 	l.covers = covers
 	l.binds = []backend.Mount{
@@ -72,16 +72,18 @@ func layOut(plan backend.Plan, pin bool) (l layout, err error) {
 			return l, fmt.Errorf("put %s in the sandbox: %w", m.Target, err)
 		}
 	}
+	pins := l.ancestors()
+	if pinInPlace {
+		// A runtime with a kernel of its own knows a folder only by the mount that it was reached through.
+		l.binds, pins = append(l.binds, pins...), nil
+	}
 	for _, m := range l.binds {
 		l.orders.Binds = append(l.orders.Binds, orderedBind{m.Target, m.Writable})
 		if m.Writable && !slices.ContainsFunc(l.orders.Shared, func(dir string) bool { return hostpath.Within(m.Target, dir) }) {
 			l.orders.Shared = append(l.orders.Shared, m.Target)
 		}
 	}
-	if pin {
-		err = l.pinAncestors(covers)
-	}
-	return l, err
+	return l, l.pin(pins)
 }
 
 // holder returns the mount that a path inside is in, and where the path is on the host, if it is there.
@@ -157,27 +159,33 @@ func makePoint(holder backend.Mount, onHost string, dir bool) error {
 	return err
 }
 
-// pinAncestors keeps the folders above a cover from being renamed, as the native backend does: each is mounted out of the
-// way, with an empty one on top. An engine takes two mounts at one place only if the second goes through a link.
-func (l *layout) pinAncestors(covers string) error {
-	var pins []string
+// ancestors returns the writable folders above each cover, which must not be renamed, as mounts of themselves.
+func (l *layout) ancestors() (dirs []backend.Mount) {
 	for _, m := range l.binds {
 		for dir := filepath.Dir(m.Target); ; dir = filepath.Dir(dir) {
 			holder, onHost := l.holder(dir)
 			if holder.Kind != backend.Shared || !holder.Writable || holder.Target == dir {
 				break
 			}
-			pins = append(pins, onHost)
+			if same := (backend.Mount{Kind: backend.Shared, Source: onHost, Target: dir, Writable: true}); !slices.Contains(dirs, same) {
+				dirs = append(dirs, same)
+			}
 		}
 	}
-	slices.Sort(pins)
-	for i, dir := range slices.Compact(pins) {
+	return dirs
+}
+
+// pin mounts each folder out of the way, with an empty one on top, as the native backend does.
+// An engine takes two mounts at one place only if the second goes through a link.
+func (l *layout) pin(dirs []backend.Mount) error {
+	covers := l.covers
+	for i, dir := range dirs {
 		name := strconv.Itoa(i)
 		err := errors.Join(os.MkdirAll(covers+"/pins/"+name, 0o755), os.MkdirAll(covers+"/pins/over", 0o755))
 		if linkErr := os.Symlink("../"+name, covers+"/pins/over/"+name); err != nil || linkErr != nil && !os.IsExist(linkErr) {
 			return cmp.Or(err, linkErr)
 		}
-		l.binds = append(l.binds, backend.Mount{Kind: backend.Seal, Source: dir, Target: pinsDir + "/" + name},
+		l.binds = append(l.binds, backend.Mount{Kind: backend.Seal, Source: dir.Source, Target: pinsDir + "/" + name},
 			backend.Mount{Kind: backend.Hide, Source: covers + "/folder", Target: pinsDir + "/over/" + name})
 		l.orders.Empty = append(l.orders.Empty, pinsDir+"/"+name)
 	}
@@ -208,7 +216,7 @@ func (m managed) common() []string {
 		"--no-healthcheck", "--init=false", "--security-opt=no-new-privileges", "--security-opt=label=disable", "--env=GOMAXPROCS=1",
 	}
 	if m.engine.Name == engine.Podman {
-		return append(flags, "--http-proxy=false", "--detach-keys=", "--systemd=false", "--passwd=false")
+		return append(flags, "--http-proxy=false", "--detach-keys=", "--systemd=false", "--image-volume=ignore", "--passwd=false")
 	}
 	return append(flags, "--userns=host")
 }

@@ -79,7 +79,7 @@ func (m managed) Interior() backend.Interior {
 		Pin: m.image.ID, Settings: settingsOf(m.image.Config), RunAs: m.request.User, CPUs: m.engine.CPUs, Memory: m.engine.Memory,
 		Account: link.Account{UID: os.Geteuid(), GID: os.Getegid()},
 	}
-	if m.engine.Rootless && m.engine.Name == engine.Docker {
+	if in.Mirrors = m.image.Mirrors; m.engine.Rootless && m.engine.Name == engine.Docker {
 		in.Account = link.Account{Name: "root"} // which is the user, outside
 	}
 	if m.request.Service {
@@ -98,7 +98,7 @@ func (m managed) Caveats(plan backend.Plan) []string {
 		"the kernel is the engine's: the wall does not stop a kernel exploit",
 		"sandboxes cannot start inside this one: turn off an agent's own, and give browsers --no-sandbox",
 		"when you replace a masked file, masking it again takes about a second, for which the sandbox is frozen; if the engine is in a virtual machine, the sandbox is stopped instead",
-		"in a copy, the folders that git ignores start empty",
+		"in a copy, the folders that git ignores do not have your files",
 	}
 	if m.request.Runtime != "" {
 		caveats[0] = "the wall is that of the runtime " + m.request.Runtime
@@ -107,7 +107,7 @@ func (m managed) Caveats(plan backend.Plan) []string {
 	}
 	if !m.engine.Rootless {
 		caveats = append(caveats, "root inside is the root of the engine's machine, with five capabilities; "+
-			"what it writes in your folders becomes yours when its command ends")
+			"what it makes in your folders becomes yours when its command ends, as does what anyone else makes there meanwhile")
 	}
 	return append(caveats, govern.New(plan, nil, m.caps("", nil, nil)).Caveats()...)
 }

@@ -11,11 +11,13 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/confine"
+	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/mount"
@@ -26,11 +28,12 @@ const Entry = "__container"
 
 // The roles that this program has in a container.
 const (
-	roleGuest   = "guest"
-	roleVisitor = "visitor"
-	roleNetwork = "network"
-	roleHide    = "hide"
-	roleSeal    = "seal"
+	roleGuest    = "guest"
+	roleVisitor  = "visitor"
+	roleNetwork  = "network"
+	roleHide     = "hide"
+	roleSeal     = "seal"
+	roleGiveBack = "give-back"
 )
 
 // orders are what Start tells the guest.
@@ -88,6 +91,14 @@ func Enter(args []string) (*Inside, error) {
 	switch role {
 	case roleNetwork:
 		return nil, link.NewChannel(stdio{os.Stdin, os.Stdout}).Reply(catchConnections())
+	case roleGiveBack:
+		var uid, gid int
+		var since int64
+		_, err := fmt.Sscan(strings.Join(args[1:], " "), &uid, &gid, &since)
+		if err == nil {
+			disk.GiveBack(args[2:], uid, gid, time.Unix(0, since))
+		}
+		return nil, err
 	case roleHide, roleSeal:
 		return nil, mount.Cover(1, unix.CLONE_NEWNS, argument, role == roleHide)
 	case roleGuest, roleVisitor:

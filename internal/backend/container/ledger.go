@@ -1,7 +1,6 @@
 package container
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +21,7 @@ import (
 const (
 	liveDir, keptDir = "live", "kept"
 	ledgerVersion    = 1
+	maxRecord        = 4 << 20
 	// retryAfter keeps an engine that is down from slowing every command.
 	retryAfter = 5 * time.Second
 	// birthTime is how long an engine may still be making a container that a killed hutch asked for.
@@ -36,6 +36,8 @@ type record struct {
 	Key       string         `json:"key"`
 	Lasting   bool           `json:"lasting,omitempty"`
 	Entered   time.Time      `json:"entered"`
+	// GiveBack is the engine's command that returns to the user what other accounts have written. It is set once one has run.
+	GiveBack []string `json:"give_back,omitempty"`
 }
 
 type entry struct {
@@ -77,20 +79,32 @@ func enter(owner backend.Owner, r record) (e *entry, before bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	size, _ := e.file.Seek(0, io.SeekEnd)
-	data, _ := json.Marshal(r)
-	if _, err = e.file.WriteAt(data, 0); cmp.Or(err, e.file.Truncate(int64(len(data)))) != nil {
-		e.file.Close()
-		return nil, false, fmt.Errorf("record the container: %w", cmp.Or(err, io.ErrShortWrite))
+	var last record
+	if json.NewDecoder(io.LimitReader(e.file, maxRecord)).Decode(&last) == nil {
+		before, e.GiveBack = true, last.GiveBack
 	}
-	return e, os.Remove(e.path(keptDir)) == nil || size > 0, nil
+	if err := e.write(); err != nil {
+		e.file.Close()
+		return nil, false, err
+	}
+	return e, os.Remove(e.path(keptDir)) == nil || before, nil
+}
+
+// write works in place, since the lock is the file's. What follows the document is ignored.
+func (e *entry) write() error {
+	data, _ := json.Marshal(e.record)
+	if _, err := e.file.WriteAt(data, 0); err != nil {
+		return fmt.Errorf("record the container: %w", err)
+	}
+	return nil
 }
 
 func (e *entry) path(dir string) string { return filepath.Join(e.ledger, dir, e.Container) }
 
 // settle follows the container's end.
 func (e *entry) settle() {
-	if e.Lasting {
+	if e.GiveBack = nil; e.Lasting {
+		_ = e.write()
 		_ = os.Rename(e.file.Name(), e.path(keptDir))
 	} else {
 		_ = os.Remove(e.file.Name())
@@ -107,6 +121,9 @@ func (e *entry) clear(ctx context.Context) (removed bool, err error) {
 		err = findErr
 	}
 	if err == nil {
+		if e.GiveBack != nil {
+			_ = e.Engine.Run(ctx, nil, io.Discard, e.GiveBack...) // a folder or the image may be gone
+		}
 		e.settle()
 	}
 	return removed, err
@@ -141,7 +158,7 @@ func sweepOne(ctx context.Context, ledger, path string, exists func(sandbox, key
 		return false, nil
 	}
 	defer e.file.Close()
-	if err := json.NewDecoder(io.LimitReader(e.file, 1<<20)).Decode(&e.record); err != nil {
+	if err := json.NewDecoder(io.LimitReader(e.file, maxRecord)).Decode(&e.record); err != nil {
 		return false, os.Remove(path) // it was never written, so no container was made
 	}
 	orphan := e.Lasting && exists != nil && !exists(e.Sandbox, e.Key)

@@ -49,9 +49,9 @@ func (Visitor) Open(ctx context.Context, request backend.Request) (backend.Opene
 	case found.Config.Labels[labelKey] != "":
 		return nil, hint.Wrap(fmt.Errorf("%s is a sandbox of hutch's", name), "use `hutch exec`")
 	case found.State.Paused:
-		return nil, hint.Because(hint.Stopped, fmt.Errorf("the container %s is paused", name), fmt.Sprintf("run `%s unpause %s`", e.Name, name))
+		return nil, hint.Wrap(fmt.Errorf("the container %s is paused", name), fmt.Sprintf("run `%s unpause %s`", e.Name, name))
 	case !found.State.Running:
-		return nil, hint.Because(hint.Stopped, fmt.Errorf("the container %s is not running", name), fmt.Sprintf("run `%s start %s`", e.Name, name))
+		return nil, hint.Wrap(fmt.Errorf("the container %s is not running", name), fmt.Sprintf("run `%s start %s`", e.Name, name))
 	}
 	return visited{engine: e, container: found, request: request, folder: "/dev/shm/.hutch-" + rand.Text()[:12]}, nil
 }

@@ -3,12 +3,14 @@ package container
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/engine"
@@ -24,6 +26,8 @@ type wall struct {
 	*govern.Governor
 	remote    govern.Remote
 	owner     backend.Owner
+	user      link.Account
+	lending   sync.Once
 	name      string
 	layout    layout
 	entry     *entry
@@ -88,6 +92,25 @@ func (w *wall) Close() (err error) {
 	return err
 }
 
+// Lend implements backend.Lender.
+func (w *wall) Lend() (err error) {
+	w.lending.Do(func() {
+		if w.entry.GiveBack != nil || w.user.UID == 0 {
+			return
+		}
+		flags := []string{"--network=none", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE"}
+		args := []string{roleGiveBack, fmt.Sprint(w.user.UID, w.user.GID, time.Now().UnixNano())}
+		for i, bind := range w.layout.binds {
+			if bind.Target = fmt.Sprint("/.given/", i); bind.Writable {
+				flags, args = append(flags, bindFlag(bind)), append(args, bind.Target)
+			}
+		}
+		w.entry.GiveBack = w.helper("keep-id", flags, args...)
+		err = w.entry.write()
+	})
+	return err
+}
+
 // Freeze goes by signals: pausing the container would stop the guest too, which is the only way to look inside.
 func (w *wall) Freeze(frozen bool) error {
 	w.freezing.Lock()
@@ -124,7 +147,7 @@ func (w *wall) Cover(m backend.Mount) error {
 	if err := w.Governor.Freeze(true); err != nil {
 		return err
 	}
-	args := w.helper([]string{
+	args := w.helper("container:"+w.name, []string{
 		"--network=none", "--pid=container:" + w.name, "--security-opt=apparmor=unconfined",
 		"--cap-add=SYS_ADMIN", "--cap-add=SYS_CHROOT", "--cap-add=SYS_PTRACE", "--cap-add=DAC_OVERRIDE",
 	}, map[backend.MountKind]string{backend.Hide: roleHide, backend.Seal: roleSeal}[m.Kind], m.Target)

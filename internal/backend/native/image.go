@@ -62,5 +62,8 @@ func (b onImage) Start(ctx context.Context, plan backend.Plan) (backend.Wall, er
 	}
 	root := backend.Mount{Kind: backend.Image, Source: b.image.Root.Dir, Lower: strings.Join(b.image.Root.Layers, ":"), Layer: layer, Target: "/", Writable: true}
 	plan.Mounts = append([]backend.Mount{root}, plan.Mounts...)
-	return Backend{}.Start(ctx, plan)
+	wall, err := Backend{}.Start(ctx, plan)
+	// The overlay makes it with no permissions, and the disk watcher assumes the worst of a folder that it cannot read.
+	_ = os.Chmod(filepath.Join(layer, "work", "work"), 0o700)
+	return wall, err
 }
