@@ -73,8 +73,10 @@ type Plan struct {
 	Hostname string
 	// User is who the caller is inside.
 	User link.Account
-	// Owner is needed only by an Opened.
+	// Owner is needed only by an Opened or an InPlace.
 	Owner Owner
+	// LocalPorts are those of localhost that lead to the gate. The guest listens on them.
+	LocalPorts []uint16
 	// Mounts come parents first.
 	Mounts []Mount
 	// Limits is zero for a sandbox that has none.

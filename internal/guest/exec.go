@@ -96,6 +96,9 @@ func (g *guest) start(request link.Exec, who link.Account, streams *streams) (*p
 	if g.Accounts != 0 || g.Visitor != "" {
 		env = g.fitImage(args, env, who)
 	}
+	if g.proxy != nil {
+		env = g.proxy.offer(env)
+	}
 	path, err := findProgram(args[0], env, dir)
 	if err != nil {
 		return nil, err
@@ -126,7 +129,7 @@ func (g *guest) fitImage(args, env []string, who link.Account) []string {
 		if home, set := os.LookupEnv("HOME"); set && variable(env, "HOME") == "" {
 			env = setVariable(env, "HOME", home)
 		}
-		return g.proxy.offer(env)
+		return env
 	}
 	if name := account.Read().ByID(who.UID, who.GID).Name; name != "" {
 		env = setVariable(setVariable(env, "USER", name), "LOGNAME", name)

@@ -6,8 +6,10 @@ package guest
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -29,6 +31,11 @@ type Options struct {
 	Shared []string
 	// Visitor is set in another's container. It is a folder that the guest makes for its files, and removes.
 	Visitor string
+	// Proxy and Dir are for a backend.InPlace: where the guest serves the only way out, and keeps its files.
+	Proxy *net.TCPListener
+	Dir   string
+	// Kill, if set, takes the place of kill(2).
+	Kill func(pid int, signal syscall.Signal) error
 }
 
 type guest struct {
@@ -39,7 +46,7 @@ type guest struct {
 	files    files
 	people   *people
 	network  *network // nil where the backend has no network of its own
-	proxy    *proxy   // nil but for a Visitor
+	proxy    *proxy   // nil where connections are caught, or are not hutch's to stop
 }
 
 // Serve obeys the keeper until the link breaks, then ends all that it started.
@@ -52,17 +59,21 @@ func Serve(transport link.Transport, options Options) error {
 	if err != nil {
 		return err
 	}
-	g := &guest{Options: options, link: end, people: &people{Accounts: options.Accounts, shared: options.Shared}}
-	g.children, g.files.dir = newChildren(options.Cgroup, g.people), cmp.Or(options.Visitor, link.GuestDir)
+	g := &guest{Options: options, link: end, people: &people{Accounts: options.Accounts, shared: options.Shared, ownKill: options.Kill}}
+	g.children, g.files.dir = newChildren(options.Cgroup, g.people), cmp.Or(options.Visitor, options.Dir, link.GuestDir)
 	if options.Sockets != nil {
 		g.network = serveNetwork(end, options.Sockets)
+	}
+	if options.Proxy != nil {
+		g.network, g.proxy = &network{link: end}, &proxy{link: end, key: rand.Text(), all: true, listener: options.Proxy}
+		g.network.catch(options.Proxy, g.proxy.take)
 	}
 	if options.Visitor != "" {
 		if err := os.Mkdir(options.Visitor, 0o755); err != nil {
 			return err
 		}
 		defer os.RemoveAll(options.Visitor)
-		g.proxy = &proxy{link: end}
+		g.proxy = &proxy{link: end, key: rand.Text()}
 	}
 	broken := make(chan struct{})
 	go func() {
@@ -142,6 +153,9 @@ func (g *guest) handle(channel *link.Channel) {
 		if g.people.giveBack(); g.network != nil {
 			g.network.drain()
 		}
+		if g.proxy != nil {
+			g.proxy.drain()
+		}
 		g.link.EndHandOvers()
 	default:
 		err = fmt.Errorf("unknown request of type %d", frame.Type)
@@ -171,11 +185,11 @@ func (g *guest) setUp(frame link.Frame) error {
 		g.link.StreamHandOvers()
 	}
 	if setup.Browse {
-		if err := syscall.Mkfifo(link.BrowseFIFO, 0o600); err != nil {
+		if err := syscall.Mkfifo(g.browseFIFO(), 0o600); err != nil {
 			return err
 		}
 		if g.Accounts == Switched {
-			_ = os.Chmod(link.BrowseFIFO, 0o622)
+			_ = os.Chmod(g.browseFIFO(), 0o622)
 		}
 	}
 	for _, port := range setup.LocalPorts {
@@ -187,7 +201,7 @@ func (g *guest) setUp(frame link.Frame) error {
 }
 
 func (g *guest) gate(gated link.Gated) error {
-	if g.network != nil {
+	if g.Sockets != nil {
 		g.network.catchPorts(gated.Ports)
 	}
 	if g.proxy != nil {

@@ -57,7 +57,7 @@ func (c *children) killDescendants() {
 			continue
 		}
 		if pid, err := strconv.Atoi(filepath.Base(filepath.Dir(path))); err == nil {
-			_ = unix.Kill(pid, unix.SIGKILL)
+			_ = c.people.kill(pid, unix.SIGKILL)
 		}
 	}
 }

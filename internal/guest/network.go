@@ -23,7 +23,7 @@ type network struct {
 	names *nameTable
 
 	mu        sync.Mutex
-	listeners []*net.TCPListener
+	listeners []catcher
 	accepting sync.WaitGroup
 
 	pairing sync.Mutex
@@ -31,10 +31,24 @@ type network struct {
 	ports   []uint16
 }
 
+// catcher is a listener, and what becomes of its connections.
+type catcher struct {
+	*net.TCPListener
+	take func(*net.TCPConn) error
+}
+
+func (c catcher) takeNext() error {
+	conn, err := c.AcceptTCP()
+	if err != nil {
+		return err
+	}
+	return c.take(conn)
+}
+
 func serveNetwork(end *link.Link, sockets *capture.Sockets) *network {
 	n := &network{link: end, names: newNameTable(capture.Names)}
 	if sockets.Outbound != nil {
-		n.catch(sockets.Outbound)
+		n.catch(sockets.Outbound, n.handOver)
 	} else {
 		n.names = newNameTable(capture.LoopbackNames)
 		n.names.given = func(addr netip.Addr) { n.catchEach([]netip.Addr{addr}, nil) }
@@ -56,7 +70,7 @@ func (n *network) catchEach(addrs []netip.Addr, ports []uint16) {
 		for _, addr := range addrs {
 			for _, port := range ports {
 				if listener, err := capture.Listen(netip.AddrPortFrom(addr, port)); err == nil {
-					n.catch(listener)
+					n.catch(listener, n.handOver)
 				}
 			}
 		}
@@ -75,21 +89,26 @@ func (n *network) catchLocal(port uint16) error {
 	if err != nil {
 		return fmt.Errorf("route localhost:%d: %w", port, err)
 	}
-	n.catch(listener)
+	// Not by the listener's own port, which a backend may have moved.
+	handOver := func(conn *net.TCPConn) error {
+		return n.link.HandOver(link.Destination{Host: conn.LocalAddr().(*net.TCPAddr).IP.String(), Port: port}, conn)
+	}
+	n.catch(listener, handOver)
 	// The kernel may have no IPv6.
 	if listener, err := capture.Listen(netip.AddrPortFrom(netip.IPv6Loopback(), port)); err == nil {
-		n.catch(listener)
+		n.catch(listener, handOver)
 	}
 	return nil
 }
 
-func (n *network) catch(listener *net.TCPListener) {
+func (n *network) catch(socket *net.TCPListener, take func(*net.TCPConn) error) {
+	listener := catcher{socket, take}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.listeners = append(n.listeners, listener)
 	n.accepting.Go(func() {
 		for {
-			err := n.handOverNext(listener)
+			err := listener.takeNext()
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				return
 			}
@@ -100,11 +119,7 @@ func (n *network) catch(listener *net.TCPListener) {
 	})
 }
 
-func (n *network) handOverNext(listener *net.TCPListener) error {
-	conn, err := listener.AcceptTCP()
-	if err != nil {
-		return err
-	}
+func (n *network) handOver(conn *net.TCPConn) error {
 	to := conn.LocalAddr().(*net.TCPAddr).AddrPort()
 	return n.link.HandOver(link.Destination{Host: n.names.nameOf(to.Addr().Unmap()), Port: to.Port()}, conn)
 }
@@ -120,7 +135,7 @@ func (n *network) drain() {
 	n.accepting.Wait()
 	for _, listener := range n.listeners {
 		_ = listener.SetDeadline(time.Time{})
-		for hasPending(listener) && n.handOverNext(listener) == nil {
+		for hasPending(listener.TCPListener) && listener.takeNext() == nil {
 		}
 	}
 }

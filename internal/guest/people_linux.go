@@ -35,6 +35,7 @@ type people struct {
 	// own is who the user is inside, and usual who commands run as. Both are set before the first command.
 	own, usual link.Account
 	shared     []string
+	ownKill    func(int, syscall.Signal) error
 
 	mu sync.Mutex
 	// strangersSince is when another account than the user's began to run. It is zero while none does.
@@ -139,6 +140,9 @@ func (p *people) asOwnerOf(pid int, do func() error) error {
 }
 
 func (p *people) kill(pid int, signal syscall.Signal) error {
+	if p.ownKill != nil {
+		return p.ownKill(pid, signal)
+	}
 	return p.asOwnerOf(pid, func() error { return syscall.Kill(pid, signal) })
 }
 

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -23,7 +24,7 @@ func (g *guest) watch(channel *link.Channel, frame link.Frame) error {
 		return err
 	}
 	// For writing too, so that it does not end when a writer leaves.
-	if urls, err := os.OpenFile(link.BrowseFIFO, os.O_RDWR, 0); err == nil {
+	if urls, err := os.OpenFile(g.browseFIFO(), os.O_RDWR, 0); err == nil {
 		defer urls.Close()
 		go passURLs(channel, urls)
 	}
@@ -47,6 +48,8 @@ func (g *guest) watch(channel *link.Channel, frame link.Frame) error {
 	}
 }
 
+func (g *guest) browseFIFO() string { return filepath.Join(g.files.dir, link.BrowseFIFO) }
+
 func passURLs(channel *link.Channel, urls *os.File) {
 	for lines, whole := bufio.NewReaderSize(urls, maxURL), true; ; {
 		line, cut, err := lines.ReadLine()
@@ -62,7 +65,7 @@ func passURLs(channel *link.Channel, urls *os.File) {
 
 // listening returns the TCP ports that the sandbox's processes listen on, in order.
 func (g *guest) listening() (ports []uint16) {
-	if g.network == nil || g.children.isEmpty() {
+	if g.Sockets == nil || g.children.isEmpty() {
 		return nil
 	}
 	ports = capture.Listening()
@@ -70,6 +73,6 @@ func (g *guest) listening() (ports []uint16) {
 	g.network.mu.Lock()
 	defer g.network.mu.Unlock()
 	return slices.DeleteFunc(slices.Compact(ports), func(port uint16) bool {
-		return port == dnsPort || slices.ContainsFunc(g.network.listeners, func(own *net.TCPListener) bool { return own.Addr().(*net.TCPAddr).Port == int(port) })
+		return port == dnsPort || slices.ContainsFunc(g.network.listeners, func(own catcher) bool { return own.Addr().(*net.TCPAddr).Port == int(port) })
 	})
 }

@@ -7,10 +7,12 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
@@ -26,13 +28,13 @@ const (
 )
 
 func (p *plan) planBrowser() {
-	if p.env["BROWSER"] = link.GuestDir + "/" + opener; p.agent != nil {
-		p.env["PATH"] += ":" + link.GuestDir // some know only xdg-open
+	if p.env["BROWSER"] = filepath.Join(p.guestDir(), opener); p.agent != nil {
+		p.env["PATH"] += string(filepath.ListSeparator) + p.guestDir() // some know only xdg-open
 	}
 }
 
-func openerFile() link.File {
-	return link.File{Name: opener, Executable: true, Head: []byte("#!/bin/sh\nprintf '%s\\n' \"$1\" >" + link.BrowseFIFO + "\n")}
+func (p *plan) openerFile() link.File {
+	return link.File{Name: opener, Executable: true, Head: []byte("#!/bin/sh\nprintf '%s\\n' \"$1\" >" + hint.ShellWord(filepath.Join(p.guestDir(), link.BrowseFIFO)) + "\n")}
 }
 
 // callback is where a login sends the browser at its end.

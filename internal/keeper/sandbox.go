@@ -132,7 +132,7 @@ func (s *sandbox) prepareOutside(atTerminal bool) (files []link.File, notices []
 	if p.serves == nil {
 		notices, err = p.furnishHome(atTerminal)
 	}
-	return append(append(files, openerFile()), p.etcFiles()...), notices, err
+	return append(append(files, p.openerFile()), p.etcFiles()...), notices, err
 }
 
 func (s *sandbox) setUpGuest(files []link.File) error {

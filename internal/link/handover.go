@@ -17,15 +17,15 @@ const (
 
 // HandOver gives the keeper a connection that was caught inside, and owns conn
 // from then on.
-func (l *Link) HandOver(to Destination, conn *net.TCPConn) error {
+func (l *Link) HandOver(to Destination, conn relay.Conn) error {
 	header, err := json.Marshal(to)
 	if err != nil {
 		conn.Close()
 		return err
 	}
-	if l.descriptors != nil && !l.streamed.Load() {
+	if socket, is := conn.(*net.TCPConn); is && l.descriptors != nil && !l.streamed.Load() {
 		defer conn.Close()
-		return SendDescriptor(l.descriptors, header, conn)
+		return SendDescriptor(l.descriptors, header, socket)
 	}
 	stream, err := l.session.OpenStream()
 	if err == nil {

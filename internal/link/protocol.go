@@ -51,8 +51,8 @@ const (
 // GuestDir is where the guest keeps the files of a Setup.
 const GuestDir = "/run/hutch"
 
-// BrowseFIFO takes one URL on each line, for the user's browser.
-const BrowseFIFO = GuestDir + "/browse"
+// BrowseFIFO, among the guest's files, takes one URL on each line, for the user's browser.
+const BrowseFIFO = "browse"
 
 // Setup gives a new guest its identity.
 type Setup struct {
