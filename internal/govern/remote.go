@@ -45,6 +45,6 @@ func (r remoteProc) Read(name string, pids ...int) map[int]string {
 
 func (r remoteProc) Signal(signal syscall.Signal, pids ...int) {
 	if len(pids) > 0 {
-		r.Look(link.Look{Signal: new(int(signal)), PIDs: pids})
+		r.Look(link.Look{Signal: new(procs.OnLinux(signal)), PIDs: pids})
 	}
 }

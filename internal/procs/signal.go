@@ -11,6 +11,15 @@ import (
 // maxPasses ends the chase after processes that fork as fast as they are found.
 const maxPasses = 200
 
+// Signal passes over those that have gone.
+func (t *Table) Signal(signal syscall.Signal, pids ...int) {
+	if t.System != nil {
+		t.System.Signal(signal, pids...)
+	} else {
+		t.Source.Signal(signal, pids...)
+	}
+}
+
 // Stop suspends every process that runs, and returns them for Continue. Parents
 // stop first and go on last, so that no shell sees its job suspended.
 func (t *Table) Stop() (stopped []int, err error) {
@@ -21,7 +30,7 @@ func (t *Table) Stop() (stopped []int, err error) {
 		})
 		fresh := false
 		for _, p := range running {
-			t.Signal(syscall.SIGSTOP, p.PID)
+			t.Signal(Stop, p.PID)
 			if !slices.Contains(stopped, p.PID) {
 				stopped, fresh = append(stopped, p.PID), true
 				t.awaitStop(p.PID)
@@ -49,7 +58,7 @@ func (t *Table) awaitStop(pid int) {
 func (t *Table) Continue(stopped []int) {
 	backward := slices.Clone(stopped)
 	slices.Reverse(backward)
-	t.Signal(syscall.SIGCONT, backward...)
+	t.Signal(Continue, backward...)
 }
 
 // SignalAll signals the living processes that pick chooses, and counts them.

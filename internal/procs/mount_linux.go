@@ -40,9 +40,16 @@ func (m Mount) Read(name string, pids ...int) map[int]string {
 
 // Signal implements Source.
 func (m Mount) Signal(signal syscall.Signal, pids ...int) {
+	m.signalIf(func(int) bool { return true }, signal, pids)
+}
+
+// signalIf asks pick only when it holds a process, so that the answer cannot be about an earlier one with that id.
+func (m Mount) signalIf(pick func(pid int) bool, signal syscall.Signal, pids []int) {
 	for _, pid := range pids {
 		if fd, err := m.open(strconv.Itoa(pid), unix.O_RDONLY|unix.O_DIRECTORY); err == nil {
-			_ = unix.PidfdSendSignal(fd, signal, nil, 0)
+			if pick(pid) {
+				_ = unix.PidfdSendSignal(fd, signal, nil, 0)
+			}
 			unix.Close(fd)
 		}
 	}
@@ -76,9 +83,11 @@ func (m Mount) numbers(dir string) []int {
 	return numbers
 }
 
-func (m Mount) unlinked(devices []uint64) (bytes int64) {
+func (m Mount) unlinked(devices []uint64) int64 { return m.unlinkedBy(m.numbers("."), devices) }
+
+func (m Mount) unlinkedBy(pids []int, devices []uint64) (bytes int64) {
 	seen := map[[2]uint64]bool{}
-	for _, pid := range m.numbers(".") {
+	for _, pid := range pids {
 		dir := strconv.Itoa(pid) + "/fd/"
 		for _, number := range m.numbers(dir) {
 			fd, err := m.open(dir+strconv.Itoa(number), unix.O_PATH)
@@ -93,11 +102,4 @@ func (m Mount) unlinked(devices []uint64) (bytes int64) {
 		}
 	}
 	return bytes
-}
-
-// Space returns the bytes that are used and free on a folder's file system.
-func Space(dir string) (used, free int64, known bool) {
-	var info unix.Statfs_t
-	err := unix.Statfs(dir, &info)
-	return int64(info.Blocks-info.Bfree) * info.Bsize, int64(info.Bavail) * info.Bsize, err == nil
 }
