@@ -12,12 +12,9 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/backend/builtin"
-	"github.com/hutch/hutch/internal/backend/container"
 	"github.com/hutch/hutch/internal/backend/host"
-	"github.com/hutch/hutch/internal/backend/native"
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/cli"
-	"github.com/hutch/hutch/internal/confine"
 	"github.com/hutch/hutch/internal/guest"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/spawn"
@@ -25,76 +22,48 @@ import (
 	"github.com/hutch/hutch/internal/verify"
 )
 
+// entry is a hidden command, by which hutch starts a part of itself. serve gets the arguments after the name.
+type entry struct {
+	name  string
+	serve func(args []string) error
+}
+
+var entries = []entry{
+	{host.Entry, lean(serveOnHost)},
+	{verify.Entry, verify.Probe},
+	{keeper.Entry, serveAsKeeper},
+}
+
 func main() {
-	var entry string
-	var rest []string
-	if len(os.Args) > 1 {
-		entry, rest = os.Args[1], os.Args[2:]
-	}
-	var err error
-	switch entry {
-	case native.Entry, host.Entry:
-		runtime.MemProfileRate = 0
-		err = offMainThread(func() error { return serveAsGuest(entry, rest) })
-	case container.Entry:
-		err = serveInContainer(rest)
-	case confine.BecomeEntry:
-		err = confine.Become(rest)
-	case verify.Entry:
-		err = verify.Probe(rest)
-	case keeper.Entry:
-		err = serveAsKeeper(rest)
-	default:
-		os.Exit(cli.Main(os.Args[1:], hutch.Options{Program: spawn.Self}))
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "hutch:", err)
-		os.Exit(hutch.StatusFailed)
-	}
-}
-
-// Only in init is a goroutine sure to be on the main thread.
-func init() {
-	if len(os.Args) > 1 && os.Args[1] == native.Entry {
-		runtime.LockOSThread()
-	}
-}
-
-func offMainThread(do func() error) error {
-	result := make(chan error)
-	go func() { result <- do() }()
-	return <-result
-}
-
-func serveAsGuest(entry string, args []string) error {
-	if entry == host.Entry {
-		transport, err := child.Attach(args)
-		if err != nil {
-			return err
+	for _, e := range slices.Concat(entries, platformEntries) {
+		if len(os.Args) < 2 || os.Args[1] != e.name {
+			continue
 		}
-		return guest.Serve(transport, guest.Options{})
+		if err := e.serve(os.Args[2:]); err != nil {
+			fmt.Fprintln(os.Stderr, "hutch:", err)
+			os.Exit(hutch.StatusFailed)
+		}
+		return
 	}
-	inside, err := native.Enter(args)
+	os.Exit(cli.Main(os.Args[1:], hutch.Options{Program: spawn.Self}))
+}
+
+// lean runs a guest off the main thread, and without the memory profile.
+func lean(serve func([]string) error) func([]string) error {
+	return func(args []string) error {
+		runtime.MemProfileRate = 0
+		result := make(chan error)
+		go func() { result <- serve(args) }()
+		return <-result
+	}
+}
+
+func serveOnHost(args []string) error {
+	transport, err := child.Attach(args)
 	if err != nil {
 		return err
 	}
-	options := guest.Options{Sockets: inside.Sockets, Cgroup: inside.Cgroup}
-	if inside.OnImage {
-		options.Accounts = guest.Renumbered
-	}
-	return guest.Serve(inside.Transport, options)
-}
-
-func serveInContainer(args []string) error {
-	inside, err := container.Enter(args)
-	if inside == nil || err != nil {
-		return err
-	}
-	options := guest.Options{Sockets: inside.Sockets, Links: inside.Links, Shared: inside.Shared, Visitor: inside.Visitor}
-	if inside.Visitor == "" {
-		options.Accounts = guest.Switched
-	}
-	return guest.Serve(inside.Transport, options)
+	return guest.Serve(transport, guest.Options{})
 }
 
 func serveAsKeeper(args []string) error {

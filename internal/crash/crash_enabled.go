@@ -6,7 +6,6 @@ import (
 	"os"
 	"strconv"
 	"sync/atomic"
-	"syscall"
 )
 
 var passed atomic.Int64
@@ -14,7 +13,9 @@ var passed atomic.Int64
 // Point kills this process when it is the one that HUTCH_CRASH_AT counts to.
 func Point() {
 	if strconv.FormatInt(passed.Add(1), 10) == os.Getenv("HUTCH_CRASH_AT") {
-		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		if self, err := os.FindProcess(os.Getpid()); err == nil {
+			_ = self.Kill()
+		}
 		select {}
 	}
 }

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -68,11 +66,7 @@ type handed struct {
 func connect(t *testing.T, descriptors bool) (*Link, func() handed) {
 	var outside, inside Transport
 	if descriptors {
-		ours, files, err := pair()
-		testkit.Check(t, err)
-		theirs, err := FromFiles(files)
-		testkit.Check(t, err)
-		outside, inside = ours, theirs
+		outside, inside = withDescriptors(t)
 	} else {
 		outside.Stream, inside.Stream = net.Pipe()
 	}
@@ -148,32 +142,6 @@ func sendAndHalfClose(t *testing.T, from, to relay.Conn) {
 	}
 }
 
-func TestOnlyTCPSocketsAreTaken(t *testing.T) {
-	guest, next := connect(t, true)
-	header := []byte(`{"Host":"dropped.test","Port":1}`)
-	reader, writer, err := os.Pipe()
-	testkit.Check(t, err)
-	defer reader.Close()
-	unixSockets, files, err := pair()
-	testkit.Check(t, err)
-	defer unixSockets.Close()
-	for _, file := range []*os.File{writer, files[0], files[1]} {
-		testkit.Check(t, errors.Join(SendDescriptor(guest.descriptors, header, file), file.Close()))
-	}
-	_, err = guest.descriptors.Write(header)
-	testkit.Check(t, err)
-
-	_, caught := tcpPair(t)
-	testkit.Check(t, guest.HandOver(Destination{"taken.test", 1}, caught))
-	if got := next().to.Host; got != "taken.test" {
-		t.Errorf("the keeper took %s", got)
-	}
-	testkit.Check(t, reader.SetDeadline(time.Now().Add(patience)))
-	if _, err := reader.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-		t.Errorf("the keeper kept the pipe open: %v", err)
-	}
-}
-
 func FuzzFrame(f *testing.F) {
 	for _, text := range []string{"\x05\x00\x00\x00\x02{}", "\x01\x00\x00\x00\x00\x0c\x00\x00\x00\x01x", "\x0c\xff\xff\xff\xff", "\x0c\x00\x00\x00\x09short"} {
 		f.Add([]byte(text))
@@ -192,18 +160,4 @@ func FuzzFrame(f *testing.F) {
 			t.Fatalf("%q was read as %q", data, out.Bytes())
 		}
 	})
-}
-
-// pair makes a Transport, and the two files of its other end.
-func pair() (Transport, [2]*os.File, error) {
-	var ours, theirs [2]*os.File
-	for i, kind := range []int{syscall.SOCK_STREAM, syscall.SOCK_SEQPACKET} {
-		fds, err := syscall.Socketpair(syscall.AF_UNIX, kind|syscall.SOCK_CLOEXEC, 0)
-		if err != nil {
-			return Transport{}, theirs, err
-		}
-		ours[i], theirs[i] = os.NewFile(uintptr(fds[0]), "link"), os.NewFile(uintptr(fds[1]), "link")
-	}
-	transport, err := FromFiles(ours)
-	return transport, theirs, err
 }

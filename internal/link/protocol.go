@@ -146,12 +146,15 @@ type Exec struct {
 	MergeStderr bool
 	Terminal    *Terminal
 	// Mark is not 0 in a lasting sandbox, where what a command leaves running goes on. Every
-	// descendant inherits it as its soft RLIMIT_LOCKS, which Linux keeps but does not use.
+	// descendant inherits it as its soft RLIMIT_LOCKS, which Linux keeps but does not use, or elsewhere as MarkVariable.
 	Mark int64 `json:",omitempty"`
 	// Detached means that no user's shell stands behind its terminal.
 	Detached bool     `json:",omitempty"`
 	Rlimits  []Rlimit `json:",omitempty"`
 }
+
+// MarkVariable carries an Exec's Mark on macOS and Windows.
+const MarkVariable = "HUTCH_MARK"
 
 // Rlimit is both the soft and the hard limit on a resource of setrlimit(2).
 type Rlimit struct {

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"os"
+	"runtime"
+
+	"github.com/hutch/hutch/internal/backend/container"
+	"github.com/hutch/hutch/internal/backend/native"
+	"github.com/hutch/hutch/internal/confine"
+	"github.com/hutch/hutch/internal/guest"
+)
+
+var platformEntries = []entry{
+	{native.Entry, lean(serveInNamespaces)},
+	{container.Entry, serveInContainer},
+	{confine.BecomeEntry, confine.Become},
+}
+
+// Only in init is a goroutine sure to be on the main thread.
+func init() {
+	if len(os.Args) > 1 && os.Args[1] == native.Entry {
+		runtime.LockOSThread()
+	}
+}
+
+func serveInNamespaces(args []string) error {
+	inside, err := native.Enter(args)
+	if err != nil {
+		return err
+	}
+	options := guest.Options{Sockets: inside.Sockets, Cgroup: inside.Cgroup}
+	if inside.OnImage {
+		options.Accounts = guest.Renumbered
+	}
+	return guest.Serve(inside.Transport, options)
+}
+
+func serveInContainer(args []string) error {
+	inside, err := container.Enter(args)
+	if inside == nil || err != nil {
+		return err
+	}
+	options := guest.Options{Sockets: inside.Sockets, Links: inside.Links, Shared: inside.Shared, Visitor: inside.Visitor}
+	if inside.Visitor == "" {
+		options.Accounts = guest.Switched
+	}
+	return guest.Serve(inside.Transport, options)
+}
