@@ -12,6 +12,8 @@ import (
 // floors lists every package from the ground up. One may import only from the floors below its own.
 var floors = [][]string{
 	{"spawn"},
+	{"fileinfo"},
+	{"filelock"},
 	{"cmd/hutch/internal/headstart", "hint", "hostpath", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
 	{"policy", "link", "git", "pressure", "admit", "engine"},
 	{"secret", "trust", "backend", "child", "config", "account"},

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
 )
 
@@ -78,7 +78,7 @@ func (q Queue) take() (slot io.Closer, holders []string, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+		if filelock.Lock(file, filelock.Exclusive|filelock.NoWait) == nil {
 			// Not truncated, which is slow. On a full disk the slot still counts, without a name.
 			_, _ = file.WriteString(q.Owner + "\n")
 			return file, nil, nil

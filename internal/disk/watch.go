@@ -3,14 +3,15 @@
 package disk
 
 import (
-	"errors"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/hutch/hutch/internal/fileinfo"
 )
+
+// MinImage is the smallest file system that is worth making.
+const MinImage = 16 << 20
 
 // slack is how much a sandbox that is over its limit may still write, so that it can clean up.
 const slack = 256 << 10
@@ -37,19 +38,12 @@ type Watcher struct {
 func (w *Watcher) Begin() {
 	w.volumes = map[uint64]string{}
 	for _, dir := range slices.Concat(w.Own, w.Shared) {
-		if info := new(unix.Stat_t); unix.Stat(dir, info) == nil {
-			w.volumes[info.Dev] = dir
+		if info, err := fileinfo.Stat(dir); err == nil {
+			w.volumes[info.ID.Device] = dir
 		}
 	}
 	w.free = w.freeNow()
 	w.mostFree = w.free
-}
-
-// Free returns the bytes that can still be written on a folder's file system.
-func Free(dir string) int64 {
-	var info unix.Statfs_t
-	_ = unix.Statfs(dir, &info)
-	return int64(info.Bavail) * info.Bsize
 }
 
 func (w *Watcher) freeNow() (free int64) {
@@ -97,7 +91,7 @@ func (w *Watcher) walk() (used, recent int64) {
 	for t, dirs := range map[*tally][]string{&own: w.Own, &shared: w.Shared} {
 		t.since, t.seen = w.Since.UnixNano(), map[[2]uint64]bool{}
 		for _, dir := range dirs {
-			t.add(unix.AT_FDCWD, dir, 0)
+			t.addTree(dir)
 		}
 	}
 	// A large file that was only touched has taken no space.
@@ -115,41 +109,4 @@ type tally struct {
 	seen               map[[2]uint64]bool
 	// blind means that a folder could not be read, and may hide anything.
 	blind bool
-}
-
-func (t *tally) add(parent int, name string, depth int) {
-	var info unix.Stat_t
-	if err := unix.Fstatat(parent, name, &info, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		// Its folder can be listed, but not entered.
-		t.blind = t.blind || errors.Is(err, unix.EACCES) && unix.Fstat(parent, &info) == nil && info.Ctim.Nano() >= t.since
-		return
-	}
-	id, isDir, recent := [2]uint64{info.Dev, info.Ino}, info.Mode&unix.S_IFMT == unix.S_IFDIR, info.Ctim.Nano() >= t.since
-	if !t.seen[id] {
-		if t.all += info.Blocks * 512; recent {
-			t.recent += info.Blocks * 512
-		}
-		if info.Nlink > 1 && !isDir {
-			t.seen[id] = true
-		}
-	}
-	if !isDir {
-		return
-	}
-	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		t.blind = t.blind || recent && errors.Is(err, unix.EACCES)
-		return
-	}
-	dir := os.NewFile(uintptr(fd), name)
-	defer dir.Close()
-	if depth > maxDepth {
-		t.blind = t.blind || recent
-		return
-	}
-	for names, _ := dir.Readdirnames(1024); len(names) > 0; names, _ = dir.Readdirnames(1024) {
-		for _, name := range names {
-			t.add(fd, name, depth+1)
-		}
-	}
 }

@@ -3,6 +3,7 @@
 package hostpath
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,15 +14,21 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/hutch/hutch/internal/fileinfo"
 )
 
 const maxLinks = 40
 
-// Within reports whether path is dir or lies beneath it. Both must be clean.
+// Within reports whether path is dir or lies beneath it. Both must be clean. They are compared as Fold leaves them.
 func Within(path, dir string) bool {
+	path, dir = Fold(path), Fold(dir)
 	rest, found := strings.CutPrefix(path, dir)
-	return found && (rest == "" || rest[0] == '/' || dir == "/")
+	return found && (rest == "" || rest[0] == '/' || dir == "/" || FoldsCase && strings.HasSuffix(dir, "/"))
 }
+
+// Same reports whether two clean paths, or two names, are one to this system.
+func Same(a, b string) bool { return a == b || Fold(a) == Fold(b) }
 
 // WithinAny reports whether path is within one of dirs.
 func WithinAny(path string, dirs []string) bool {
@@ -64,16 +71,23 @@ func (r Resolver) lstat(path string) (fs.FileMode, error) {
 	if err != nil {
 		return 0, err
 	}
+	if fileinfo.IsLink(info) {
+		return info.Mode().Perm() | fs.ModeSymlink, nil
+	}
 	if r.Folders != nil && info.IsDir() {
 		r.Folders.Store(path, info.Mode())
 	}
 	return info.Mode(), nil
 }
 
-// Resolve returns the real path of an absolute path that exists.
+// Resolve returns the real path of an absolute path that exists, spelled as it is on disk.
 func (r Resolver) Resolve(path string) (Resolved, error) {
-	out := Resolved{Path: "/", Mode: fs.ModeDir}
-	for rest := strings.Split(path, "/"); len(rest) > 0; {
+	top, rest := split(path, string(filepath.Separator))
+	out := Resolved{Path: top, Mode: fs.ModeDir}
+	for len(rest) > 0 {
+		if err := checkName(rest[0]); err != nil {
+			return Resolved{}, &fs.PathError{Op: "resolve", Path: path, Err: err}
+		}
 		next := filepath.Join(out.Path, rest[0])
 		if rest = rest[1:]; next == out.Path {
 			continue
@@ -90,14 +104,16 @@ func (r Resolver) Resolve(path string) (Resolved, error) {
 		if err != nil {
 			return Resolved{}, err
 		}
-		if out.Links = append(out.Links, Link{next, text}); len(out.Links) > maxLinks {
+		if out.Links = append(out.Links, Link{onDisk(next, mode), text}); len(out.Links) > maxLinks {
 			return Resolved{}, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 		}
-		if filepath.IsAbs(text) {
-			out.Path, out.Mode = "/", fs.ModeDir
+		from, names := split(text, out.Path)
+		if from != out.Path {
+			out.Path, out.Mode = from, fs.ModeDir
 		}
-		rest = append(strings.Split(text, "/"), rest...)
+		rest = append(names, rest...)
 	}
+	out.Path = onDisk(out.Path, out.Mode)
 	for _, link := range out.Links {
 		for _, dir := range r.Tainted {
 			if Within(link.Path, dir) && !Within(out.Path, dir) {
@@ -108,15 +124,40 @@ func (r Resolver) Resolve(path string) (Resolved, error) {
 	return out, nil
 }
 
+// split returns the folder where a path starts, which for a relative one is dir, and the names that follow.
+func split(path, dir string) (from string, names []string) {
+	volume := filepath.VolumeName(path)
+	rest := filepath.ToSlash(path[len(volume):])
+	if volume != "" || strings.HasPrefix(rest, "/") {
+		dir = cmp.Or(volume, filepath.VolumeName(dir)) + string(filepath.Separator)
+	}
+	return dir, strings.Split(rest, "/")
+}
+
+// Real is filepath.EvalSymlinks, but it agrees with Resolve: it follows junctions too, and returns the spelling on disk.
+func Real(path string) (string, error) {
+	if !FoldsCase {
+		return filepath.EvalSymlinks(path)
+	}
+	if !filepath.IsAbs(path) {
+		var err error
+		if path, err = filepath.Abs(path); err != nil {
+			return "", err
+		}
+	}
+	found, err := Resolver{}.Resolve(path)
+	return found.Path, err
+}
+
 // LeadsInto reports whether an absolute path, or the way to where it would be, lies in one of dirs.
 func LeadsInto(path string, dirs []string) bool {
-	for links := 0; len(dirs) > 0 && filepath.IsAbs(path) && path != "/" && links < maxLinks; path = filepath.Dir(path) {
+	for links := 0; len(dirs) > 0 && filepath.IsAbs(path) && path != filepath.Dir(path) && links < maxLinks; path = filepath.Dir(path) {
 		if found, err := (Resolver{}).Resolve(path); err == nil {
 			return WithinAny(found.Path, dirs) || slices.ContainsFunc(found.Links, func(l Link) bool { return WithinAny(l.Path, dirs) })
 		}
 		// A link whose target has yet to be made.
 		if text, err := os.Readlink(path); err == nil {
-			dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
+			dir, _ := Real(filepath.Dir(path))
 			if links++; WithinAny(dir, dirs) {
 				return true
 			} else if filepath.IsAbs(text) {
@@ -158,15 +199,17 @@ func (r Resolver) SearchPath(value string) []string {
 	return dirs
 }
 
-// Program returns the first trusted executable with this name in dirs, or "".
+// Program returns the first trusted executable with this name in dirs, or "". On Windows it tries the endings in PATHEXT.
 func (r Resolver) Program(dirs []string, name string) string {
 	for _, dir := range dirs {
-		path := filepath.Join(dir, name)
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
-			continue
-		}
-		if _, err := r.Trusted(path); err == nil {
-			return path
+		for _, name := range programNames(name) {
+			path := filepath.Join(dir, name)
+			if info, err := os.Stat(path); err != nil || !IsProgram(path, info.Mode()) {
+				continue
+			}
+			if _, err := r.Trusted(path); err == nil {
+				return path
+			}
 		}
 	}
 	return ""
@@ -175,7 +218,7 @@ func (r Resolver) Program(dirs []string, name string) string {
 // ReadFile reads a regular file of at most limit bytes. A FIFO in its place
 // is an error, not a hang.
 func ReadFile(path string, limit int64) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := openToRead(path)
 	if err != nil {
 		return nil, err
 	}
@@ -213,7 +256,7 @@ func replace(path string, data []byte, durably bool) error {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
+		err = Rename(file.Name(), path)
 	}
 	if err != nil {
 		os.Remove(file.Name())

@@ -12,7 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 const (
@@ -47,10 +49,11 @@ type EventLog struct {
 	dir    string
 	record Record
 
-	mu         sync.Mutex
-	lock, file *os.File
-	size       int64
-	closed     bool
+	mu     sync.Mutex
+	lock   *filelock.Held
+	file   *os.File
+	size   int64
+	closed bool
 }
 
 // NewEventLog returns the log of a sandbox that this process is starting.
@@ -89,7 +92,7 @@ func (l *EventLog) Append(event Event) error {
 	}
 	path := filepath.Join(l.dir, eventsFile)
 	if l.size >= maxEventsFile {
-		if err := errors.Join(l.file.Close(), os.Rename(path, filepath.Join(l.dir, olderFile))); err != nil {
+		if err := errors.Join(l.file.Close(), hostpath.Rename(path, filepath.Join(l.dir, olderFile))); err != nil {
 			return err
 		}
 		l.file = nil
@@ -214,7 +217,7 @@ func (r *EventReader) Next() ([]Event, error) {
 
 // readEvents reads the whole lines that lie past at.
 func readEvents(path string, at position, older bool, into *[]Event) (position, error) {
-	file, err := os.Open(path)
+	file, err := filelock.OpenFile(path, os.O_RDONLY, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return position{}, nil
 	}

@@ -10,11 +10,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/crash"
 	"github.com/hutch/hutch/internal/hostpath"
@@ -237,21 +234,11 @@ func (f Folder) Remove() error { return f.store.Discard(f.Dir) }
 // Discard takes a file or a folder of the state away in one step, and then deletes it.
 func (s *Store) Discard(path string) error {
 	doomed := s.ScratchPath()
-	if err := cmp.Or(os.MkdirAll(filepath.Dir(doomed), 0o700), os.Rename(path, doomed)); err != nil {
+	if err := cmp.Or(os.MkdirAll(filepath.Dir(doomed), 0o700), hostpath.Rename(path, doomed)); err != nil {
 		return err
 	}
 	crash.Point()
 	return removeAll(doomed)
-}
-
-// atSocket spells the socket's path through a descriptor, since it may be at most 107 bytes.
-func (f Folder) atSocket(use func(*net.UnixAddr) error) error {
-	dir, err := unix.Open(f.Dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(dir)
-	return use(&net.UnixAddr{Net: "unix", Name: "/proc/self/fd/" + strconv.Itoa(dir) + "/" + socketFile})
 }
 
 // Listen is for the keeper that has claimed the name. RemoveSocket must follow.

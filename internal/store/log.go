@@ -6,6 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+
+	"github.com/hutch/hutch/internal/filelock"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 const (
@@ -44,7 +47,7 @@ func (l *Log) open() (err error) {
 func (l *Log) Append(data []byte) {
 	if l.size >= maxLogFile {
 		l.Close()
-		_ = cmp.Or(os.Rename(l.newer, l.older), l.open())
+		_ = cmp.Or(hostpath.Rename(l.newer, l.older), l.open())
 	}
 	n, _ := l.file.Write(data)
 	l.size += int64(n)
@@ -70,14 +73,14 @@ type LogReader struct {
 func (f Folder) ReadLog(id int) *LogReader {
 	r := &LogReader{}
 	r.older, r.newer = f.logFiles(id)
-	r.file, _ = os.Open(r.older)
+	r.file, _ = filelock.OpenFile(r.older, os.O_RDONLY, 0)
 	return r
 }
 
 // Next returns what has come since the last call.
 func (r *LogReader) Next() []byte {
 	// Opened first: if it is another file by then, the one at hand is complete.
-	newest, err := os.Open(r.newer)
+	newest, err := filelock.OpenFile(r.newer, os.O_RDONLY, 0)
 	data, _ := io.ReadAll(r.file)
 	if err != nil {
 		return data

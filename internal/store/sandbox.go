@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
 )
 
@@ -46,7 +46,7 @@ func CheckName(name string) error {
 func (s *Store) sandboxDir(name string) string { return filepath.Join(s.Dir, "sandboxes", key(name)) }
 
 // claim takes a name for one run, until the result is closed. The events of earlier runs under it are kept.
-func claim(dir string, record Record) (*os.File, error) {
+func claim(dir string, record Record) (*filelock.Held, error) {
 	held, err := lock(dir, false)
 	if errors.Is(err, errLocked) {
 		return nil, hint.Because(hint.Running, fmt.Errorf("a sandbox named %q is running", record.Name), "choose another --name")
@@ -68,7 +68,7 @@ func claim(dir string, record Record) (*os.File, error) {
 // Scratch is a folder that lasts as long as its owner.
 type Scratch struct {
 	Dir  string
-	lock *os.File
+	lock *filelock.Held
 }
 
 // ScratchPath names a scratch folder that does not exist yet.

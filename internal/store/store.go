@@ -12,8 +12,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
+	"github.com/hutch/hutch/internal/disk"
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 )
@@ -30,7 +31,7 @@ type Store struct {
 	Dir string
 }
 
-// DefaultDir is HUTCH_HOME, or else hutch's folder under XDG_STATE_HOME.
+// DefaultDir is HUTCH_HOME, or else hutch's folder under XDG_STATE_HOME, or where this system keeps such things.
 func DefaultDir(home string) string {
 	if dir := os.Getenv("HUTCH_HOME"); dir != "" {
 		return dir
@@ -38,7 +39,7 @@ func DefaultDir(home string) string {
 	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
 		return filepath.Join(dir, "hutch")
 	}
-	return filepath.Join(home, ".local", "state", "hutch")
+	return usualDir(home)
 }
 
 // Open makes dir if it is missing.
@@ -48,7 +49,7 @@ func Open(dir string) (*Store, error) {
 		err = os.MkdirAll(dir, 0o700)
 	}
 	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
+		dir, err = hostpath.Real(dir)
 	}
 	if err != nil {
 		return nil, hint.Wrap(fmt.Errorf("open the state folder: %w", err), "set HUTCH_HOME to a folder that you can write")
@@ -113,19 +114,19 @@ func write(path string, doc Document, replace func(string, []byte) error) error 
 	if err != nil {
 		return err
 	}
-	if err = replace(path, append(data, '\n')); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if err = replace(path, append(data, '\n')); disk.IsFull(err) {
 		return hint.Wrap(err, "free some space, or set HUTCH_HOME to a folder on another disk")
 	}
 	return err
 }
 
-var errLocked = errors.New("in use")
+var errLocked = filelock.ErrHeld
 
 // Lock makes dir, and waits until no other process holds it.
 func Lock(dir string) (io.Closer, error) { return lock(dir, true) }
 
 // lock makes dir and holds it until the result is closed, or this process ends.
-func lock(dir string, wait bool) (*os.File, error) {
+func lock(dir string, wait bool) (*filelock.Held, error) {
 	for {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
@@ -137,31 +138,11 @@ func lock(dir string, wait bool) (*os.File, error) {
 	}
 }
 
-func lockExisting(dir string, wait bool) (*os.File, error) {
-	file, err := os.Open(dir)
-	if err != nil {
-		return nil, err
+func lockExisting(dir string, wait bool) (*filelock.Held, error) {
+	if wait {
+		return filelock.Hold(dir, filelock.Exclusive)
 	}
-	how := syscall.LOCK_EX
-	if !wait {
-		how |= syscall.LOCK_NB
-	}
-	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-		err = syscall.Flock(int(file.Fd()), how)
-	}
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		err = errLocked
-	}
-	// Its last holder may have removed it.
-	held, _ := file.Stat()
-	if now, _ := os.Stat(dir); err == nil && !os.SameFile(held, now) {
-		err = fs.ErrNotExist
-	}
-	if err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
+	return filelock.Hold(dir, filelock.Exclusive|filelock.NoWait)
 }
 
 // removeAll also removes folders that were made read-only, as Go's module cache is.

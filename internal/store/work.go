@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/hutch/hutch/internal/crash"
+	"github.com/hutch/hutch/internal/filelock"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // Shelf is where a sandbox's work lies. A folder changes shelves by rename.
@@ -28,7 +30,7 @@ var ErrInUse = errLocked
 type WorkFolder struct {
 	Dir   string
 	store *Store
-	lock  *os.File
+	lock  *filelock.Held
 }
 
 // WorkFolder returns the folder for a name, which need not exist.
@@ -119,9 +121,9 @@ func (f *WorkFolder) Rename(name string) error {
 }
 
 func (f *WorkFolder) rename(to string) error {
-	err := os.Rename(f.Dir, to)
+	err := hostpath.Rename(f.Dir, to)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = errors.Join(os.MkdirAll(filepath.Dir(to), 0o700), os.Rename(f.Dir, to))
+		err = errors.Join(os.MkdirAll(filepath.Dir(to), 0o700), hostpath.Rename(f.Dir, to))
 	}
 	if err == nil {
 		f.Dir = to

@@ -12,9 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MinImage is the smallest file system that is worth making.
-const MinImage = 16 << 20
-
 // e2fsprogs runs one of its programs. They are not looked for on PATH, which may lead into a workspace.
 func e2fsprogs(program string, args ...string) error {
 	path := "/usr/sbin/" + program

@@ -1,0 +1,3 @@
+// Package mount makes and places mounts by descriptor. No path is allowed to cross
+// a link: a sandbox that is running beside this one may be changing the tree.
+package mount
