@@ -6,18 +6,9 @@ package capture
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"syscall"
-
-	"github.com/google/nftables"
-	"github.com/google/nftables/expr"
-	"github.com/mdlayher/netlink"
-	"golang.org/x/sys/unix"
 )
 
 // Self is the sandbox's own address, and its name server's. An address besides
@@ -28,10 +19,11 @@ var Self = netip.AddrFrom4([4]byte{198, 18, 0, 1})
 // it, so no real host is shadowed.
 var Names = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 19, 0, 0}), 16)
 
-// catchPort is privileged and unassigned, so no server inside wants it.
-const (
-	catchPort     = 4
-	loopbackIndex = 1
+// LoopbackSelf and LoopbackNames take the place of Self and Names where the network cannot be configured.
+// The guest must then listen at each name's address, on each port.
+var (
+	LoopbackSelf  = netip.AddrFrom4([4]byte{127, 18, 0, 1})
+	LoopbackNames = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 19, 0, 0}), 23)
 )
 
 // Sockets are what the guest serves.
@@ -42,69 +34,12 @@ type Sockets struct {
 	DNSOverTCP *net.TCPListener
 }
 
-// Install configures the current network namespace. It needs CAP_NET_ADMIN and
-// CAP_NET_BIND_SERVICE there.
-func Install() (*Sockets, error) {
-	if err := routeAllToLoopback(); err != nil {
-		return nil, fmt.Errorf("set up the loopback device: %w", err)
-	}
-	if err := divertTCP(); err != nil {
-		return nil, fmt.Errorf("catch connections (needs the kernel's nf_tables and nft_tproxy): %w", err)
-	}
-	outbound, err := listen(netip.AddrPortFrom(Self, catchPort), true)
-	if err != nil {
-		return nil, err
-	}
-	return withNameServer(outbound, Self)
-}
-
-// LoopbackSelf and LoopbackNames take the place of Self and Names where the network cannot be configured.
-// The guest must then listen at each name's address, on each port.
-var (
-	LoopbackSelf  = netip.AddrFrom4([4]byte{127, 18, 0, 1})
-	LoopbackNames = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 19, 0, 0}), 23)
-)
-
-// Loopback needs no privilege but to listen on port 53.
-func Loopback() (*Sockets, error) { return withNameServer(nil, LoopbackSelf) }
-
-// FromFiles takes Outbound, DNSOverTCP and DNS, in that order, and leaves them open.
-func FromFiles(files [3]*os.File) (*Sockets, error) {
-	outbound, outboundErr := net.FileListener(files[0])
-	dnsOverTCP, tcpErr := net.FileListener(files[1])
-	dns, dnsErr := net.FilePacketConn(files[2])
-	if err := errors.Join(outboundErr, tcpErr, dnsErr); err != nil {
-		return nil, err
-	}
-	return &Sockets{outbound.(*net.TCPListener), dns.(*net.UDPConn), dnsOverTCP.(*net.TCPListener)}, nil
-}
-
-// Conns lists them for FromFiles.
-func (s *Sockets) Conns() []syscall.Conn { return []syscall.Conn{s.Outbound, s.DNSOverTCP, s.DNS} }
-
-func withNameServer(outbound *net.TCPListener, at netip.Addr) (*Sockets, error) {
-	nameServer := netip.AddrPortFrom(at, 53)
-	dnsOverTCP, err := listen(nameServer, false)
-	if err != nil {
-		return nil, err
-	}
-	dns, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(nameServer))
-	return &Sockets{outbound, dns, dnsOverTCP}, err
-}
-
 // Listen opens a plain TCP listener, whose connections can be handed over.
-func Listen(at netip.AddrPort) (*net.TCPListener, error) { return listen(at, false) }
+func Listen(at netip.AddrPort) (*net.TCPListener, error) { return listen(at, nil) }
 
-func listen(at netip.AddrPort, transparent bool) (*net.TCPListener, error) {
-	config := net.ListenConfig{KeepAlive: -1}
+func listen(at netip.AddrPort, control func(_, _ string, raw syscall.RawConn) error) (*net.TCPListener, error) {
+	config := net.ListenConfig{KeepAlive: -1, Control: control}
 	config.SetMultipathTCP(false)
-	if transparent {
-		config.Control = func(_, _ string, raw syscall.RawConn) error {
-			var optErr error
-			err := raw.Control(func(fd uintptr) { optErr = unix.SetsockoptInt(int(fd), unix.SOL_IP, unix.IP_TRANSPARENT, 1) })
-			return errors.Join(err, optErr)
-		}
-	}
 	network := "tcp6"
 	if at.Addr().Is4() {
 		network = "tcp4"
@@ -114,67 +49,4 @@ func listen(at netip.AddrPort, transparent bool) (*net.TCPListener, error) {
 		return nil, err
 	}
 	return listener.(*net.TCPListener), nil
-}
-
-// routeAllToLoopback does: ip link set lo up; ip address add SELF dev lo;
-// ip route add local default dev lo src SELF.
-func routeAllToLoopback() error {
-	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	self, index := Self.AsSlice(), binary.NativeEndian.AppendUint32(nil, loopbackIndex)
-	for _, request := range []struct {
-		kind       netlink.HeaderType
-		flags      netlink.HeaderFlags
-		header     any
-		attributes []netlink.Attribute
-	}{
-		{unix.RTM_NEWLINK, 0, unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP}, nil},
-		{unix.RTM_NEWADDR, netlink.Create, unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: 32, Index: loopbackIndex},
-			[]netlink.Attribute{{Type: unix.IFA_LOCAL, Data: self}}},
-		{unix.RTM_NEWROUTE, netlink.Create,
-			unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_BOOT, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL},
-			[]netlink.Attribute{{Type: unix.RTA_OIF, Data: index}, {Type: unix.RTA_PREFSRC, Data: self}}},
-	} {
-		header, err := binary.Append(nil, binary.NativeEndian, request.header)
-		if err != nil {
-			return err
-		}
-		attributes, err := netlink.MarshalAttributes(request.attributes)
-		if err != nil {
-			return err
-		}
-		if _, err := conn.Execute(netlink.Message{
-			Header: netlink.Header{Type: request.kind, Flags: netlink.Request | netlink.Acknowledge | request.flags},
-			Data:   append(header, attributes...),
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// divertTCP adds one rule: tcp, not for 127/8 or SELF, tproxy to SELF:catchPort.
-// Unlike a redirect it needs no connection tracking, whose table the host shares.
-func divertTCP() error {
-	const destinationOffset = 16
-	conn := &nftables.Conn{}
-	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "hutch"})
-	chain := conn.AddChain(&nftables.Chain{
-		Table: table, Name: "catch", Type: nftables.ChainTypeFilter,
-		Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityMangle,
-	})
-	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: []expr.Any{
-		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
-		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{unix.IPPROTO_TCP}},
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: destinationOffset, Len: 4},
-		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: []byte{127}},
-		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: Self.AsSlice()},
-		&expr.Immediate{Register: 1, Data: Self.AsSlice()},
-		&expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, catchPort)},
-		&expr.TProxy{Family: unix.NFPROTO_IPV4, TableFamily: unix.NFPROTO_IPV4, RegAddr: 1, RegPort: 2},
-	}})
-	return conn.Flush()
 }

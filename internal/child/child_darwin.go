@@ -1,6 +1,8 @@
 package child
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -35,7 +37,7 @@ func Start(program, entry string, attr *syscall.SysProcAttr) (*Process, error) {
 
 // Start starts the child.
 func (l Launch) Start() (_ *Process, err error) {
-	ours, theirs, err := SocketPair()
+	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +78,8 @@ func (l Launch) Start() (_ *Process, err error) {
 	return p, nil
 }
 
-// SocketPair returns the two ends of a stream, which no child inherits by accident.
-func SocketPair() (one, other *os.File, err error) {
+// socketPair returns the two ends of a stream, which no child inherits by accident.
+func socketPair() (one, other *os.File, err error) {
 	// macOS has no SOCK_CLOEXEC, so forks must wait.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -100,4 +102,11 @@ func closeLeakedToGuest() error {
 		syscall.CloseOnExec(FirstFileFD + i)
 	}
 	return CloseLeaked(link.GuestStreamFD)
+}
+
+func (d Detached) attributes() (*syscall.SysProcAttr, error) {
+	if d.OwnMounts {
+		return nil, fmt.Errorf("a mount namespace on macOS: %w", errors.ErrUnsupported)
+	}
+	return &syscall.SysProcAttr{Setsid: true}, nil
 }

@@ -31,3 +31,19 @@ func Adopt(forked spawn.Child) (*Process, error) {
 }
 
 func closeLeakedToGuest() error { return CloseLeaked(link.GuestDescriptorsFD) }
+
+func socketPair() (one, other *os.File, err error) {
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+}
+
+func (d Detached) attributes() (*syscall.SysProcAttr, error) {
+	attr := &syscall.SysProcAttr{Setsid: true}
+	if d.OwnMounts {
+		attr.Cloneflags = syscall.CLONE_NEWNS
+	}
+	return attr, nil
+}

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
 )
 
@@ -71,9 +71,9 @@ func (k *asker) ask(ctx context.Context, event hutch.Event) {
 	for waits() {
 		// What was typed before the question cannot be its answer.
 		k.keys.Reset(os.Stdin)
-		_ = unix.IoctlSetInt(int(os.Stdin.Fd()), unix.TCFLSH, unix.TCIFLUSH)
+		console.DropInput(os.Stdin)
 		fmt.Fprintf(os.Stderr, "Allow %s for %s? [y]es, [a]lways in this project, [n]o: ", paint(os.Stderr, bold, printable(event.Rule)), printable(event.Sandbox))
-		for !hasInput(time.Second / 2) {
+		for !console.HasInput(os.Stdin, time.Second/2) {
 			if !waits() {
 				fmt.Fprintln(os.Stderr, "(it no longer waits)")
 				return
@@ -96,9 +96,4 @@ func (k *asker) ask(ctx context.Context, event hutch.Event) {
 		}
 		printError(err)
 	}
-}
-
-func hasInput(within time.Duration) bool {
-	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(os.Stdin.Fd()), Events: unix.POLLIN}}, int(within.Milliseconds()))
-	return ready > 0
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
 )
 
@@ -31,6 +32,7 @@ type app struct {
 
 // Main runs the command line and returns the exit status.
 func Main(args []string, options hutch.Options) int {
+	console.Prepare(os.Stdout, os.Stderr)
 	options.Notify = say
 	a := &app{options: options}
 	root := &cobra.Command{

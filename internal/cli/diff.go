@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strings"
@@ -129,9 +128,12 @@ func printPatch(out *bytes.Buffer, patch string) {
 func page(text []byte, project string) bool {
 	pager := cmp.Or(os.Getenv("HUTCH_PAGER"), os.Getenv("PAGER"), "less")
 	search := hostpath.Resolver{Tainted: []string{project}}.SearchPath(os.Getenv("PATH"))
-	command := exec.Command("/bin/sh", "-c", pager)
-	command.Dir, command.Stdin, command.Stdout, command.Stderr = "/", bytes.NewReader(text), os.Stdout, nil
-	command.Env = append(os.Environ(), "PATH="+strings.Join(search, ":"), "LESS="+cmp.Or(os.Getenv("LESS"), "FRX"))
+	command := pagerCommand(pager, search)
+	if command == nil {
+		return false
+	}
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(text), os.Stdout, nil
+	command.Env = append(os.Environ(), "PATH="+strings.Join(search, string(os.PathListSeparator)), "LESS="+cmp.Or(os.Getenv("LESS"), "FRX"))
 	// Ctrl-C is the pager's, which would otherwise be left holding the terminal.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	defer signal.Reset(os.Interrupt)

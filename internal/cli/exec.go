@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
@@ -127,7 +126,7 @@ func (a *app) killCommand() *cobra.Command {
 			return client.Kill(ctx, args[0], id)
 		}
 		number, _ := strconv.Atoi(*name)
-		signal := cmp.Or(syscall.Signal(number), unix.SignalNum("SIG"+strings.TrimPrefix(strings.ToUpper(*name), "SIG")))
+		signal := cmp.Or(syscall.Signal(number), signalNamed("SIG"+strings.TrimPrefix(strings.ToUpper(*name), "SIG")))
 		if signal == 0 {
 			return hint.Wrap(fmt.Errorf("there is no signal %.40q", *name), "`kill -l` lists them")
 		}

@@ -9,8 +9,6 @@ import (
 	"net"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/store"
@@ -125,10 +123,7 @@ func (c *Conn) Answer(result any, outcome error) {
 func (c *Conn) Gone() (gone bool) {
 	raw, err := c.socket.SyscallConn()
 	if err == nil {
-		err = raw.Control(func(fd uintptr) {
-			ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
-			gone = ready > 0
-		})
+		err = raw.Control(func(fd uintptr) { gone = hasHungUp(fd) })
 	}
 	return gone || err != nil
 }

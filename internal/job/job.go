@@ -101,8 +101,8 @@ type untilLeaveKey struct {
 	leave func()
 }
 
-// leaveKeys has the key as the kitty and xterm protocols send it too, once a program has turned them on.
-var leaveKeys = []string{string(rune(LeaveKey)), "\x1b[93;5u", "\x1b[27;5;93~"}
+// leaveKeys has the key as the kitty, xterm and Windows protocols send it too, once a program has turned them on.
+var leaveKeys = []string{string(rune(LeaveKey)), "\x1b[93;5u", "\x1b[27;5;93~", "\x1b[221;27;29;1;"}
 
 func (r untilLeaveKey) Read(into []byte) (int, error) {
 	n, err := r.Reader.Read(into)
@@ -204,7 +204,7 @@ func (j *Job) write(frame link.Frame) {
 	}
 	if _, err := to.Write(frame.Payload); err != nil {
 		delete(j.outputs, frame.Type)
-		if frame.Type != link.TypeTerminal && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, io.ErrClosedPipe) {
+		if frame.Type != link.TypeTerminal && !isBrokenPipe(err) && !errors.Is(err, io.ErrClosedPipe) {
 			j.LostOutput = fmt.Errorf("the command's output is incomplete: %w", err)
 		}
 		_ = j.channel.SendBytes(link.TypeCloseOutput, []byte{byte(frame.Type)})
@@ -216,9 +216,7 @@ func sameDestination(a, b io.Writer) (same bool) {
 	fileA, aIsFile := a.(*os.File)
 	fileB, bIsFile := b.(*os.File)
 	if aIsFile && bIsFile {
-		infoA, _ := fileA.Stat()
-		infoB, _ := fileB.Stat()
-		return os.SameFile(infoA, infoB)
+		return sameFile(fileA, fileB)
 	}
 	defer func() { _ = recover() }() // not every writer can be compared
 	return a == b

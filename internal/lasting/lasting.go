@@ -10,11 +10,11 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"os/exec"
-	"syscall"
+	"slices"
 	"time"
 
 	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
@@ -97,7 +97,7 @@ func (s Sandbox) open(ctx context.Context, spec func() (store.Spec, error), requ
 		}
 		if spawned && errors.Is(err, control.ErrHungUp) {
 			if deaths++; deaths == 2 {
-				return nil, hint.Wrap(fmt.Errorf("the keeper of %q ended as it started", s.Name), "its last words are in "+s.folder().Path(store.KeeperLog))
+				return nil, s.endedAtStart()
 			}
 		}
 		time.Sleep(wait)
@@ -111,38 +111,30 @@ func (s Sandbox) spawn(readSpec func() (store.Spec, error)) (*net.UnixConn, erro
 	if err != nil {
 		return nil, err
 	}
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	process := child.Detached{Program: s.Host.Program, Args: []string{keeper.Entry, s.Host.Store.Dir, s.Name}}
+	if log, err := os.OpenFile(s.folder().Path(store.KeeperLog), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+		defer log.Close()
+		process.Log = log
+	}
+	if os.Geteuid() == 0 && (spec.Draft && spec.Policy.Disk != "" || s.folder().Has(store.Image)) {
+		mounting := process
+		mounting.OwnMounts, mounting.Args = true, append(slices.Clone(process.Args), keeper.OwnMounts)
+		if conn, err := mounting.Start(); err == nil {
+			return conn, nil
+		}
+	}
+	conn, err := process.Start()
+	if errors.Is(err, child.ErrEnded) {
+		return nil, s.endedAtStart()
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("start a keeper: %w", err)
 	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "keeper"), os.NewFile(uintptr(pair[1]), "client")
-	defer ours.Close()
-	defer theirs.Close()
-	start := func(cloneFlags uintptr, args ...string) error {
-		command := exec.Command(s.Host.Program, append([]string{keeper.Entry, s.Host.Store.Dir, s.Name}, args...)...)
-		command.Args[0], command.Dir, command.ExtraFiles = "hutch", "/", []*os.File{theirs}
-		command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: cloneFlags}
-		if log, err := os.OpenFile(s.folder().Path(store.KeeperLog), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
-			defer log.Close()
-			command.Stderr = log
-		}
-		err := command.Start()
-		if err == nil {
-			go func() { _ = command.Wait() }()
-		}
-		return err
-	}
-	mayMount := os.Geteuid() == 0 && (spec.Draft && spec.Policy.Disk != "" || s.folder().Has(store.Image))
-	if !mayMount || start(syscall.CLONE_NEWNS, keeper.OwnMounts) != nil {
-		if err := start(0); err != nil {
-			return nil, fmt.Errorf("start a keeper: %w", err)
-		}
-	}
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return nil, err
-	}
-	return conn.(*net.UnixConn), nil
+	return conn, nil
+}
+
+func (s Sandbox) endedAtStart() error {
+	return hint.Wrap(fmt.Errorf("the keeper of %q ended as it started", s.Name), "its last words are in "+s.folder().Path(store.KeeperLog))
 }
 
 // IfStarted makes a Request that a stopped sandbox has no need of, and reports whether it was running.

@@ -179,6 +179,7 @@ type WindowSize struct{ Rows, Cols uint16 }
 
 // Signal goes to a process, or to its whole group as a terminal would send it.
 type Signal struct {
+	// Number is Linux's, whatever system each end runs on.
 	Number int
 	Group  bool
 }
