@@ -16,7 +16,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hutch/hutch/internal/trust"
@@ -127,7 +126,7 @@ func (s site) visit(ctx context.Context, w way, path string, connections, reques
 		return 0, 0, fmt.Errorf("%w: %.1000s", err, out)
 	}
 	took, err := strconv.ParseInt(strings.TrimSpace(string(out)), 10, 64)
-	return time.Duration(took), command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10, err
+	return time.Duration(took), peakMemory(command.ProcessState), err
 }
 
 func benchDownload(ctx context.Context, l lab) (failures error) {

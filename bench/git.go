@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -35,7 +34,7 @@ func (p project) fill(ctx context.Context, files int) error {
 	}
 	_, err := p.time(ctx, []string{"sh", "-ec",
 		"git add -A; git -c gc.auto=0 -c user.name=Bench -c user.email=bench@example.test commit -qm Fill; git gc -q"})
-	syscall.Sync() // or the disk's catching up is billed to whatever is timed first
+	syncDisks() // or the disk's catching up is billed to whatever is timed first
 	return err
 }
 
@@ -71,7 +70,7 @@ func benchCopy(ctx context.Context, l lab) error {
 	timed := func(name string, argv func(id string) []string) *series {
 		return &series{name: name, once: func() (time.Duration, error) {
 			made++
-			syscall.Sync()
+			syncDisks()
 			return p.time(ctx, argv(fmt.Sprint("copy", made)))
 		}}
 	}

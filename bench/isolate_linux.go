@@ -94,3 +94,7 @@ func loopbackUp() error {
 	}
 	return nil
 }
+
+func peakMemory(ended *os.ProcessState) int64 { return ended.SysUsage().(*syscall.Rusage).Maxrss << 10 }
+
+func syncDisks() { syscall.Sync() }

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 )
@@ -14,3 +15,9 @@ func runIsolated(*exec.Cmd) error { return finishIsolation() }
 func finishIsolation() error {
 	return fmt.Errorf("isolate the network on %s: %w", runtime.GOOS, errors.ErrUnsupported)
 }
+
+// Nothing is measured without isolation, so these are never reached.
+
+func peakMemory(*os.ProcessState) int64 { return 0 }
+
+func syncDisks() {}

@@ -92,12 +92,13 @@ func (w *walker) add(source, path string, depth int) error {
 	if err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	file := File{Path: path, Executable: info.Mode()&0o100 != 0, source: resolved.Path, isSetting: depth == 0, Stamp: stamp(name, info)}
+	file := File{Path: filepath.ToSlash(path), Executable: info.Mode()&0o100 != 0, source: resolved.Path, isSetting: depth == 0, Stamp: stamp(name, info)}
 	w.files, w.size = append(w.files, file), w.size+info.Size()
 	return nil
 }
 
 func isNeverCopied(name string) bool {
+	name = hostpath.Fold(name)
 	return slices.Contains(neverCopied, name) || strings.HasPrefix(name, ".env")
 }
 

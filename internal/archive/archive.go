@@ -13,8 +13,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
+
+	"github.com/hutch/hutch/internal/fileinfo"
 )
 
 // top stands for the thing itself. Where it goes, and under what name, is the receiver's choice.
@@ -33,7 +36,7 @@ func Pack(to io.Writer, source string) error {
 	defer parent.Close()
 	buffered := bufio.NewWriterSize(to, 64<<10)
 	out := tar.NewWriter(buffered)
-	if err := pack(out, parent, cmp.Or(strings.Trim(filepath.Base(source), "/"), "."), top); err != nil {
+	if err := pack(out, parent, cmp.Or(strings.Trim(filepath.Base(source), string(filepath.Separator)), "."), top); err != nil {
 		return err
 	}
 	return errors.Join(out.Close(), buffered.Flush())
@@ -45,12 +48,20 @@ func pack(out *tar.Writer, parent *os.Root, base, name string) error {
 		return err
 	}
 	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatGNU}
-	switch info.Mode().Type() {
+	if runtime.GOOS == "windows" {
+		header.Mode &= 0o755 // it calls everything writable by all
+	}
+	kind := info.Mode().Type()
+	if fileinfo.IsLink(info) {
+		kind = fs.ModeSymlink
+	}
+	switch kind {
 	case fs.ModeSymlink:
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = parent.Readlink(base); err != nil {
 			return err
 		}
+		header.Linkname = filepath.ToSlash(header.Linkname)
 		return out.WriteHeader(header)
 	case 0:
 		file, err := parent.OpenFile(base, os.O_RDONLY|syscall.O_NONBLOCK, 0)

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // entryCost makes a flood of empty files count towards a Limit.
@@ -44,7 +46,7 @@ func Unpack(from io.Reader, target Target) error {
 	dir, base := filepath.Split(filepath.Clean(target.To))
 	if info, err := os.Stat(target.To); err == nil && info.IsDir() {
 		dir, base = target.To, target.Name
-	} else if strings.HasSuffix(target.To, "/") && header.Typeflag != tar.TypeDir {
+	} else if strings.HasSuffix(filepath.ToSlash(target.To), "/") && header.Typeflag != tar.TypeDir {
 		return fmt.Errorf("%s is not a folder", target.To)
 	}
 	root, err := os.OpenRoot(dir)
@@ -63,6 +65,8 @@ func Unpack(from io.Reader, target Target) error {
 		case !filepath.IsLocal(header.Name) || header.Name != top && !folders[base]:
 			return fmt.Errorf("%.200q lies outside what was asked for", header.Name)
 		case target.Skip != nil && target.Skip(name):
+		case !hostpath.Plain(path.Clean(header.Name)) || hostpath.IsAlias(root, name):
+			return fmt.Errorf("%.200q cannot be a file's name on this system", header.Name)
 		case !folders[path.Dir(name)]:
 			return fmt.Errorf("%.200q is not in a folder", header.Name)
 		default:

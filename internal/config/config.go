@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -64,9 +65,23 @@ func Path(home, stateDir string) string {
 	}
 	dir := os.Getenv("XDG_CONFIG_HOME")
 	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(home, ".config")
+		dir = usualDir(home)
 	}
 	return filepath.Join(dir, "hutch", "config.toml")
+}
+
+// usualDir is os.UserConfigDir for a home of the caller's choice.
+func usualDir(home string) string {
+	switch runtime.GOOS {
+	case "darwin":
+		return filepath.Join(home, "Library", "Application Support")
+	case "windows":
+		if dir := os.Getenv("APPDATA"); filepath.IsAbs(dir) {
+			return dir
+		}
+		return filepath.Join(home, "AppData", "Roaming")
+	}
+	return filepath.Join(home, ".config")
 }
 
 // Defaults is what holds without a file.

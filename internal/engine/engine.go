@@ -60,7 +60,7 @@ var ErrNone = errors.New("neither docker nor podman is installed")
 // Find returns the first engine that answers. If none does, the error is that of the first.
 func Find(ctx context.Context, paths hostpath.Resolver) (*Engine, error) {
 	dirs := paths.SearchPath(os.Getenv("PATH"))
-	env, names := []string{"PATH=" + strings.Join(dirs, ":")}, []string{Docker, Podman}
+	env, names := []string{"PATH=" + hostpath.JoinList(dirs)}, []string{Docker, Podman}
 	for _, name := range Variables {
 		if value := os.Getenv(name); value != "" {
 			env = append(env, name+"="+value)
@@ -96,7 +96,7 @@ func Find(ctx context.Context, paths hostpath.Resolver) (*Engine, error) {
 // Command returns the engine's program, in a group of its own so that Ctrl-C reaches only hutch.
 func (a Address) Command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, a.Program, args...)
-	command.Dir, command.WaitDelay, command.SysProcAttr = "/", time.Second, ownGroup()
+	command.Dir, command.WaitDelay, command.SysProcAttr = hostpath.Nowhere(), time.Second, ownGroup()
 	command.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(Variables, name)

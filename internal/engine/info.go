@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -127,6 +128,8 @@ func (a Address) product(clues ...string) product {
 	plain := product{name: "Docker", start: "run `sudo systemctl start docker`", grow: "use a larger machine"}
 	if a.Name == Podman {
 		plain.name, plain.start = "Podman", "run `podman machine start`, or on Linux `systemctl --user start podman.socket`"
+	} else if runtime.GOOS != "linux" {
+		plain.start = "start Docker Desktop, or whatever runs your engine"
 	} else if strings.Contains(text, "/run/user/") {
 		plain.start = "run `systemctl --user start docker`"
 	}

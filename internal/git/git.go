@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/hutch/hutch/internal/crash"
 	"github.com/hutch/hutch/internal/hint"
@@ -44,7 +43,7 @@ func (l Local) Run(job Job) (int, error) {
 	command := exec.CommandContext(l.Ctx, l.Program, job.Args[1:]...)
 	command.Dir, command.Env = job.Dir, job.Env
 	command.Stdin, command.Stdout, command.Stderr = job.Stdin, job.Stdout, job.Stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.SysProcAttr = ownGroup()
 	err := command.Run()
 	if exit := (*exec.ExitError)(nil); errors.As(err, &exit) && exit.Exited() {
 		return exit.ExitCode(), nil

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"unicode/utf8"
+
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 const (
@@ -127,7 +129,7 @@ func ReadRefs(gitDir, commonDir *os.Root) (refs Refs, bad []string, err error) {
 func LooseRefs(dir *os.Root) (map[string]string, error) {
 	loose, seen := map[string]string{}, 0
 	for pending := []string{"refs"}; len(pending) > 0; pending = pending[1:] {
-		folder, err := dir.OpenFile(pending[0], os.O_RDONLY|syscall.O_DIRECTORY, 0)
+		folder, err := dir.OpenFile(pending[0], os.O_RDONLY|hostpath.OpenFolder, 0)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -141,7 +143,7 @@ func LooseRefs(dir *os.Root) (map[string]string, error) {
 		}
 		for _, entry := range entries {
 			switch name := pending[0] + "/" + entry.Name(); {
-			case name+"/" == Ours || strings.HasSuffix(name, ".lock"):
+			case hostpath.Same(name+"/", Ours) || strings.HasSuffix(name, ".lock"):
 			case entry.IsDir() && len(name) <= maxRefName:
 				pending = append(pending, name)
 			default:

@@ -263,3 +263,6 @@ func replace(path string, data []byte, durably bool) error {
 	}
 	return err
 }
+
+// JoinList is the reverse of filepath.SplitList.
+func JoinList(dirs []string) string { return strings.Join(dirs, string(filepath.ListSeparator)) }

@@ -23,7 +23,6 @@ func onDisk(path string, _ fs.FileMode) string {
 	if err != nil {
 		return path
 	}
-	const shareAll = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
 	text, size := make([]uint16, windows.MAX_LONG_PATH), uint32(0)
 	file, err := windows.CreateFile(name, 0, shareAll, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS|windows.FILE_FLAG_OPEN_REPARSE_POINT, 0)
 	if err == nil {

@@ -16,6 +16,8 @@ import (
 // OpenFolder is the flag with which os.OpenFile opens only a folder, and so never waits at a FIFO. Windows has no FIFOs.
 const OpenFolder = 0
 
+const shareAll = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+
 func programEndings() []string {
 	endings := strings.Split(strings.ToLower(cmp.Or(os.Getenv("PATHEXT"), ".com;.exe;.bat;.cmd")), ";")
 	return slices.DeleteFunc(endings, func(ending string) bool { return !strings.HasPrefix(ending, ".") })
@@ -72,4 +74,43 @@ func patiently(try func() error) error {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// Nowhere is a working directory that no sandbox can write, for a program that reads settings from there.
+func Nowhere() string {
+	dir, _ := windows.GetSystemDirectory()
+	return cmp.Or(dir, `\`)
+}
+
+// Writable reports whether this process may make files in dir.
+func Writable(dir string) bool {
+	name, err := windows.UTF16PtrFromString(dir)
+	if err != nil {
+		return false
+	}
+	const addFile = windows.FILE_WRITE_DATA
+	folder, err := windows.CreateFile(name, addFile, shareAll, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
+	return err == nil && windows.CloseHandle(folder) == nil
+}
+
+// Plain reports whether a name, or a relative path with slashes, means on this system just what it says.
+// On Windows one may instead be a device, a data stream or another spelling of something else.
+func Plain(path string) bool {
+	return !slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool {
+		return name != "." && (!filepath.IsLocal(name) || strings.TrimRight(name, ". ") != name ||
+			strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || strings.ContainsRune(`\:*?"<>|`, r) }))
+	})
+}
+
+// IsAlias reports whether the last name of a path beneath root is the 8.3 name of a file that is called otherwise.
+func IsAlias(root *os.Root, name string) bool {
+	base := filepath.Base(name)
+	if !strings.Contains(base, "~") {
+		return false
+	}
+	if _, err := root.Lstat(name); err != nil {
+		return false
+	}
+	entries, _ := fs.ReadDir(root.FS(), filepath.ToSlash(filepath.Dir(name)))
+	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return Same(entry.Name(), base) })
 }

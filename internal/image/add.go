@@ -22,9 +22,11 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sys/unix"
 
+	"github.com/hutch/hutch/internal/disk"
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/store"
 )
 
@@ -56,7 +58,7 @@ type Progress func(done, total int64)
 type arrival struct {
 	Store
 	dir string
-	// stack has the folders of the layers so far, and moves where each new file or folder belongs.
+	// stack has the layers so far, and moves where each new file or folder belongs.
 	stack stack
 	moves map[string]string
 	// known are the layers that the store has, by key.
@@ -72,14 +74,14 @@ func (s Store) add(ctx context.Context, name string, progress Progress, find fun
 		return Listed{}, err
 	}
 	defer func() {
-		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		if disk.IsFull(err) {
 			err = hint.Wrap(err, "free some space with `hutch image rm` and `hutch prune`, or set HUTCH_HOME to a folder on another disk")
 		}
 	}()
 	if err := errors.Join(os.MkdirAll(s.path(blobsDir), 0o700), os.MkdirAll(s.path(layersDir), 0o700), os.MkdirAll(s.path(recordsDir), 0o700)); err != nil {
 		return Listed{}, err
 	}
-	held, err := flock(s.path(), syscall.LOCK_SH)
+	held, err := filelock.Hold(s.path(), filelock.Shared)
 	if err != nil {
 		return Listed{}, err
 	}
@@ -171,8 +173,7 @@ func wrongPlatform(has string) error {
 // takeLayer unpacks an archive as it arrives. If its digests then differ, the folder is thrown away with the rest.
 func (a *arrival) takeLayer(ctx context.Context, from sourceLayer, diffID, key string) (Layer, error) {
 	if layer, has := a.known[key]; has {
-		a.stack = append(a.stack, a.path(layersDir, key))
-		return layer, nil
+		return layer, a.reuse(layer)
 	}
 	dir := filepath.Join(a.dir, key)
 	blob, err := os.Create(dir + ".blob")
@@ -193,8 +194,7 @@ func (a *arrival) takeLayer(ctx context.Context, from sourceLayer, diffID, key s
 	}
 	defer plain.Close()
 	archive := &counted{ctx: ctx, from: io.TeeReader(plain, plainSum)}
-	a.stack = append(a.stack, dir)
-	if err := a.stack.unpack(archive); err != nil {
+	if err := a.unpack(dir, key, archive); err != nil {
 		return Layer{}, explainDamage(err)
 	}
 	for _, rest := range []io.Reader{archive, packed} {
@@ -206,7 +206,7 @@ func (a *arrival) takeLayer(ctx context.Context, from sourceLayer, diffID, key s
 	if digestOf(plainSum) != diffID || from.digest != "" && from.digest != layer.Blob {
 		return layer, damaged(errors.New("its content does not match its digest"))
 	}
-	a.moves[dir], a.moves[blob.Name()] = a.path(layersDir, key), a.path(blobsDir, hexOf(layer.Blob))
+	a.moves[blob.Name()] = a.path(blobsDir, hexOf(layer.Blob))
 	return layer, blob.Close()
 }
 
@@ -229,15 +229,12 @@ func (a *arrival) settle(record Record) error {
 		return nil
 	}
 	// After a power cut, a record must not name files that are empty.
-	if dir, err := os.Open(a.dir); err == nil {
-		defer dir.Close()
-		if err := unix.Syncfs(int(dir.Fd())); err != nil {
-			return err
-		}
+	if err := a.flush(); err != nil {
+		return err
 	}
 	for from, to := range a.moves {
 		// Another pull may have brought the same.
-		if err := os.Rename(from, to); err != nil && !errors.Is(err, os.ErrExist) {
+		if err := hostpath.Rename(from, to); err != nil && !errors.Is(err, os.ErrExist) {
 			return err
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
 )
 
@@ -32,7 +33,7 @@ func (s Store) Import(ctx context.Context, name string, archive io.Reader, progr
 	var spool *os.File
 	defer func() { spool.Close() }()
 	return s.add(ctx, name, progress, func(dir string) (_ source, err error) {
-		if spool, err = os.Create(filepath.Join(dir, "archive")); err != nil {
+		if spool, err = filelock.OpenFile(filepath.Join(dir, "archive"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o666); err != nil {
 			return source{}, err
 		}
 		return readArchive(ctx, archive, spool)

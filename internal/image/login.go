@@ -82,7 +82,7 @@ func (l logins) askHelper(helper, host string) (login authn.AuthConfig, has bool
 		return login, false
 	}
 	command := exec.CommandContext(l.ctx, program, "get")
-	command.Dir, command.Stdin, command.Env = "/", strings.NewReader(host), append(os.Environ(), "PATH="+strings.Join(dirs, ":"))
+	command.Dir, command.Stdin, command.Env = hostpath.Nowhere(), strings.NewReader(host), append(os.Environ(), "PATH="+hostpath.JoinList(dirs))
 	var answer struct{ Username, Secret string }
 	if out, err := command.Output(); err != nil || json.Unmarshal(out, &answer) != nil || answer.Secret == "" {
 		return login, false

@@ -1,5 +1,6 @@
 // Package image keeps OCI images: it pulls and imports them, checks every digest,
 // and unpacks each layer once, in the form that an unprivileged overlay takes.
+// Off Linux only an engine can run one, so nothing is unpacked there.
 package image
 
 import (
@@ -13,10 +14,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/store"
 )
@@ -113,7 +114,7 @@ func (s Store) Find(name string) (id string, err error) {
 // Use returns an image's record, and keeps Collect from it until the result is closed.
 func (s Store) Use(id string) (Record, io.Closer, error) {
 	var record Record
-	held, err := flock(s.recordFile(id), syscall.LOCK_SH)
+	held, err := filelock.Hold(s.recordFile(id), filelock.Shared)
 	if err == nil {
 		err = store.Read(s.recordFile(id), &record)
 	}
@@ -125,21 +126,6 @@ func (s Store) Use(id string) (Record, io.Closer, error) {
 		return record, nil, err
 	}
 	return record, held, nil
-}
-
-func flock(path string, how int) (*os.File, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-		err = syscall.Flock(int(file.Fd()), how)
-	}
-	if err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
 }
 
 // Listed is one name of an image. Package hutch documents the fields.
@@ -189,7 +175,7 @@ func (s Store) Remove(name string) error {
 // Collect removes the images that have no name, are not in kept and are not in use, and then the layers that no image has.
 // It does nothing while an image is being added. It returns the ids of those that are left.
 func (s Store) Collect(kept []string) (removed, left []string, err error) {
-	held, err := flock(s.path(), syscall.LOCK_EX|syscall.LOCK_NB)
+	held, err := filelock.Hold(s.path(), filelock.Exclusive|filelock.NoWait)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, nil
 	} else if err != nil {
@@ -228,10 +214,10 @@ func (s Store) Collect(kept []string) (removed, left []string, err error) {
 }
 
 func (s Store) dropIfUnused(id string) bool {
-	held, err := flock(s.recordFile(id), syscall.LOCK_EX|syscall.LOCK_NB)
+	held, err := filelock.Hold(s.recordFile(id), filelock.Exclusive|filelock.NoWait)
 	if err != nil {
 		return false
 	}
 	defer held.Close()
-	return os.Remove(held.Name()) == nil
+	return os.Remove(s.recordFile(id)) == nil
 }

@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/vault"
 )
@@ -94,7 +92,7 @@ func (h OnHost) Save(t Tokens) error {
 
 // checkWritable must hold before a refresh, whose result would otherwise be lost.
 func (h OnHost) checkWritable() error {
-	if err := unix.Access(filepath.Dir(h.Path), unix.W_OK); err != nil {
+	if !hostpath.Writable(filepath.Dir(h.Path)) {
 		return fmt.Errorf("the host's login has expired, and %s cannot be written: refresh it by running the agent on the host", h.Path)
 	}
 	return nil

@@ -11,13 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// What covers are made from, in every sandbox. They are read-only.
-const (
-	CoverDir  = "/run/.cover"
-	EmptyFile = CoverDir + "/file"
-	EmptyDir  = CoverDir + "/folder"
-)
-
 // Cover hides or seals a path that a process has, from outside: nothing inside has the privilege any more.
 // It joins the process's namespaces, of the kinds given. It does nothing if the target is absent or already covered.
 func Cover(pid, namespaces int, target string, hide bool) error {

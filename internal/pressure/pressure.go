@@ -1,13 +1,6 @@
 // Package pressure tells how short of memory the machine is, or the cgroup that hutch runs in.
 package pressure
 
-import (
-	"fmt"
-	"os"
-
-	"github.com/hutch/hutch/internal/cgroup"
-)
-
 // Level is how short.
 type Level int
 
@@ -50,15 +43,4 @@ func (m *Monitor) Observe(percent float64) Level {
 		}
 	}
 	return level
-}
-
-// InUse returns the percentage of memory in use, on the machine or in a cgroup, whichever is fuller.
-func InUse() float64 {
-	share := cgroup.FullestMemory()
-	var total, free, available float64
-	text, _ := os.ReadFile("/proc/meminfo")
-	if _, err := fmt.Sscanf(string(text), "MemTotal: %f kB\nMemFree: %f kB\nMemAvailable: %f kB", &total, &free, &available); err == nil {
-		share = max(share, 1-available/total)
-	}
-	return 100 * share
 }

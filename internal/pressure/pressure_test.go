@@ -22,3 +22,9 @@ func TestInUseIsAPercentage(t *testing.T) {
 		t.Errorf("got %v", used)
 	}
 }
+
+func TestTotalIsInBytes(t *testing.T) {
+	if total := Total(); total < 64<<20 || total > 1<<50 {
+		t.Errorf("got %d", total)
+	}
+}

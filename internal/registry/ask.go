@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -50,7 +51,7 @@ type question struct {
 
 func (q question) run(args ...string) (string, error) {
 	command := exec.CommandContext(q.ctx, q.program, slices.Concat(q.first, args)...)
-	command.Dir, command.Env, command.WaitDelay = "/", slices.Concat(q.base, q.settings), time.Second
+	command.Dir, command.Env, command.WaitDelay = hostpath.Nowhere(), slices.Concat(q.base, q.settings), time.Second
 	out, err := command.Output()
 	return string(out), err
 }
@@ -156,8 +157,12 @@ func (l *learner) variables(prefixes []string) []string {
 
 // baseEnvironment leaves out NODE_OPTIONS, PYTHONPATH and their kin, which can name code in a workspace.
 func (l *learner) baseEnvironment(dirs []string) []string {
-	env := []string{"HOME=" + l.Home, "PATH=" + strings.Join(dirs, ":"), "LC_ALL=C", "GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0"}
-	for _, name := range append([]string{"XDG_CONFIG_HOME", "XDG_DATA_HOME"}, l.Pass...) {
+	env := []string{"HOME=" + l.Home, "PATH=" + hostpath.JoinList(dirs), "LC_ALL=C", "GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0"}
+	names := []string{"XDG_CONFIG_HOME", "XDG_DATA_HOME"}
+	if runtime.GOOS == "windows" {
+		env, names = append(env, "USERPROFILE="+l.Home), append(names, "APPDATA", "LOCALAPPDATA", "ProgramData", "ComSpec", "PATHEXT", "TEMP", "TMP")
+	}
+	for _, name := range append(names, l.Pass...) {
 		if value := os.Getenv(name); value != "" && (!filepath.IsAbs(value) || !l.tainted(value)) {
 			env = append(env, name+"="+value)
 		}

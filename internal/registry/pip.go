@@ -5,16 +5,22 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 )
 
 // pipFiles come weakest first.
 func (l *learner) pipFiles() []string {
-	return []string{
-		"/etc/xdg/pip/pip.conf", "/etc/pip.conf", filepath.Join(l.Home, ".pip", "pip.conf"),
-		filepath.Join(l.place("XDG_CONFIG_HOME", ".config"), "pip", "pip.conf"), os.Getenv("PIP_CONFIG_FILE"),
+	files := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf", filepath.Join(l.Home, ".pip", "pip.conf"), filepath.Join(l.place("XDG_CONFIG_HOME", ".config"), "pip", "pip.conf")}
+	switch runtime.GOOS {
+	case "darwin":
+		files[0] = "/Library/Application Support/pip/pip.conf"
+		files = append(files, filepath.Join(l.settingsDir(), "pip", "pip.conf"))
+	case "windows":
+		files = []string{filepath.Join(os.Getenv("ProgramData"), "pip", "pip.ini"), filepath.Join(l.Home, "pip", "pip.ini"), filepath.Join(l.settingsDir(), "pip", "pip.ini")}
 	}
+	return append(files, os.Getenv("PIP_CONFIG_FILE"))
 }
 
 // pipSettings reads the files, and never runs pip: after `pip install -e .`,

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -145,6 +146,17 @@ func (l *learner) place(variable string, inHome ...string) string {
 		return path
 	}
 	return filepath.Join(l.Home, filepath.Join(inHome...))
+}
+
+// settingsDir is the user's os.UserConfigDir.
+func (l *learner) settingsDir() string {
+	switch runtime.GOOS {
+	case "darwin":
+		return filepath.Join(l.Home, "Library", "Application Support")
+	case "windows":
+		return l.place("APPDATA", "AppData", "Roaming")
+	}
+	return l.place("XDG_CONFIG_HOME", ".config")
 }
 
 func (l *learner) write(path, format string, args ...any) {

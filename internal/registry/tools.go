@@ -24,7 +24,7 @@ func (l *learner) tools() []tool {
 }
 
 func (l *learner) goFiles() []string {
-	return []string{filepath.Join(l.place("XDG_CONFIG_HOME", ".config"), "go", "env"), os.Getenv("GOENV")}
+	return []string{filepath.Join(l.settingsDir(), "go", "env"), os.Getenv("GOENV")}
 }
 
 func askGo(q question) (said answer, err error) {
@@ -83,7 +83,7 @@ func askConda(q question) (answer, error) {
 	first, _, _ := strings.Cut(string(script), "\n")
 	isConda := filepath.Base(q.program) == "conda"
 	if strings.HasPrefix(first, "#!") && strings.Contains(first, "python") {
-		program, _ := filepath.EvalSymlinks(q.program)
+		program, _ := hostpath.Real(q.program)
 		q.program = filepath.Join(filepath.Dir(filepath.Dir(program)), "bin", "python")
 		q.first, isConda = []string{"-I", "-S", "-c", isolatedConda}, true
 		q.base = append(slices.Clip(q.base), "CONDA_NO_PLUGINS=true")

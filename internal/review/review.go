@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"path"
+	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -66,11 +68,11 @@ func Check(c Change, project string) []Flag {
 	if c.GitReads {
 		flag("hook", "your git takes hooks or settings from it")
 	}
-	lower := "/" + strings.ToLower(c.Path)
+	lower := "/" + strings.ToLower(hostpath.Fold(c.Path))
 	for _, group := range byName {
 		// A link can stand in for the folder.
 		if slices.ContainsFunc(group.names, func(name string) bool {
-			return strings.Contains(lower+"/", "/"+strings.TrimSuffix(name, "/")+"/") || c.NewMode == git.ModeLink && strings.HasPrefix("/"+name, lower+"/")
+			return strings.Contains(lower+"/", "/"+strings.TrimSuffix(name, "/")+"/") || mayBeShortFor(lower, name) || c.NewMode == git.ModeLink && strings.HasPrefix("/"+name, lower+"/")
 		}) {
 			flag(group.kind, group.why)
 		}
@@ -108,17 +110,32 @@ func Check(c Change, project string) []Flag {
 	return flags
 }
 
+// mayBeShortFor reports whether a part of a folded path could be the 8.3 name, as GITHUB~1 is, of name's first part.
+func mayBeShortFor(folded, name string) bool {
+	if runtime.GOOS != "windows" {
+		return false
+	}
+	long, _, _ := strings.Cut(name, "/")
+	long = strings.ReplaceAll(long, ".", "")
+	return slices.ContainsFunc(strings.Split(folded, "/"), func(part string) bool {
+		stem, number, short := strings.Cut(part, "~")
+		return short && len(stem) >= 2 && len(stem) <= 6 && number != "" && number[0] >= '1' && number[0] <= '9' && strings.HasPrefix(long, stem)
+	})
+}
+
 // leaves is also true of a .. after a name, since that name could be a link too.
 func leaves(link, target, project string) bool {
+	project, target = filepath.ToSlash(project), filepath.ToSlash(target)
 	resolved := path.Join(project, path.Dir(link), target)
-	if path.IsAbs(target) {
+	if path.IsAbs(target) || filepath.VolumeName(target) != "" {
 		resolved = path.Clean(target)
 	}
 	rest := target
 	for strings.HasPrefix(rest, "../") {
 		rest = rest[3:]
 	}
-	return !hostpath.Within(resolved, project) || strings.Contains(rest+"/", "/../") || strings.Contains(strings.ToLower(resolved)+"/", "/.git/")
+	return !hostpath.Within(resolved, project) || strings.Contains(rest+"/", "/../") || strings.Contains(strings.ToLower(hostpath.Fold(resolved))+"/", "/.git/") ||
+		mayBeShortFor(hostpath.Fold(target), ".git")
 }
 
 // scripts uses a map, since a struct would let "Scripts" pass for "scripts".

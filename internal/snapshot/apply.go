@@ -2,16 +2,11 @@ package snapshot
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"math"
-	"os"
 	"path"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/crash"
-	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // draftName is always the same, so that repeating a write clears what a crash left of it.
@@ -43,7 +38,7 @@ func (f Folder) Apply(steps []Change, blobs Blobs) (skipped []string, err error)
 			switch {
 			case err != nil:
 			case now.Entry() != step.Before.Entry() && now.Entry() != step.After.Entry():
-				_ = f.unlink(path.Join(path.Dir(name), draftName), 0)
+				_ = f.unlink(path.Join(path.Dir(name), draftName), false)
 				skipped = append(skipped, name)
 			case removing:
 				err = f.remove(name, now.ID != "")
@@ -59,19 +54,15 @@ func (f Folder) Apply(steps []Change, blobs Blobs) (skipped []string, err error)
 	return skipped, nil
 }
 
-func (f Folder) unlink(name string, flags int) error {
-	return f.in(name, func(dir int, base string) error { return unix.Unlinkat(dir, base, flags) })
-}
-
 // remove also removes the folders that it leaves empty, as git does.
 func (f Folder) remove(name string, present bool) error {
 	if present {
-		if err := f.unlink(name, 0); err != nil {
+		if err := f.unlink(name, false); err != nil {
 			return err
 		}
 	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-		if err := f.unlink(dir, unix.AT_REMOVEDIR); err != nil && !absent(err) {
+		if err := f.unlink(dir, true); err != nil && !absent(err) {
 			break
 		}
 	}
@@ -85,7 +76,7 @@ func (f Folder) removeEmptyFolders(dir string) {
 			f.removeEmptyFolders(path.Join(dir, entry.Name()))
 		}
 	}
-	_ = f.unlink(dir, unix.AT_REMOVEDIR)
+	_ = f.unlink(dir, true)
 }
 
 func (f Folder) write(name string, state State, blobs Blobs) error {
@@ -93,46 +84,10 @@ func (f Folder) write(name string, state State, blobs Blobs) error {
 		if c != '/' {
 			continue
 		}
-		if err := f.in(name[:i], func(dir int, base string) error { return unix.Mkdirat(dir, base, 0o777) }); err != nil && !errors.Is(err, unix.EEXIST) {
+		if err := f.mkdir(name[:i]); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
 	f.removeEmptyFolders(name)
-	return f.in(name, func(dir int, base string) error {
-		_ = unix.Unlinkat(dir, draftName, 0)
-		err := writeDraft(dir, state, blobs.path(state.ID))
-		if crash.Point(); err == nil {
-			err = unix.Renameat(dir, draftName, dir, base)
-		}
-		if err != nil {
-			_ = unix.Unlinkat(dir, draftName, 0)
-		}
-		return err
-	})
-}
-
-func writeDraft(dir int, state State, blob string) error {
-	if state.Mode&fs.ModeSymlink != 0 {
-		text, err := hostpath.ReadFile(blob, unix.PathMax)
-		if err != nil {
-			return err
-		}
-		return unix.Symlinkat(string(text), dir, draftName)
-	}
-	from, err := os.Open(blob)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	fd, err := unix.Openat(dir, draftName, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return err
-	}
-	to := os.NewFile(uintptr(fd), draftName)
-	_, err = io.Copy(to, from)
-	// Root's files belong to whoever owns their folder, as those that its sandboxes write do.
-	if folder := new(unix.Stat_t); os.Geteuid() == 0 && unix.Fstat(dir, folder) == nil {
-		_ = to.Chown(int(folder.Uid), int(folder.Gid))
-	}
-	return errors.Join(err, to.Chmod(state.Mode.Perm()), to.Close())
+	return f.replace(name, state, blobs.path(state.ID))
 }

@@ -10,9 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/git"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // Blobs holds files' bytes by id. It is a git directory of hutch's own, which
@@ -53,19 +52,18 @@ func (b Blobs) put(id string, fill func(*os.File) error) error {
 	if err != nil {
 		return err
 	}
-	defer draft.Close()
 	if err = fill(draft); err == nil {
 		c := &content{Reader: io.NewSectionReader(draft, 0, 1<<62)}
 		var stored State
-		if err = unix.Fstat(int(draft.Fd()), &c.info); err == nil {
-			stored, err = c.pass(io.Discard, make([]byte, min(c.info.Size+1, 64<<10)))
+		if c.info.size, err = draft.Seek(0, io.SeekEnd); err == nil {
+			stored, err = c.pass(io.Discard, make([]byte, min(c.info.size+1, 64<<10)))
 		}
 		if err == nil && stored.ID != id {
 			err = errors.New("it changed while it was read")
 		}
 	}
-	if err == nil {
-		return os.Rename(draft.Name(), b.path(id))
+	if draft.Close(); err == nil {
+		return hostpath.Rename(draft.Name(), b.path(id))
 	}
 	os.Remove(draft.Name())
 	return err
@@ -82,10 +80,10 @@ func (b Blobs) Keep(from Folder, name, id string) error {
 	}
 	defer c.close()
 	if err := b.put(id, func(to *os.File) error {
-		if file, isFile := c.Reader.(descriptor); isFile && unix.IoctlFileClone(int(to.Fd()), int(file)) == nil {
+		if c.reflinkInto(to) {
 			return nil
 		}
-		_, err := io.CopyN(to, c.Reader, c.info.Size)
+		_, err := io.CopyN(to, c.Reader, c.info.size)
 		return err
 	}); err != nil {
 		return fmt.Errorf("keep %s: %w", name, err)

@@ -21,7 +21,11 @@ type Change struct {
 // repositories. skip holds paths that never count.
 func (m Manifest) Changes(tree Folder, listed, skip []string, limit int64) ([]Change, error) {
 	before, counted := map[string]File{}, map[string]bool{}
+	spelled := map[string]string{}
 	for _, file := range m.Files {
+		if hostpath.FoldsCase {
+			spelled[hostpath.Fold(string(file.Path))] = string(file.Path)
+		}
 		if before[string(file.Path)] = file; !file.Ignored {
 			counted[string(file.Path)] = true
 		}
@@ -35,18 +39,28 @@ func (m Manifest) Changes(tree Folder, listed, skip []string, limit int64) ([]Ch
 	}
 	skipped := map[string]bool{}
 	for _, name := range slices.Concat(skip, hostpath.Strings(m.Overlays), hostpath.Strings(m.Unrecorded)) {
-		skipped[name] = true
+		skipped[hostpath.Fold(name)] = true
 	}
 	var changes []Change
 	for _, name := range slices.Sorted(maps.Keys(counted)) {
-		if InGit(name) || path.Clean("/"+name) != "/"+name || under(name, skipped) {
+		if InGit(name) || path.Clean("/"+name) != "/"+name || under(hostpath.Fold(name), skipped) {
+			continue
+		}
+		// Unix tools on Windows often leave a file called nul.
+		if !hostpath.Plain(name) && hostpath.Same(path.Base(name), "nul") {
 			continue
 		}
 		info, err := tree.stat(name)
 		if err != nil {
 			return nil, err
 		}
-		if old := before[name]; old.Stamp != 0 && old.Stamp == stampOf(&info) {
+		// A file whose name has only changed its case is still the one in the manifest.
+		if twin := spelled[hostpath.Fold(name)]; twin != "" && before[name].ID == "" && counted[twin] && info.exists {
+			if other, _ := tree.stat(twin); other.inode == info.inode {
+				continue
+			}
+		}
+		if old := before[name]; old.Stamp != 0 && old.Stamp == info.stamp() {
 			continue
 		}
 		now, err := tree.State(name, limit)
@@ -88,7 +102,7 @@ func (f Folder) Repositories(paths []string) []string {
 	for _, name := range append([]string{"./"}, paths...) {
 		for dir := path.Dir(name); !seen[dir]; dir = path.Dir(dir) {
 			seen[dir] = true
-			if info, _ := f.stat(path.Join(dir, ".git")); info.Mode != 0 {
+			if info, _ := f.stat(path.Join(dir, ".git")); info.exists {
 				found = append(found, path.Join(dir, ".git"))
 			}
 		}

@@ -10,15 +10,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path"
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // State is a file's kind and content. The zero value is no file.
@@ -61,65 +58,23 @@ func (s State) become(entry git.Entry) State {
 	return State{mode, entry.ID}
 }
 
-// Folder is an open tree of files.
-type Folder struct{ dir *os.File }
+const maxLinkText = 4096
 
-// Open opens the tree at dir.
-func Open(dir string) (Folder, error) {
-	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	return Folder{file}, err
+// details is what is needed of a file's status.
+type details struct {
+	// kind is 0 for a regular file.
+	kind, perm fs.FileMode
+	exists     bool
+	inode      uint64
+	// changed and modified are in nanoseconds.
+	size, changed, modified int64
 }
 
-// Close closes it.
-func (f Folder) Close() { f.dir.Close() }
-
-func (f Folder) open(name string, flags int, mode fs.FileMode) (int, error) {
-	fd, err := unix.Openat2(int(f.dir.Fd()), name, &unix.OpenHow{
-		Flags: uint64(flags | unix.O_NOFOLLOW | unix.O_CLOEXEC), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_BENEATH,
-	})
-	if err != nil {
-		return -1, &fs.PathError{Op: "open", Path: name, Err: err}
-	}
-	return fd, nil
-}
-
-// in calls use with the folder that holds name, and name's last part.
-func (f Folder) in(name string, use func(dir int, base string) error) error {
-	dir, err := f.open(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(dir)
-	if err := use(dir, path.Base(name)); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
-}
-
-// absent is also true where a file or a link stands in the place of a folder on the way.
-func absent(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
-}
-
-// stat has a Mode of 0 if nothing is there.
-func (f Folder) stat(name string) (info unix.Stat_t, err error) {
-	fd, err := f.open(name, unix.O_PATH, 0)
-	if absent(err) {
-		return info, nil
-	}
-	if err != nil {
-		return info, err
-	}
-	defer unix.Close(fd)
-	return info, unix.Fstat(fd, &info)
-}
-
-func (f Folder) folder(name string) (Folder, error) {
-	fd, err := f.open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return Folder{}, err
-	}
-	return Folder{os.NewFile(uintptr(fd), path.Join(f.dir.Name(), name))}, nil
+// content is a regular file's bytes, or a link's text.
+type content struct {
+	io.Reader
+	mode fs.FileMode
+	info details
 }
 
 func (f Folder) list(name string) ([]fs.DirEntry, error) {
@@ -128,75 +83,15 @@ func (f Folder) list(name string) ([]fs.DirEntry, error) {
 		return nil, err
 	}
 	defer folder.Close()
-	return folder.dir.ReadDir(0)
-}
-
-// descriptor is an open regular file. An os.File would add a third to the time that copying a small one takes.
-type descriptor int
-
-func (d descriptor) Read(into []byte) (int, error) {
-	n, err := unix.Read(int(d), into)
-	if n == 0 && err == nil {
-		err = io.EOF
-	}
-	return max(n, 0), err
-}
-
-func (d descriptor) Write(data []byte) (written int, err error) {
-	for n := 0; written < len(data) && err == nil; written += max(n, 0) {
-		n, err = unix.Write(int(d), data[written:])
-	}
-	return written, err
-}
-
-// content is a regular file's bytes, or a link's text.
-type content struct {
-	io.Reader
-	mode fs.FileMode
-	info unix.Stat_t
-}
-
-func (c *content) close() {
-	if file, isFile := c.Reader.(descriptor); isFile {
-		unix.Close(int(file))
-	}
-}
-
-// content is nil if name is neither a file nor a link.
-func (f Folder) content(name string) (*content, error) {
-	c := &content{}
-	fd, err := f.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-	if errors.Is(err, unix.ELOOP) {
-		text := make([]byte, unix.PathMax)
-		err = f.in(name, func(dir int, base string) error {
-			n, err := unix.Readlinkat(dir, base, text)
-			c.Reader, c.mode, c.info.Size = strings.NewReader(string(text[:max(n, 0)])), fs.ModeSymlink, int64(n)
-			return err
-		})
-		if err == nil {
-			return c, nil
-		}
-	}
-	if absent(err) || errors.Is(err, unix.ENXIO) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Fstat(fd, &c.info); err != nil || c.info.Mode&unix.S_IFMT != unix.S_IFREG {
-		unix.Close(fd)
-		return nil, err
-	}
-	c.Reader, c.mode = descriptor(fd), fs.FileMode(c.info.Mode).Perm()
-	return c, nil
+	return folder.entries(0)
 }
 
 // pass reads the content once, writes it to also, and returns its State. buffer may be nil.
 func (c *content) pass(also io.Writer, buffer []byte) (State, error) {
 	sum := sha1.New()
-	sum.Write(append(strconv.AppendInt([]byte("blob "), c.info.Size, 10), 0))
-	n, err := io.CopyBuffer(io.MultiWriter(sum, also), io.LimitReader(c.Reader, c.info.Size), buffer)
-	if err == nil && n != c.info.Size {
+	sum.Write(append(strconv.AppendInt([]byte("blob "), c.info.size, 10), 0))
+	n, err := io.CopyBuffer(io.MultiWriter(sum, also), io.LimitReader(c.Reader, c.info.size), buffer)
+	if err == nil && n != c.info.size {
 		err = errors.New("it changed while it was read")
 	}
 	return State{c.mode, hex.EncodeToString(sum.Sum(nil))}, err
@@ -209,7 +104,7 @@ func (f Folder) State(name string, limit int64) (State, error) {
 		return State{}, err
 	}
 	defer c.close()
-	if c.info.Size > limit {
+	if c.info.size > limit {
 		return State{}, hint.Because(hint.TooLarge, fmt.Errorf("%s is over %d MiB", name, limit>>20),
 			"merge with a larger --copy-limit, or move it out of "+f.dir.Name(), name)
 	}
@@ -229,7 +124,7 @@ func (f Folder) Head(name string) []byte {
 
 // InGit reports whether a path is, or is in, a .git on any file system.
 func InGit(name string) bool {
-	for part := range strings.SplitSeq(name, "/") {
+	for part := range strings.SplitSeq(hostpath.Fold(name), "/") {
 		if part = strings.TrimRight(part, ". "); strings.EqualFold(part, ".git") || strings.EqualFold(part, "git~1") {
 			return true
 		}

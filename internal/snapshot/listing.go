@@ -5,6 +5,8 @@ import (
 	"maps"
 	"os"
 	"slices"
+
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // Listing tells, without reading them, which files of a folder change.
@@ -24,7 +26,7 @@ func List(dir string) Listing {
 	}
 	defer root.Close()
 	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == ".git" && entry.IsDir() {
+		if err == nil && hostpath.Same(entry.Name(), ".git") && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if err == nil && !entry.IsDir() {

@@ -3,10 +3,9 @@ package snapshot
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hint"
@@ -135,16 +134,22 @@ func (f Folder) Blocked(steps []Change) []string {
 		removed[string(step.Path)] = step.After.ID == ""
 	}
 	var blocked []string
+	// Two spellings would be written to one file.
+	written := map[string]string{}
 	for _, step := range steps {
 		name, inTheWay := string(step.Path), false
 		if step.After.ID == "" {
 			continue
 		}
+		if other := written[hostpath.Fold(name)]; other != "" && other != name || !hostpath.Plain(name) {
+			inTheWay = true
+		}
+		written[hostpath.Fold(name)] = name
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 			info, err := f.stat(dir)
-			inTheWay = inTheWay || err != nil || info.Mode != 0 && info.Mode&unix.S_IFMT != unix.S_IFDIR && !removed[dir]
+			inTheWay = inTheWay || err != nil || info.exists && info.kind != fs.ModeDir && !removed[dir]
 		}
-		if info, _ := f.stat(name); info.Mode&unix.S_IFMT == unix.S_IFDIR {
+		if info, _ := f.stat(name); info.kind == fs.ModeDir {
 			f.walk(name, func(inside string) { inTheWay = inTheWay || !removed[inside] })
 		}
 		if inTheWay {

@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 )
@@ -34,7 +32,7 @@ type File struct {
 	Ignored bool `json:"ignored,omitempty"`
 }
 
-func stampOf(info *unix.Stat_t) int64 { return info.Ctim.Nano() ^ int64(info.Ino<<32) ^ info.Size }
+func (d details) stamp() int64 { return d.changed ^ int64(d.inode<<32) ^ d.size }
 
 // Manifest is a project as it was at the start.
 type Manifest struct {
@@ -148,9 +146,10 @@ func (t *taker) walk(dir string, inIgnored bool) error {
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
 		ignored := false
-		switch isGit := entry.Name() == ".git"; {
-		case isGit && !slices.Contains(t.Repositories, dir):
-		case isGit || slices.Contains(t.Withheld, name):
+		switch isGit := hostpath.Same(entry.Name(), ".git"); {
+		case !hostpath.Plain(entry.Name()): // nothing could open it by that name
+		case isGit && !names(t.Repositories, dir):
+		case isGit || names(t.Withheld, name):
 			err = t.placeholder(name, entry.IsDir())
 		case entry.IsDir():
 			err = t.walkFolder(name, inIgnored)
@@ -173,8 +172,13 @@ func (t *taker) walk(dir string, inIgnored bool) error {
 	return nil
 }
 
+// names reports whether paths has name, in any spelling.
+func names(paths []string, name string) bool {
+	return slices.ContainsFunc(paths, func(other string) bool { return hostpath.Same(other, name) })
+}
+
 func (t *taker) isIgnored(name string, folder bool) (bool, error) {
-	if t.Borrowed[name] != "" && !folder || folder && (t.tracked[name] || slices.Contains(t.Repositories, name)) {
+	if t.Borrowed[name] != "" && !folder || folder && (t.tracked[name] || names(t.Repositories, name)) {
 		return false, nil
 	}
 	if folder {
@@ -199,7 +203,7 @@ func (t *taker) walkFolder(name string, inIgnored bool) error {
 			return nil
 		}
 	}
-	return t.walk(name, ignored || inIgnored && !slices.Contains(t.Repositories, name))
+	return t.walk(name, ignored || inIgnored && !names(t.Repositories, name))
 }
 
 // fits is false too for a folder with something unreadable, which an overlay does not mind.
@@ -211,7 +215,7 @@ func (t *taker) fits(dir string, entries *int, bytes *int64) bool {
 	for _, entry := range found {
 		name := path.Join(dir, entry.Name())
 		info, err := t.from.stat(name)
-		if *bytes -= info.Size; err != nil || *bytes < 0 || info.Mode&0o400 == 0 || entry.IsDir() && !t.fits(name, entries, bytes) {
+		if *bytes -= info.size; err != nil || *bytes < 0 || info.perm&0o400 == 0 || entry.IsDir() && !t.fits(name, entries, bytes) {
 			return false
 		}
 	}
@@ -222,10 +226,8 @@ func (t *taker) placeholder(name string, folder bool) error {
 	if t.To == "" {
 		return nil
 	}
-	return t.to.in(name, func(dir int, base string) error {
-		if folder {
-			return unix.Mkdirat(dir, base, 0o777)
-		}
-		return unix.Mknodat(dir, base, unix.S_IFREG|0o644, 0)
-	})
+	if folder {
+		return t.to.mkdir(name)
+	}
+	return t.to.makeEmpty(name)
 }

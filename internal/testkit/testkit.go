@@ -9,9 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
+
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // Module is hutch's import path.
@@ -26,7 +27,7 @@ var (
 )
 
 // Main runs a package's tests in a network namespace that has only loopback,
-// so that nothing they start can reach another host.
+// so that nothing they start can reach another host. Only Linux has those.
 func Main(m *testing.M) int {
 	if status, done := isolate(); done {
 		return status
@@ -67,7 +68,7 @@ func Require(t testing.TB, program, install string) string {
 func Build(t testing.TB, pkg string, cgo bool, tags ...string) string {
 	t.Helper()
 	variant, tagList := map[bool]string{false: "0", true: "1"}[cgo], strings.Join(tags, ",")
-	path := filepath.Join(buildDir, variant+tagList, filepath.Base(pkg))
+	path := filepath.Join(buildDir, variant+tagList, filepath.Base(pkg)+Exe)
 	once, _ := builds.LoadOrStore(path, sync.OnceValue(func() error {
 		build := exec.Command("go", "build", "-tags", tagList, "-o", path, Module+"/"+pkg)
 		build.Dir, build.Env = startDir, append(realEnv[:len(realEnv):len(realEnv)], "CGO_ENABLED="+variant)
@@ -106,8 +107,7 @@ func Write(t testing.TB, path, content string) string {
 	}
 	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	// A fork elsewhere would inherit the open file, and make running it fail as busy.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
+	defer holdForks()()
 	Check(t, os.WriteFile(path, []byte(content), mode))
 	return path
 }
@@ -123,9 +123,9 @@ func Read(t testing.TB, path string) string {
 // TempDir is t.TempDir by its real path, and copes with read-only folders left in it.
 func TempDir(t testing.TB) string {
 	t.Helper()
-	dir, err := filepath.EvalSymlinks(t.TempDir())
+	dir, err := hostpath.Real(t.TempDir())
 	Check(t, err)
-	t.Cleanup(func() { _ = exec.Command("/bin/chmod", "-R", "u+rwX", dir).Run() })
+	t.Cleanup(func() { makeWritable(dir) })
 	return dir
 }
 

@@ -15,7 +15,7 @@ var installVariables = []string{"GOROOT", "JAVA_HOME", "DOTNET_ROOT", "CONDA_PRE
 // and nothing else, so that all of it can be shared.
 var wholeInstallMarks = []string{
 	"conda-meta", "pyvenv.cfg", "pkg/tool", "lib/modules", "lib/jrt-fs.jar", "lib/rustlib",
-	"libexec/pyenv", "libexec/rbenv", "libexec/nodenv", "bin/m2.conf", "bin/flutter", "bin/gcloud",
+	"libexec/pyenv", "libexec/rbenv", "libexec/nodenv", "bin/m2.conf", "bin/flutter", "bin/gcloud", "cmd/git.exe",
 }
 
 // programFolders are shared from the parent of any other bin folder, which may

@@ -3,10 +3,11 @@ package toolchain
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 
+	"github.com/hutch/hutch/internal/fileinfo"
 	"github.com/hutch/hutch/internal/hostpath"
 )
 
@@ -16,10 +17,10 @@ import (
 //
 // The path is worked out, not read from node_modules, which a sandbox can write.
 func PnpmStore(home, project string) string {
-	if syscall.Access(filepath.Join(project, "package.json"), 0) != nil {
+	if !exists(filepath.Join(project, "package.json")) {
 		return ""
 	}
-	config := filepath.Join(xdg("XDG_CONFIG_HOME", home, ".config"), "pnpm")
+	config, data := pnpmFolders(home)
 	for _, setting := range []string{
 		os.Getenv("pnpm_config_store_dir"), os.Getenv("PNPM_CONFIG_STORE_DIR"),
 		valueIn(filepath.Join(config, "config.yaml"), "storeDir", ":"),
@@ -38,8 +39,11 @@ func PnpmStore(home, project string) string {
 	if device := deviceOf(project); device != deviceOf(home) {
 		top := project
 		for dir := filepath.Dir(project); dir != "/" && deviceOf(dir) == device; dir = filepath.Dir(dir) {
-			if syscall.Access(dir, 2) == nil {
+			if hostpath.Writable(dir) {
 				top = dir
+			}
+			if dir == filepath.Dir(dir) { // a drive
+				break
 			}
 		}
 		return filepath.Join(top, ".pnpm-store")
@@ -47,20 +51,45 @@ func PnpmStore(home, project string) string {
 	if dir := os.Getenv("PNPM_HOME"); filepath.IsAbs(dir) {
 		return filepath.Join(dir, "store")
 	}
-	return filepath.Join(xdg("XDG_DATA_HOME", home, ".local/share"), "pnpm", "store")
+	return filepath.Join(data, "store")
+}
+
+func pnpmFolders(home string) (config, data string) {
+	config, data = pnpmConfig(), ".local/share/pnpm"
+	switch runtime.GOOS {
+	case "darwin":
+		data = "Library/pnpm"
+	case "windows":
+		data = "AppData/Local/pnpm"
+	}
+	return xdg("XDG_CONFIG_HOME", home, config), xdg("XDG_DATA_HOME", home, data)
+}
+
+// pnpmConfig is relative to a home.
+func pnpmConfig() string {
+	switch runtime.GOOS {
+	case "darwin":
+		return "Library/Preferences/pnpm"
+	case "windows":
+		return "AppData/Local/pnpm/config"
+	}
+	return ".config/pnpm"
 }
 
 // PnpmSettings returns the files, relative to a home, that point old and new versions of pnpm at store.
 func PnpmSettings(store string) map[string][]byte {
-	return map[string][]byte{
-		".config/pnpm/rc":          []byte("store-dir=" + strconv.Quote(store) + "\n"),
-		".config/pnpm/config.yaml": []byte("storeDir: " + strconv.Quote(store) + "\n"),
+	files := map[string][]byte{}
+	// The first is for a Linux image, whatever the host is.
+	for _, dir := range []string{".config/pnpm", pnpmConfig()} {
+		files[dir+"/rc"] = []byte("store-dir=" + strconv.Quote(store) + "\n")
+		files[dir+"/config.yaml"] = []byte("storeDir: " + strconv.Quote(store) + "\n")
 	}
+	return files
 }
 
 func xdg(variable, home, fallback string) string {
 	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
-		return dir
+		return filepath.Join(dir, "pnpm")
 	}
 	return filepath.Join(home, fallback)
 }
@@ -76,7 +105,6 @@ func valueIn(file, name, separator string) string {
 }
 
 func deviceOf(path string) uint64 {
-	var info syscall.Stat_t
-	_ = syscall.Stat(path, &info)
-	return info.Dev
+	info, _ := fileinfo.Stat(path)
+	return info.ID.Device
 }

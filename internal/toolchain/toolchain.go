@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -99,11 +100,9 @@ func (f *finder) resolve(path string) (string, fs.FileMode) {
 	return found.Path, found.Mode
 }
 
-// tooWide also keeps out the kernel's own trees, and Windows drives under WSL.
 func (f *finder) tooWide(path string) bool {
 	return slices.ContainsFunc(f.Private, func(private string) bool { return hostpath.Within(private, path) }) ||
-		hostpath.WithinAny(path, []string{"/proc", "/sys", "/dev", "/mnt/c"}) ||
-		slices.Contains([]string{"/tmp", "/var", "/var/tmp", "/run", "/home", "/root"}, path) || filepath.Dir(path) == "/home"
+		isSystemWide(path)
 }
 
 func (f *finder) covered(path string) bool {
@@ -125,16 +124,19 @@ func (f *finder) addBin(path string) {
 	}
 	f.seen[dir] = true
 	// A package manager's own links stay within the system's folders.
-	if hostpath.WithinAny(dir, []string{"/usr/bin", "/usr/sbin", "/bin", "/sbin", "/nix/store"}) {
+	if hostpath.WithinAny(dir, systemBins()) {
 		return
 	}
 	whole := false
 	if modules := nodeModulesOf(dir); modules != "" {
 		f.share(modules)
-	} else if slices.Contains([]string{"bin", "sbin", "shims", "condabin"}, filepath.Base(dir)) {
+	} else if slices.Contains(binFolders, hostpath.Fold(filepath.Base(dir))) {
 		whole = f.addPrefix(filepath.Dir(dir))
 	}
 	f.share(dir)
+	if runtime.GOOS == "windows" {
+		f.noteCredentials(dir, contents(dir)) // Node, Python and conda keep their programs at the top
+	}
 	if whole {
 		// A virtualenv's interpreter is another installation's.
 		f.followLink(filepath.Join(dir, "python"))
@@ -147,7 +149,7 @@ func (f *finder) addBin(path string) {
 		if entry.Type() == fs.ModeSymlink && links < maxLinksPerFolder {
 			links++
 			f.followLink(path)
-		} else if slices.Contains(credentialFiles, entry.Name()) {
+		} else if slices.Contains(credentialFiles, hostpath.Fold(entry.Name())) {
 			f.noteCredential(path)
 		}
 	}
@@ -195,8 +197,8 @@ func contents(dir string) func(path string) bool {
 	entries, _ := os.ReadDir(dir)
 	return func(path string) bool {
 		first, _, nested := strings.Cut(path, "/")
-		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == first }) &&
-			(!nested || syscall.Access(filepath.Join(dir, path), 0) == nil)
+		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return hostpath.Same(e.Name(), first) }) &&
+			(!nested || exists(filepath.Join(dir, path)))
 	}
 }
 
@@ -221,12 +223,12 @@ func (f *finder) followLink(link string) {
 	if err != nil {
 		return
 	}
-	if !strings.Contains(text, "/") {
+	if !strings.Contains(filepath.ToSlash(text), "/") {
 		if _, err := os.Readlink(filepath.Join(filepath.Dir(link), text)); err != nil {
 			return
 		}
 	}
-	if info, err := os.Stat(link); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+	if info, err := os.Stat(link); err == nil && hostpath.IsProgram(link, info.Mode()) {
 		f.addFile(link)
 	}
 }
@@ -243,7 +245,7 @@ func (f *finder) addFile(path string) string {
 		f.share(modules)
 	case filepath.Base(dir) == "bin":
 		f.addBin(dir)
-	case hostpath.Within(dir, filepath.Join(f.Home, ".local", "share")) && strings.Contains(dir, "/versions"):
+	case hostpath.Within(dir, filepath.Join(f.Home, ".local", "share")) && strings.Contains(filepath.ToSlash(dir), "/versions"):
 		f.share(dir) // how agents' own installers lay them out
 	}
 	f.share(file)
@@ -272,8 +274,13 @@ func (f *finder) addProgram(path string) {
 
 // nodeModulesOf returns the outermost node_modules around dir, where a package's dependencies are.
 func nodeModulesOf(dir string) string {
-	if before, _, found := strings.Cut(dir+"/", "/node_modules/"); found {
-		return before + "/node_modules"
+	if before, _, found := strings.Cut(filepath.ToSlash(dir)+"/", "/node_modules/"); found {
+		return filepath.FromSlash(before + "/node_modules")
 	}
 	return ""
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 // The files of a Roots.
@@ -26,13 +28,15 @@ type Roots struct{ Dir string }
 
 // CachedRoots returns the folder for the machine's bundles as they are now.
 func CachedRoots(cacheDir string) (Roots, error) {
-	bundles, node := append([]string{os.Getenv("SSL_CERT_FILE")}, SystemBundles...), os.Getenv("NODE_EXTRA_CA_CERTS")
+	bundles, node := append([]string{os.Getenv("SSL_CERT_FILE")}, hostBundles()...), os.Getenv("NODE_EXTRA_CA_CERTS")
 	stamp := sha256.New()
 	for i, path := range append(bundles, node) {
 		if info, err := os.Stat(path); err == nil {
 			fmt.Fprintln(stamp, i, path, info.Size(), info.ModTime().UnixNano())
 		}
 	}
+	stored := storedRoots()
+	stamp.Write(stored)
 	roots := Roots{filepath.Join(cacheDir, fmt.Sprintf("roots.1.%x", stamp.Sum(nil)[:8]))}
 	if _, err := os.Stat(roots.Dir); err == nil {
 		return roots, nil
@@ -42,6 +46,9 @@ func CachedRoots(cacheDir string) (Roots, error) {
 		if files[MachineRoots], _ = ReadBundle(path); len(files[MachineRoots]) > 0 {
 			break
 		}
+	}
+	if len(files[MachineRoots]) == 0 {
+		files[MachineRoots] = stored
 	}
 	files[NodeRoots], _ = ReadBundle(node)
 	certificates := decode(files[MachineRoots])
@@ -66,7 +73,7 @@ func (r Roots) write(files map[string][]byte) error {
 			return err
 		}
 	}
-	if err := os.Rename(draft, r.Dir); !errors.Is(err, os.ErrExist) { // another start was quicker
+	if err := hostpath.Rename(draft, r.Dir); !errors.Is(err, os.ErrExist) { // another start was quicker
 		return err
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 
 const maxBundle = 2 << 20
 
-// SystemBundles are where Linux distributions keep their roots.
+// SystemBundles are where Linux distributions and macOS keep their roots.
 var SystemBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt",
 	"/etc/pki/tls/certs/ca-bundle.crt",

@@ -86,9 +86,8 @@ func (v Vault) makeKey() error {
 }
 
 func askKeychain(ask func() (string, error)) (string, error) {
-	// Without an address the library would launch a bus of its own.
-	if _, err := os.Stat(fmt.Sprintf("/run/user/%d/bus", os.Getuid())); err != nil && os.Getenv("DBUS_SESSION_BUS_ADDRESS") == "" {
-		return "", errors.New("there is no session bus")
+	if err := reachKeychain(); err != nil {
+		return "", err
 	}
 	type answer struct {
 		text string

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hostpath"
@@ -59,14 +58,15 @@ func Masks(root string, repos []*Repository, history History) (masks, tracked []
 	}
 	for _, dir := range slices.Compact(slices.Sorted(slices.Values(append(index.Packages, root)))) {
 		// A tracked folder may have become a link.
-		if resolved, _ := filepath.EvalSymlinks(dir); resolved != dir || !hostpath.Within(dir, root) {
+		resolved, _ := hostpath.Real(dir)
+		if !hostpath.Same(resolved, dir) || !hostpath.Within(dir, root) {
 			continue
 		}
 		for _, name := range namesIn(dir) {
-			if !strings.HasPrefix(name, envPrefix) {
+			if !strings.HasPrefix(hostpath.Fold(name), envPrefix) {
 				continue
 			}
-			path := filepath.Join(dir, name)
+			path := filepath.Join(resolved, name)
 			if isTracked(path) {
 				continue
 			}
@@ -79,8 +79,8 @@ func Masks(root string, repos []*Repository, history History) (masks, tracked []
 		}
 	}
 	for _, path := range history.Masked {
-		if resolved, _ := filepath.EvalSymlinks(path); resolved == path && !hasID(path, index.EnvFiles[path]) {
-			masks = append(masks, path)
+		if resolved, _ := hostpath.Real(path); hostpath.Same(resolved, path) && !hasID(path, index.EnvFiles[path]) {
+			masks = append(masks, resolved)
 		}
 	}
 	slices.Sort(masks)
@@ -88,7 +88,7 @@ func Masks(root string, repos []*Repository, history History) (masks, tracked []
 }
 
 func namesIn(dir string) []string {
-	file, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	file, err := os.OpenFile(dir, os.O_RDONLY|hostpath.OpenFolder, 0)
 	if err != nil {
 		return nil
 	}

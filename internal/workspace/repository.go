@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/hutch/hutch/internal/hostpath"
 )
@@ -47,6 +46,9 @@ func FindRepositories(root, home, cacheDir string) []*Repository {
 			depth = 1
 			break
 		}
+		if top == filepath.Dir(top) { // another drive than the home's
+			break
+		}
 	}
 	budget := maxFoldersSearched
 	for level := []string{root}; depth > 0; depth-- {
@@ -56,7 +58,7 @@ func FindRepositories(root, home, cacheDir string) []*Repository {
 				if budget--; budget < 0 {
 					return f.found
 				}
-				if path := filepath.Join(dir, name); name != ".git" && name != "node_modules" && !f.add(path, nil) {
+				if path := filepath.Join(dir, name); !hostpath.Same(name, ".git") && name != "node_modules" && !f.add(path, nil) {
 					next = append(next, path)
 				}
 			}
@@ -73,7 +75,7 @@ type finder struct {
 
 // add reports whether top has a .git.
 func (f *finder) add(top string, parent *Repository) bool {
-	if slices.ContainsFunc(f.found, func(r *Repository) bool { return r.Top == top }) {
+	if slices.ContainsFunc(f.found, func(r *Repository) bool { return hostpath.Same(r.Top, top) }) {
 		return true
 	}
 	info, err := os.Lstat(filepath.Join(top, ".git"))
@@ -88,8 +90,8 @@ func (f *finder) add(top string, parent *Repository) bool {
 	f.found = append(f.found, repo)
 	for _, dir := range repo.index.Submodules {
 		// Git does not follow a link to a submodule either.
-		resolved, err := filepath.EvalSymlinks(dir)
-		if dir != top && hostpath.Within(dir, top) && hostpath.Within(dir, f.root) && (err != nil || resolved == dir && !f.add(dir, repo)) {
+		resolved, err := hostpath.Real(dir)
+		if dir != top && hostpath.Within(dir, top) && hostpath.Within(dir, f.root) && (err != nil || hostpath.Same(resolved, dir) && !f.add(dir, repo)) {
 			repo.Absent = append(repo.Absent, dir)
 		}
 	}
@@ -98,7 +100,7 @@ func (f *finder) add(top string, parent *Repository) bool {
 
 // foldersIn looks at no more than the first few thousand entries.
 func foldersIn(dir string) []string {
-	file, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	file, err := os.OpenFile(dir, os.O_RDONLY|hostpath.OpenFolder, 0)
 	if err != nil {
 		return nil
 	}
@@ -120,7 +122,7 @@ func openRepository(top string, info fs.FileInfo) *Repository {
 	if info.Mode().IsRegular() {
 		repo.GitDir = readPointer(dotGit, "gitdir: ")
 	} else if !info.IsDir() {
-		repo.GitDir, _ = filepath.EvalSymlinks(dotGit)
+		repo.GitDir, _ = hostpath.Real(dotGit)
 	}
 	if repo.GitDir == "" {
 		return repo
@@ -133,7 +135,7 @@ func openRepository(top string, info fs.FileInfo) *Repository {
 		return repo
 	}
 	// A linked worktree's git directory points back at it.
-	repo.Vouched = readPointer(filepath.Join(repo.GitDir, "gitdir"), "") == dotGit &&
+	repo.Vouched = hostpath.Same(readPointer(filepath.Join(repo.GitDir, "gitdir"), ""), dotGit) &&
 		filepath.Dir(repo.GitDir) == filepath.Join(repo.CommonDir, "worktrees") && exists(filepath.Join(repo.CommonDir, "objects"))
 	return repo
 }
@@ -148,7 +150,7 @@ func readPointer(file, prefix string) string {
 	if !filepath.IsAbs(target) {
 		target = filepath.Dir(file) + "/" + target
 	}
-	resolved, _ := filepath.EvalSymlinks(target)
+	resolved, _ := hostpath.Real(target)
 	return resolved
 }
 

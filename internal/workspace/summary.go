@@ -12,9 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"unicode/utf8"
 
+	"github.com/hutch/hutch/internal/fileinfo"
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hostpath"
 )
@@ -34,11 +34,11 @@ func summarise(repo *Repository, cacheDir string) summary {
 	}
 	cacheFile := filepath.Join(cacheDir, fmt.Sprintf("index.1.%.8x.json", sha256.Sum256([]byte(repo.Top))))
 	files := []string{filepath.Join(repo.GitDir, "index")}
-	var info syscall.Stat_t
-	if syscall.Stat(files[0], &info) != nil {
+	info, err := fileinfo.Stat(files[0])
+	if err != nil {
 		return summary{}
 	}
-	stamp := fmt.Sprint("1 ", files[0], info.Ino, info.Size, info.Mtim)
+	stamp := fmt.Sprint("1 ", files[0], info.ID.Inode, info.Size, info.Modified.UnixNano())
 	var s summary
 	if data, err := hostpath.ReadFile(cacheFile, 16<<20); err == nil && json.Unmarshal(data, &s) == nil && s.Stamp == stamp {
 		return s

@@ -2,15 +2,14 @@ package image
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -20,7 +19,6 @@ import (
 const (
 	// opaqueMark on a folder hides the lower layers' folder of that name.
 	opaqueMark = "user.overlay.opaque"
-	maxLinks   = 40
 )
 
 // stack is the folders of some layers, the lowest first. It reads them as an overlay would.
@@ -94,40 +92,6 @@ func (s stack) regular(name string) string {
 	return ""
 }
 
-func (s stack) settings(config v1.Config) backend.Settings {
-	const maxAccounts = 256 << 10
-	passwd, _ := hostpath.ReadFile(s.regular("/etc/passwd"), maxAccounts)
-	group, _ := hostpath.ReadFile(s.regular("/etc/group"), maxAccounts)
-	return backend.Settings{
-		Env: config.Env, User: config.User, Dir: config.WorkingDir, Entrypoint: config.Entrypoint, Command: config.Cmd,
-		Ports: slices.Sorted(maps.Keys(config.ExposedPorts)), Passwd: string(passwd), Group: string(group), Mirrors: s.mirrors(),
-	}
-}
-
-// mirrors returns the URLs that apt and apk fetch from.
-func (s stack) mirrors() (urls []string) {
-	const aptFolder, maxMirrors = "/etc/apt/sources.list.d/", 16
-	names := []string{"/etc/apt/sources.list", "/etc/apk/repositories"}
-	for _, layer := range s {
-		entries, _ := os.ReadDir(layer + aptFolder)
-		for _, entry := range entries {
-			names = append(names, aptFolder+entry.Name())
-		}
-	}
-	for _, name := range names {
-		text, _ := hostpath.ReadFile(s.regular(name), 64<<10)
-		for line := range strings.Lines(string(text)) {
-			line, _, _ = strings.Cut(line, "#")
-			for word := range strings.FieldsSeq(line) {
-				if (strings.HasPrefix(word, "http://") || strings.HasPrefix(word, "https://")) && !slices.Contains(urls, word) && len(urls) < maxMirrors {
-					urls = append(urls, word)
-				}
-			}
-		}
-	}
-	return urls
-}
-
 // Root returns the layers that show, as an overlay takes them.
 func (s Store) Root(record Record) backend.Root {
 	root := backend.Root{Dir: s.path(layersDir)}
@@ -138,4 +102,40 @@ func (s Store) Root(record Record) backend.Root {
 		}
 	}
 	return root
+}
+
+func (s stack) read(name string, limit int64) []byte {
+	data, _ := hostpath.ReadFile(s.regular(name), limit)
+	return data
+}
+
+// list returns the names that any layer has in a folder, hidden or not.
+func (s stack) list(dir string) (names []string) {
+	for _, layer := range s {
+		entries, _ := os.ReadDir(layer + dir)
+		for _, entry := range entries {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+func (a *arrival) reuse(layer Layer) error {
+	a.stack = append(a.stack, a.path(layersDir, layer.Key))
+	return nil
+}
+
+func (a *arrival) unpack(dir, key string, archive io.Reader) error {
+	a.stack, a.moves[dir] = append(a.stack, dir), a.path(layersDir, key)
+	return a.stack.unpack(archive)
+}
+
+func (a *arrival) flush() error {
+	if dir, err := os.Open(a.dir); err == nil {
+		defer dir.Close()
+		if err := unix.Syncfs(int(dir.Fd())); err != nil {
+			return err
+		}
+	}
+	return nil
 }

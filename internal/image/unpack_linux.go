@@ -19,12 +19,6 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 )
 
-const (
-	whiteoutPrefix = ".wh."
-	opaqueName     = ".wh..wh..opq"
-	maxEntries     = 5_000_000
-)
-
 // unpacker fills the top folder of a stack. Every file belongs to the user, and so none is setuid.
 // It resolves each path itself, within the image, and never has the kernel follow a link.
 type unpacker struct {
@@ -36,8 +30,6 @@ type unpacker struct {
 	lastAsked, lastFound string
 	written              int64
 }
-
-var errLeavesRoot = hint.Wrap(errors.New("it leaves the image's root"), "do not use this image: no honest one has such an entry")
 
 func (s stack) unpack(archive io.Reader) error {
 	u := &unpacker{stack: s, top: s[len(s)-1], folders: map[string]*tar.Header{}}
