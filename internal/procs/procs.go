@@ -43,6 +43,11 @@ type Finder interface {
 	Find(pid int) (p Process, found bool)
 }
 
+// Claimer is a System that cannot read every process's mark.
+type Claimer interface {
+	Claim(pid int, mark int64)
+}
+
 // Table is the processes of one sandbox. One of its fields is set.
 type Table struct {
 	Source Source
@@ -142,6 +147,13 @@ func (t *Table) Mark(pid int) int64 {
 	}
 	mark, _ := after(t.read(pid, "limits"), MarkLabel)
 	return mark
+}
+
+// Claim says that a command with this mark has just started as pid.
+func (t *Table) Claim(pid int, mark int64) {
+	if claimer, ok := t.System.(Claimer); ok {
+		claimer.Claim(pid, mark)
+	}
 }
 
 // Memory returns a process's share of the memory that no file on disk backs.
