@@ -163,7 +163,11 @@ func longName(text string) string {
 	}
 	long := make([]uint16, windows.MAX_LONG_PATH)
 	for depth := len(p); depth > 1; depth-- {
-		if _, err := windows.GetLongPathName(windows.StringToUTF16Ptr(verbatim+p[:depth].String()), &long[0], uint32(len(long))); err == nil {
+		start := p[:depth].String()
+		if len(start) >= windows.MAX_PATH {
+			start = verbatim + start
+		}
+		if _, err := windows.GetLongPathName(windows.StringToUTF16Ptr(start), &long[0], uint32(len(long))); err == nil {
 			return strings.Join(append([]string{strings.TrimPrefix(windows.UTF16ToString(long), verbatim)}, p[depth:]...), `\`)
 		}
 	}

@@ -34,6 +34,9 @@ type journal struct {
 	file *os.File
 }
 
+// editAccess is replaced in tests where files keep no access lists.
+var editAccess = setAccess
+
 // newName is never used again, so an entry that an undo has missed gives no later sandbox anything.
 func newName() string { return namePrefix + strings.ToLower(rand.Text()) }
 
@@ -70,7 +73,7 @@ func (j *journal) grant(sid []byte, grants []grant) (missed []string, err error)
 		return nil, fmt.Errorf("record the grants: %w", err)
 	}
 	for i, g := range grants {
-		switch err := inTurn(func() error { return setAccess(g, sid, g.Access) }); {
+		switch err := inTurn(func() error { return editAccess(g, sid, g.Access) }); {
 		case err == nil:
 		case !g.optional:
 			j.Grants = grants[:i+1]
@@ -86,7 +89,7 @@ func (j *journal) grant(sid []byte, grants []grant) (missed []string, err error)
 // undo can be repeated. The file stays for the next Sweep unless all has been undone.
 func (j *journal) undo() (err error) {
 	for _, g := range slices.Backward(j.Grants) {
-		failure := inTurn(func() error { return setAccess(g, j.SID, none) })
+		failure := inTurn(func() error { return editAccess(g, j.SID, none) })
 		neverMade := errors.Is(failure, fs.ErrPermission) && rightsOf(g.Path, j.SID) == 0
 		if failure != nil && !neverMade && !errors.Is(failure, fs.ErrNotExist) && !errors.Is(failure, errLink) && !errors.Is(failure, errNoList) {
 			err = errors.Join(err, fmt.Errorf("take back the grant of %s: %w", g.Path, failure))

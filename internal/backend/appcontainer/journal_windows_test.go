@@ -24,14 +24,30 @@ func onWine() bool {
 	return windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() == nil
 }
 
-// sharedFolder is held open, because Wine forgets the access list of a file that nobody has open.
 func sharedFolder(t *testing.T) string {
 	dir := filepath.Join(longName(t.TempDir()), "it's (é) & more")
 	check(t, os.Mkdir(dir, 0o700))
-	f, err := openFile(dir, 0)
-	check(t, err)
-	t.Cleanup(f.close)
 	return dir
+}
+
+// watchRights returns rightsOf. Wine takes an access list and forgets it, so there each is also kept in memory.
+func watchRights(t *testing.T) func(path string, sid []byte) uint32 {
+	if !onWine() {
+		return rightsOf
+	}
+	lists := map[string]acl{}
+	editAccess = func(g grant, sid []byte, wanted access) (err error) {
+		if err := setAccess(g, sid, wanted); err != nil {
+			return err
+		}
+		if lists[g.Path] == nil {
+			lists[g.Path] = acl{2, 0, aclHeader, 0, 0, 0, 0, 0}
+		}
+		lists[g.Path], err = lists[g.Path].with(sid, wanted, true)
+		return err
+	}
+	t.Cleanup(func() { editAccess = setAccess })
+	return func(path string, sid []byte) uint32 { return lists[path].rights(sid) }
 }
 
 func granting(t *testing.T, ledger string, sid []byte, grants ...grant) *journal {
@@ -49,6 +65,7 @@ func journals(ledger string) int {
 }
 
 func TestSweepUndoesOnlyWhatTheDeadHaveGranted(t *testing.T) {
+	rightsOf := watchRights(t)
 	for wanted, rights := range map[access]uint32{look: mayLook, write: mayWrite} {
 		ledger, dir, dead, living := t.TempDir(), sharedFolder(t), packageSID(1), packageSID(2)
 		grants := []grant{{Path: dir, Access: wanted}, {Path: dir + `\absent`, Access: read, optional: true}}
@@ -70,7 +87,7 @@ func TestSweepUndoesOnlyWhatTheDeadHaveGranted(t *testing.T) {
 
 func TestGrantReachesWhatIsBeneath(t *testing.T) {
 	if onWine() {
-		t.Skip("Wine passes no entry on to existing files")
+		t.Skip("Wine keeps no access lists")
 	}
 	dir, sid := sharedFolder(t), packageSID(1)
 	inner := filepath.Join(dir, "file")
@@ -99,6 +116,7 @@ func TestSweepKeepsWhatItCannotUnderstand(t *testing.T) {
 }
 
 func TestFailedGrantIsUndone(t *testing.T) {
+	rightsOf := watchRights(t)
 	ledger, dir, sid := t.TempDir(), sharedFolder(t), packageSID(1)
 	j, err := newJournal(ledger, newName())
 	check(t, err)
@@ -136,6 +154,9 @@ func TestNothingRunsOutsideAnAppContainer(t *testing.T) {
 	if _, err := Enter([]string{"1", t.TempDir()}); err == nil {
 		t.Error("the guest starts outside")
 	}
+	if err := checkContained(windows.CurrentProcess()); !errors.Is(err, errNotContained) {
+		t.Errorf("a plain process gives %v", err)
+	}
 	if !onWine() {
 		return
 	}
@@ -147,8 +168,8 @@ func TestNothingRunsOutsideAnAppContainer(t *testing.T) {
 	defer in.Close()
 	defer out.Close()
 	_, err = launch([]string{systemRoot() + `\System32\cmd.exe`, "/c", "exit"}, packageSID(1), job.Handle(), [3]*os.File{in, out, out})
-	if !errors.Is(err, errNotContained) {
-		t.Errorf("where the AppContainer is ignored, a launch gives %v", err)
+	if all, _ := job.List(); err == nil || len(all) > 0 {
+		t.Errorf("where there are no AppContainers, a launch starts %v", all)
 	}
 }
 

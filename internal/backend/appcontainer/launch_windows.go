@@ -79,7 +79,7 @@ func launch(args []string, sid []byte, job windows.Handle, streams [3]*os.File) 
 
 var errNotContained = errors.New("this Windows has ignored the request for an AppContainer")
 
-// checkContained is for a system that takes an attribute and does nothing with it, as Wine does.
+// checkContained is for a look-alike of Windows that takes an attribute and does nothing with it.
 func checkContained(process windows.Handle) error {
 	var token windows.Token
 	if err := windows.OpenProcessToken(process, windows.TOKEN_QUERY, &token); err != nil {
