@@ -48,7 +48,7 @@ func TestGrants(t *testing.T) {
 		{"inherited", `look C:\; write C:\p`, []backend.Mount{writable(`C:\p`), writable(`c:\P\sub`), shown(backend.Tool, `C:\p\bin\x.exe`)}},
 		{"more within less", `look C:\; read C:\p; write C:\p\sub\b`, []backend.Mount{readable(`C:\p`), writable(`C:\p\sub\b`)}},
 		{"a longer name is not beneath", `look C:\; write C:\p; read C:\p2`, []backend.Mount{writable(`C:\p`), readable(`C:\p2`), hide(`C:\p3\x`)}},
-		{"sealed already", `look C:\; read C:\p`, []backend.Mount{readable(`C:\p`), seal(`C:\p\.git`), seal(`C:\other`)}},
+		{"sealed already", `look C:\; read C:\p`, []backend.Mount{readable(`C:\p`), seal(`C:\p\.git`), seal(`C:\q`)}},
 		{"sealed whole", `look C:\; read C:\P`, []backend.Mount{writable(`C:\p`), writable(`C:\p\sub`), seal(`C:\P`)}},
 		{"hidden whole", ``, []backend.Mount{writable(`C:\p\sub`), hide(`C:\p`)}},
 		{
