@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 
@@ -33,35 +34,23 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 	if _, err := config.Load(c.host.ConfigFile()); err != nil {
 		return []Check{{Name: "config", Status: "failed", Detail: err.Error(), Hints: Hints(err)}}
 	}
-	empty := Policy{Backend: "native", Workspace: "private", Net: "off", Timeout: 20 * time.Second}
 	checks := []Check{{Name: "state", Status: "ok", Detail: c.host.Store.Dir}}
-
 	residue := c.Prune(ctx) // first, since a start sweeps too
-	result, err := c.Run(ctx, empty, Command{Args: []string{"/bin/sh", "-c", ":"}})
-	if err == nil && result.Status != 0 {
-		err = fmt.Errorf("/bin/sh ended with status %d inside", result.Status)
+	c.host.ForgetChoice()
+	walls, best := c.checkWalls(ctx)
+	if checks = append(checks, walls...); keeper.IsWSL() {
+		checks = append(checks, Check{Name: "wsl", Status: "ok", Detail: "this is Linux to hutch, and no Windows program can be started from inside; not yet run on real hardware"})
 	}
-	if err != nil {
-		failed := Check{Name: "native", Status: "failed", Detail: err.Error()}
-		if diagnoser, ok := c.host.Backends["native"].(backend.Diagnoser); ok {
-			failed.Hints = diagnoser.Obstacles()
-		}
-		return append(checks, failed, c.checkEngine(ctx))
+	if best == "" {
+		return append(checks, c.checkEngine(ctx))
 	}
-	checks = append(checks, Check{Name: "native", Status: "ok", Detail: "a sandbox starts and runs a command"})
-
-	nested := Check{Name: "nesting", Status: "ok", Detail: "agents can start their own sandboxes and browsers inside"}
-	result, _ = c.Run(ctx, empty, Command{Args: strings.Fields("unshare --map-root-user --mount --pid --fork --mount-proc true")})
-	if result.Status == StatusNotFound {
-		nested.Status, nested.Detail, nested.Hints = "warning", "not checked", []string{"install util-linux, for unshare"}
-	} else if result.Status != 0 {
-		nested.Status, nested.Detail = "warning", "a sandbox cannot start inside one"
-		nested.Hints = []string{"turn off the agent's own sandbox, and give browsers --no-sandbox"}
+	if c.host.Traits(best) == nil {
+		checks = append(checks, c.checkNesting(ctx, best))
 	}
-	checks = append(checks, nested, c.checkLimits(ctx), c.checkMemory(), c.checkResidue(residue), c.checkVault(), c.checkEngine(ctx))
+	checks = append(checks, c.checkLimits(ctx, best), c.checkMemory(), c.checkResidue(residue), c.checkVault(), c.checkEngine(ctx))
 
 	registries := Check{Name: "registries", Status: "ok"}
-	if explained, err := c.Explain(ctx, Policy{Backend: "native", Workspace: "private", NoPresets: true, Allow: []string{"@registries"}}); err != nil {
+	if explained, err := c.Explain(ctx, Policy{Backend: best, Workspace: "private", NoPresets: true, Allow: []string{"@registries"}}); err != nil {
 		registries.Status, registries.Detail, registries.Hints = "failed", err.Error(), Hints(err)
 	} else {
 		registries.Detail = strings.Join(convert(explained.Reachable, func(g Grant) string { return g.What }), ", ")
@@ -69,9 +58,67 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 	return append(checks, registries)
 }
 
-func (c *Client) checkLimits(ctx context.Context) Check {
+// tryEmpty runs a command, or the shell with nothing to do, in a sandbox with no project.
+func (c *Client) tryEmpty(ctx context.Context, p Policy, args ...string) (status int, err error) {
+	if p.Workspace, p.Net, p.Timeout = "private", "off", 20*time.Second; len(args) == 0 && runtime.GOOS == "windows" {
+		args = []string{"cmd", "/c", "exit"}
+	} else if len(args) == 0 {
+		args = []string{"/bin/sh", "-c", ":"}
+	}
+	result, err := c.Run(ctx, p, Command{Args: args})
+	if err == nil && result.Status != 0 {
+		err = fmt.Errorf("%s ended with status %d inside", args[0], result.Status)
+	}
+	return result.Status, err
+}
+
+// checkWalls tries the backends in the order that auto does, up to the first that works.
+func (c *Client) checkWalls(ctx context.Context) (checks []Check, best string) {
+	for _, name := range c.host.Local {
+		check := Check{Name: name, Status: "ok", Detail: "a sandbox starts and runs a command"}
+		_, err := c.tryEmpty(ctx, Policy{Backend: name})
+		if err != nil {
+			check.Status, check.Detail, check.Hints = "failed", err.Error(), Hints(err)
+			if diagnoser, is := c.host.Backends[name].(backend.Diagnoser); is {
+				check.Hints = diagnoser.Obstacles()
+			}
+		}
+		if traits := c.host.Traits(name); traits != nil && traits.Unproven {
+			if check.Detail += "; this backend is not yet run on real hardware"; err == nil {
+				check.Status, check.Detail = "warning", check.Detail+", but its boundaries have held here"
+			}
+		}
+		if err != nil {
+			checks = append(checks, check)
+			continue
+		}
+		for i := range checks {
+			checks[i].Status, check.Detail = "warning", "a sandbox starts and runs a command, so `hutch run` uses this one"
+		}
+		return append(checks, check), name
+	}
+	return checks, ""
+}
+
+func (c *Client) checkNesting(ctx context.Context, backend string) Check {
+	switch status, _ := c.tryEmpty(ctx, Policy{Backend: backend}, strings.Fields("unshare --map-root-user --mount --pid --fork --mount-proc true")...); status {
+	case 0:
+		return Check{Name: "nesting", Status: "ok", Detail: "agents can start their own sandboxes and browsers inside"}
+	case StatusNotFound:
+		return Check{Name: "nesting", Status: "warning", Detail: "not checked", Hints: []string{"install util-linux, for unshare"}}
+	}
+	return Check{Name: "nesting", Status: "warning", Detail: "a sandbox cannot start inside one", Hints: []string{"turn off the agent's own sandbox, and give browsers --no-sandbox"}}
+}
+
+func (c *Client) checkLimits(ctx context.Context, backend string) Check {
 	check := Check{Name: "limits", Status: "ok", Detail: "cgroups enforce CPU, memory and pids"}
-	if _, err := c.Run(ctx, Policy{Backend: "native", Workspace: "private", Net: "off", CPUs: "1"}, Command{Args: []string{"/bin/sh", "-c", ":"}}); err != nil {
+	switch runtime.GOOS {
+	case "windows":
+		return Check{Name: "limits", Status: "ok", Detail: "a job object enforces CPU, memory and pids"}
+	case "darwin":
+		return Check{Name: "limits", Status: "warning", Detail: "CPU has no limit, and a watcher enforces memory and pids", Hints: []string{"for hard limits, use --backend image:IMAGE"}}
+	}
+	if _, err := c.tryEmpty(ctx, Policy{Backend: backend, CPUs: "1"}); err != nil {
 		check.Status, check.Detail = "warning", "CPU has no limit, and without a cgroup a watcher enforces memory"
 		check.Hints = []string{"for hard limits, run hutch in a systemd user session with cgroups v2, or as root"}
 	}

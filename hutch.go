@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"runtime/debug"
 
-	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/store"
@@ -58,7 +57,7 @@ func Open(options Options) (*Client, error) {
 	if options.Notify == nil {
 		options.Notify = func(string) {}
 	}
-	return &Client{keeper.Host{Store: state, Program: program, Backends: builtin.Backends()}, options.Notify}, nil
+	return &Client{keeper.NewHost(state, program), options.Notify}, nil
 }
 
 // Hints returns the next steps that an error of this package suggests to a person.

@@ -18,7 +18,7 @@ var floors = [][]string{
 	{"policy", "link", "git", "pressure", "admit", "engine"},
 	{"secret", "trust", "backend", "child", "config", "account"},
 	{"govern", "winjob"},
-	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "service", "backend/native", "backend/host", "backend/seatbelt", "backend/container", "backend/appcontainer"},
+	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "service", "backend/native", "backend/landlock", "backend/host", "backend/seatbelt", "backend/container", "backend/appcontainer"},
 	{"gitpair", "snapshot", "review", "vault", "job", "image", "backend/builtin"},
 	{"work", "control", "push", "github", "login"},
 	{"keeper"},

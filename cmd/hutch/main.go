@@ -11,7 +11,6 @@ import (
 	_ "github.com/hutch/hutch/cmd/hutch/internal/headstart"
 
 	"github.com/hutch/hutch"
-	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/backend/host"
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/cli"
@@ -70,6 +69,6 @@ func serveAsKeeper(args []string) error {
 	if len(args) < 2 {
 		return errors.New("a keeper needs a state folder and a name")
 	}
-	machine := keeper.Host{Store: &store.Store{Dir: args[0]}, Program: spawn.Self, Backends: builtin.Backends()}
+	machine := keeper.NewHost(&store.Store{Dir: args[0]}, spawn.Self)
 	return keeper.Reside(machine, args[1], slices.Contains(args[2:], keeper.OwnMounts))
 }

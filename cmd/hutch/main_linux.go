@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"github.com/hutch/hutch/internal/backend/container"
+	"github.com/hutch/hutch/internal/backend/landlock"
 	"github.com/hutch/hutch/internal/backend/native"
 	"github.com/hutch/hutch/internal/confine"
 	"github.com/hutch/hutch/internal/guest"
@@ -12,13 +13,14 @@ import (
 
 var platformEntries = []entry{
 	{native.Entry, lean(serveInNamespaces)},
+	{landlock.Entry, lean(serveUnderLandlock)},
 	{container.Entry, serveInContainer},
 	{confine.BecomeEntry, confine.Become},
 }
 
 // Only in init is a goroutine sure to be on the main thread.
 func init() {
-	if len(os.Args) > 1 && os.Args[1] == native.Entry {
+	if len(os.Args) > 1 && (os.Args[1] == native.Entry || os.Args[1] == landlock.Entry) {
 		runtime.LockOSThread()
 	}
 }
@@ -33,6 +35,14 @@ func serveInNamespaces(args []string) error {
 		options.Accounts = guest.Renumbered
 	}
 	return guest.Serve(inside.Transport, options)
+}
+
+func serveUnderLandlock(args []string) error {
+	inside, err := landlock.Enter(args)
+	if err != nil {
+		return err
+	}
+	return guest.Serve(inside.Transport, guest.Options{Proxy: inside.Proxy, Dir: inside.Dir, Cgroup: inside.Cgroup, Kill: inside.Kill})
 }
 
 func serveInContainer(args []string) error {

@@ -28,6 +28,8 @@ type Warmer interface {
 // Diagnoser is a Backend that can say why it may have failed to start.
 type Diagnoser interface {
 	Obstacles() []string
+	// Circumstances is quick, and changes when an obstacle comes or goes.
+	Circumstances() string
 }
 
 // Promises are the things that a wall can enforce.

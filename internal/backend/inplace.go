@@ -20,6 +20,8 @@ type Traits struct {
 	SystemFolders []string
 	// Env is set for every command, as NAME=VALUE.
 	Env []string
+	// NoServers means that nothing inside can listen on a TCP port.
+	NoServers bool
 	// Unproven means that it has not been run on real hardware. Each machine then proves it before its first use.
 	Unproven bool
 }

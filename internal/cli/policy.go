@@ -52,7 +52,7 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.BoolVar(&p.Inspect, "inspect", false, "open all HTTPS, and log each request")
 	flags.BoolVar(&p.Trace, "trace", false, "log the refused and hidden paths that processes touch; it slows them")
 	flags.StringVar(&p.Agent, "agent", "", "use the profile of agent `NAME`, or none (default: by the command)")
-	flags.StringVar(&p.Backend, "backend", "", "the `WALL`: auto (default), native, native:IMAGE, image:IMAGE on Docker or Podman, container:NAME, or host for none")
+	flags.StringVar(&p.Backend, "backend", "", "the `WALL`: auto (default), native, landlock, native:IMAGE, image:IMAGE on Docker or Podman, container:NAME, or host for none")
 	flags.StringVar(&p.Runtime, "runtime", "", "the OCI runtime's `NAME` for image:IMAGE, such as runsc")
 	flags.StringVar(&p.User, "user", "", "run as `USER`: a name or UID[:GID] (default: you, or on native:IMAGE the image's)")
 	flags.StringArrayVar(&p.Services, "service", nil, "run a test service beside it, by `NAME`: postgres or redis; those of hutch.toml need no flag")
@@ -68,7 +68,9 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.StringVar(&p.FileSize, "file-size", "", "limit each file to a `SIZE`")
 
 	completions := map[string]func() []string{
-		"backend": func() []string { return []string{"auto", "native", "native:default", "image:default", "host"} },
+		"backend": func() []string {
+			return []string{"auto", "native", "landlock", "native:default", "image:default", "host"}
+		},
 		"service": func() []string { return policy.KnownServices },
 		"agent":   func() []string { return append(agent.Names(), "none") },
 		"allow":   keeper.Presets,

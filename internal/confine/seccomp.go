@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package confine takes system calls and capabilities away from a process, for good.
 package confine
 
@@ -6,18 +8,23 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// rule answers one system call with errno, always or for some values of one
-// argument. Only an argument's low 32 bits count, as they do to the kernel.
-type rule struct {
-	call  uint32
-	errno unix.Errno
-	// notify has the listener answer instead.
-	notify bool
+// Rule answers a system call with Errno, which may be 0, if all its tests pass.
+type Rule struct {
+	Call  uint32
+	Errno unix.Errno
+	// Notify has the listener answer instead, and Allow the kernel.
+	Notify, Allow bool
+	If            []Test
+}
+
+// Test looks at an argument's low 32 bits, which are all that count to the kernel.
+type Test struct {
 	when   condition
 	arg    uint32
 	values []uint32
@@ -26,11 +33,19 @@ type rule struct {
 type condition int
 
 const (
-	isAnything condition = iota
-	isOneOf
+	isOneOf condition = iota
 	isNoneOf
 	hasBitsOf
 )
+
+// Is passes an argument that has one of the values.
+func Is(arg uint32, values ...uint32) Test { return Test{isOneOf, arg, values} }
+
+// IsNot passes one that has none.
+func IsNot(arg uint32, values ...uint32) Test { return Test{isNoneOf, arg, values} }
+
+// Has passes one with any of the bits.
+func Has(arg, bits uint32) Test { return Test{hasBitsOf, arg, []uint32{bits}} }
 
 // Offsets in struct seccomp_data, on a little-endian machine.
 const (
@@ -39,8 +54,8 @@ const (
 	argsOffset = 16
 )
 
-// compile turns rules, at most one for each call, into a filter that allows the rest.
-func compile(rules []rule) []unix.SockFilter {
+// compile turns rules into a filter in which the first that fits holds, and which allows the rest.
+func compile(rules []Rule) []unix.SockFilter {
 	program := []unix.SockFilter{
 		// Another ABI numbers its calls differently, and would slip past every rule.
 		load(archOffset),
@@ -53,30 +68,41 @@ func compile(rules []rule) []unix.SockFilter {
 	}
 	for _, r := range rules {
 		body := r.body()
-		program = append(program, jump(unix.BPF_JEQ, r.call, 0, len(body)))
+		program = append(program, jump(unix.BPF_JEQ, r.Call, 0, len(body)))
 		program = append(program, body...)
 	}
 	return append(program, result(unix.SECCOMP_RET_ALLOW))
 }
 
-func (r rule) body() []unix.SockFilter {
-	test, onMatch, otherwise := uint16(unix.BPF_JEQ), fail(r.errno), result(unix.SECCOMP_RET_ALLOW)
-	if r.notify {
-		onMatch = result(unix.SECCOMP_RET_USER_NOTIF)
+// body is built from its end, since a test that fails jumps to the last step.
+func (r Rule) body() []unix.SockFilter {
+	body := []unix.SockFilter{fail(r.Errno)}
+	if r.Notify {
+		body[0] = result(unix.SECCOMP_RET_USER_NOTIF)
+	} else if r.Allow {
+		body[0] = result(unix.SECCOMP_RET_ALLOW)
 	}
-	switch r.when {
-	case isAnything:
-		return []unix.SockFilter{onMatch}
-	case hasBitsOf:
-		test = unix.BPF_JSET
-	case isNoneOf:
-		onMatch, otherwise = otherwise, onMatch
+	if len(r.If) == 0 {
+		return body
 	}
-	body := []unix.SockFilter{load(argsOffset + 8*r.arg)}
-	for i, value := range r.values {
-		body = append(body, jump(test, value, len(r.values)-i, 0))
+	for _, test := range slices.Backward(r.If) {
+		steps, kind := []unix.SockFilter{load(argsOffset + 8*test.arg)}, uint16(unix.BPF_JEQ)
+		if test.when == hasBitsOf {
+			kind = unix.BPF_JSET
+		}
+		for i, value := range test.values {
+			switch left := len(test.values) - 1 - i; {
+			case test.when == isNoneOf:
+				steps = append(steps, jump(kind, value, left+len(body), 0))
+			case left > 0:
+				steps = append(steps, jump(kind, value, left, 0))
+			default:
+				steps = append(steps, jump(kind, value, 0, len(body)))
+			}
+		}
+		body = append(steps, body...)
 	}
-	return append(body, otherwise, onMatch)
+	return append(body, load(callOffset))
 }
 
 func load(offset uint32) unix.SockFilter {
@@ -97,7 +123,7 @@ func fail(errno unix.Errno) unix.SockFilter { return result(unix.SECCOMP_RET_ERR
 // mitigation that guards only against code within that process.
 const everyThread = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 
-func install(rules []rule, flags uintptr) (uintptr, unix.Errno) {
+func install(rules []Rule, flags uintptr) (uintptr, unix.Errno) {
 	program := compile(rules)
 	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
 	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
@@ -112,15 +138,15 @@ func (f Filter) Install() error {
 		return fmt.Errorf("set no_new_privs: %w", err)
 	}
 	if f.SetID == StripSetID {
-		if listener, errno := install(f.rules(), everyThread|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER); errno == 0 {
+		if listener, errno := install(f.Rules(), everyThread|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER); errno == 0 {
 			go Serve(os.NewFile(listener, "notifier"), stripSetID)
 			return nil
 		}
 		f.SetID = RefuseSetID
 	}
-	stray, errno := install(f.rules(), everyThread)
+	stray, errno := install(f.Rules(), everyThread)
 	if errno == unix.EINVAL {
-		stray, errno = install(f.rules(), unix.SECCOMP_FILTER_FLAG_TSYNC) // all that gVisor knows
+		stray, errno = install(f.Rules(), unix.SECCOMP_FILTER_FLAG_TSYNC) // all that gVisor knows
 	}
 	if errno != 0 || stray != 0 {
 		return fmt.Errorf("install the seccomp filter: %w", cmp.Or(errno, unix.ESRCH))
@@ -128,12 +154,8 @@ func (f Filter) Install() error {
 	return nil
 }
 
-// Listen has this thread, and all that it forks, wait for the result's holder at each of these calls.
-func Listen(calls []uint32) (*os.File, error) {
-	rules := make([]rule, len(calls))
-	for i, call := range calls {
-		rules[i] = rule{call: call, notify: true}
-	}
+// Listen applies rules to this thread and all that it forks, and returns where they wait for an answer.
+func Listen(rules []Rule) (*os.File, error) {
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 	// From Linux 5.19 on, a signal need not interrupt a call that is being looked at.
 	listener, errno := install(rules, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)

@@ -1,3 +1,5 @@
+//go:build linux
+
 package confine
 
 import (
@@ -11,7 +13,7 @@ import (
 // judge runs the compiled filter in an interpreter, which can also pose as another ABI.
 func judge(t *testing.T, f Filter, arch, call uint32, args ...uint32) uint32 {
 	var program []bpf.Instruction
-	for _, step := range compile(f.rules()) {
+	for _, step := range compile(f.Rules()) {
 		program = append(program, bpf.RawInstruction{Op: step.Code, Jt: step.Jt, Jf: step.Jf, K: step.K}.Disassemble())
 	}
 	machine, err := bpf.NewVM(program)

@@ -1,13 +1,11 @@
+//go:build linux
+
 package confine
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,32 +38,37 @@ func stripSetID(call *Call) (answer Answer) {
 }
 
 func chmodFor(call *Call) Answer {
-	c := chmodCalls[slices.IndexFunc(chmodCalls, func(c chmodCall) bool { return c.number == call.Number })]
-	start, path := "cwd", ""
-	if c.file != none && int32(call.Args[c.file]) != unix.AT_FDCWD {
-		start = fmt.Sprint("fd/", int32(call.Args[c.file]))
-	}
-	if c.path != none {
-		if path = unix.ByteSliceToString(call.Read(call.Args[c.path])); path == "" && call.Number != unix.SYS_FCHMODAT2 {
-			return Answer{Errno: unix.EPERM}
-		}
-	}
-	// No magic link is followed, since /proc/self would be this process.
-	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
-	if own, err := strconv.Atoi(strings.TrimPrefix(path, "/proc/self/fd/")); err == nil && filepath.IsAbs(path) {
-		start, path = fmt.Sprint("fd/", own), ""
-	} else if filepath.IsAbs(path) {
-		start, how.Resolve = "root", how.Resolve|unix.RESOLVE_IN_ROOT
-	}
-	file, err := unix.Open(fmt.Sprintf("/proc/%d/%s", call.PID, start), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err == nil && path != "" {
-		defer unix.Close(file)
-		file, err = unix.Openat2(file, path, &how)
-	}
+	file, mode, err := call.OpenForChmod()
 	if err == nil {
 		defer unix.Close(file)
-		err = unix.Chmod(fmt.Sprint("/proc/self/fd/", file), uint32(call.Args[c.mode])&^setIDBits)
+		err = unix.Chmod(fmt.Sprint("/proc/self/fd/", file), mode&^setIDBits)
 	}
-	errno, _ := errors.AsType[unix.Errno](err)
-	return Answer{Errno: errno}
+	return Outcome(err)
+}
+
+// ChmodCalls lists those that OpenForChmod understands.
+func ChmodCalls() (numbers []uint32) {
+	for _, c := range chmodCalls {
+		numbers = append(numbers, c.number)
+	}
+	return numbers
+}
+
+// OpenForChmod is Open for the file of a chmod, with the mode that it asks for.
+func (c *Call) OpenForChmod() (file int, mode uint32, err error) {
+	kind := chmodCalls[slices.IndexFunc(chmodCalls, func(kind chmodCall) bool { return kind.number == c.Number })]
+	dir, path, flags := int32(unix.AT_FDCWD), "", uint64(0)
+	if kind.file != none {
+		dir = int32(c.Args[kind.file])
+	}
+	if c.Number == unix.SYS_FCHMODAT2 {
+		flags = c.Args[3]
+	}
+	if kind.path != none {
+		if path = c.Text(c.Args[kind.path]); path == "" && flags&unix.AT_EMPTY_PATH == 0 {
+			return -1, 0, unix.ENOENT
+		}
+	}
+	file, err = c.Open(dir, path, flags&unix.AT_SYMLINK_NOFOLLOW == 0)
+	return file, uint32(c.Args[kind.mode]) & 0o7777, err
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package confine
 
 import (
@@ -14,22 +16,22 @@ const newestSyscall = unix.SYS_FILE_SETATTR
 // kernel that exploits favour. mount, unshare and ptrace stay open, for nested
 // sandboxes and debuggers.
 var forEveryone = slices.Concat(
-	always(unix.EPERM,
+	Always(unix.EPERM,
 		unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_OPEN_BY_HANDLE_AT,
 		unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD,
 		unix.SYS_SYSLOG, unix.SYS_ACCT, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD,
 	),
 	// ENOSYS makes programs fall back. The session keyring is the host's, and
 	// io_uring makes calls that no filter sees.
-	always(unix.ENOSYS,
+	Always(unix.ENOSYS,
 		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY,
 		unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER,
 	),
-	[]rule{
+	[]Rule{
 		// Other families, vsock above all, lead out of a network namespace.
-		{call: unix.SYS_SOCKET, errno: unix.EAFNOSUPPORT, when: isNoneOf, arg: 0, values: socketFamilies},
-		{call: unix.SYS_SOCKETPAIR, errno: unix.EAFNOSUPPORT, when: isNoneOf, arg: 0, values: socketFamilies},
-		{call: unix.SYS_IOCTL, errno: unix.EPERM, when: isOneOf, arg: 1, values: []uint32{unix.TIOCSTI, unix.TIOCLINUX}},
+		{Call: unix.SYS_SOCKET, Errno: unix.EAFNOSUPPORT, If: []Test{IsNot(0, socketFamilies...)}},
+		{Call: unix.SYS_SOCKETPAIR, Errno: unix.EAFNOSUPPORT, If: []Test{IsNot(0, socketFamilies...)}},
+		{Call: unix.SYS_IOCTL, Errno: unix.EPERM, If: []Test{Is(1, unix.TIOCSTI, unix.TIOCLINUX)}},
 	},
 )
 
@@ -57,28 +59,39 @@ const (
 	StripSetID
 )
 
-func (f Filter) rules() (rules []rule) {
+// Rules returns them in order.
+func (f Filter) Rules() (rules []Rule) {
 	for _, c := range chmodCalls {
 		if f.SetID != 0 {
-			rules = append(rules, rule{call: c.number, errno: unix.EPERM, notify: f.SetID == StripSetID, when: hasBitsOf, arg: uint32(c.mode), values: []uint32{setIDBits}})
+			rules = append(rules, Rule{Call: c.number, Errno: unix.EPERM, Notify: f.SetID == StripSetID, If: []Test{Has(uint32(c.mode), setIDBits)}})
 		}
 	}
 	if f.NoAttributes {
-		rules = append(rules, always(unix.EOPNOTSUPP, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT)...)
+		rules = append(rules, Always(unix.EOPNOTSUPP, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT)...)
 	}
 	if f.FakeOwners {
-		rules = slices.Concat(rules, always(0, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT), always(0, legacyChowns...))
+		rules = slices.Concat(rules, Always(0, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT), Always(0, legacyChowns...))
 	}
 	if f.FakeAccounts {
-		rules = append(rules, always(0, unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_SETREUID, unix.SYS_SETREGID, unix.SYS_SETRESUID, unix.SYS_SETRESGID, unix.SYS_SETGROUPS)...)
+		rules = append(rules, Always(0, unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_SETREUID, unix.SYS_SETREGID, unix.SYS_SETRESUID, unix.SYS_SETRESGID, unix.SYS_SETGROUPS)...)
 	}
 	return slices.Concat(forEveryone, rules)
 }
 
-func always(errno unix.Errno, calls ...uint32) []rule {
-	rules := make([]rule, len(calls))
+// Always answers each of these calls with errno.
+func Always(errno unix.Errno, calls ...uint32) []Rule {
+	rules := make([]Rule, len(calls))
 	for i, call := range calls {
-		rules[i] = rule{call: call, errno: errno}
+		rules[i] = Rule{Call: call, Errno: errno}
+	}
+	return rules
+}
+
+// Notified has the listener answer each of these calls.
+func Notified(calls ...uint32) []Rule {
+	rules := Always(0, calls...)
+	for i := range rules {
+		rules[i].Notify = true
 	}
 	return rules
 }

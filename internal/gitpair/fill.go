@@ -101,8 +101,11 @@ func namesIn(root *os.Root) []string {
 
 func (p *Pair) writeFiles(gitDir *os.Root, names []string) error {
 	var alternates string
-	for i := range p.Objects {
-		alternates += p.borrowedInside(i) + "\n"
+	for i, dir := range hostpath.Strings(p.Objects) {
+		if !p.InPlace {
+			dir = p.borrowedInside(i)
+		}
+		alternates += dir + "\n"
 	}
 	files := map[string][]byte{
 		"config": p.config(), "packed-refs": p.Start.Packed(), "objects/info/alternates": []byte(alternates),

@@ -41,6 +41,8 @@ type Pair struct {
 	Prefix hostpath.Name `json:"prefix,omitempty"`
 	// Pointer means that .git is not a folder.
 	Pointer bool `json:"pointer,omitempty"`
+	// InPlace means that the sandbox can mount nothing, and so has the private directory and the objects where they are.
+	InPlace bool `json:"in_place,omitempty"`
 	// Objects are the repository's own folder of objects, then those that it borrows.
 	Objects  []hostpath.Name `json:"objects,omitempty"`
 	IDSize   int             `json:"id_size"`
@@ -139,6 +141,15 @@ func (p *Pair) Mounts() []backend.Mount {
 	if !p.IsRepository() {
 		return nil
 	}
+	if p.InPlace {
+		mounts := []backend.Mount{{Kind: backend.Private, Source: p.dir, Target: p.dir, Writable: true}}
+		for _, m := range p.borrowedMounts() {
+			if m.Target = m.Source; m.FromHost() {
+				mounts = append(mounts, m)
+			}
+		}
+		return mounts
+	}
 	dotGit := filepath.Join(string(p.Top), ".git")
 	if !p.Pointer {
 		return append(p.borrowedMounts(), backend.Mount{Kind: backend.Private, Source: p.dir, Target: dotGit, Writable: true})
@@ -216,14 +227,29 @@ func (p *Pair) hostObjects() git.Git {
 // own is git in the private directory, as the sandbox left it.
 func (p *Pair) own() git.Git {
 	runner := p.room("own", p.ownMounts)
-	return git.Git{Runner: runner, Env: p.identity()}.With("GIT_DIR="+p.inside, "GIT_WORK_TREE="+noWorkTree)
+	return git.Git{Runner: runner, Env: p.identity()}.With("GIT_DIR="+p.inside, "GIT_WORK_TREE="+noWorkTree, p.alternates())
+}
+
+// alternates holds in any Room. The private directory's own file is right only behind the wall that it was made for.
+func (p *Pair) alternates() string {
+	var borrowed []string
+	for i := range p.Objects {
+		borrowed = append(borrowed, p.borrowedInside(i))
+	}
+	return "GIT_ALTERNATE_OBJECT_DIRECTORIES=" + strings.Join(borrowed, ":")
 }
 
 func (p *Pair) ownMounts() ([]backend.Mount, error) {
 	if !p.IsRepository() {
 		return p.withPlain(nil)
 	}
-	return p.withPlain(append(p.borrowedMounts(), backend.Mount{Kind: backend.Private, Source: p.dir, Target: p.inside, Writable: true}))
+	mounts := append(p.borrowedMounts(), backend.Mount{Kind: backend.Private, Source: p.dir, Target: p.inside, Writable: true})
+	for _, dir := range hostpath.Strings(p.Objects) {
+		if p.InPlace {
+			mounts = append(mounts, backend.Mount{Kind: backend.Shared, Source: dir, Target: dir})
+		}
+	}
+	return p.withPlain(mounts)
 }
 
 // ownObjects is own with hutch's settings, which work however the sandbox has broken its own.
@@ -233,11 +259,7 @@ func (p *Pair) withOwnObjects(g git.Git) git.Git {
 	if g = g.With("GIT_DIR=" + plainInside); !p.IsRepository() {
 		return g
 	}
-	var borrowed []string
-	for i := range p.Objects {
-		borrowed = append(borrowed, p.borrowedInside(i))
-	}
-	return g.With("GIT_OBJECT_DIRECTORY="+p.inside+"/objects", "GIT_ALTERNATE_OBJECT_DIRECTORIES="+strings.Join(borrowed, ":"))
+	return g.With("GIT_OBJECT_DIRECTORY="+p.inside+"/objects", p.alternates())
 }
 
 // withPlain adds a git directory that holds only hutch's settings, and the files that a Room may read.

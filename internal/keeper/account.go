@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -33,17 +34,21 @@ func HomeDir() string {
 	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
 		return filepath.Clean(home)
 	}
-	return lookUp("/etc/passwd", os.Geteuid())[5]
+	home, _ := os.UserHomeDir()
+	if !filepath.IsAbs(home) {
+		home = lookUp("/etc/passwd", os.Geteuid())[5]
+	}
+	return home
 }
 
 func currentAccount() (account, error) {
 	a := account{uid: os.Geteuid(), gid: os.Getegid(), home: HomeDir()}
 	// An account from a directory service is not in the files, but its session names it.
 	entry := lookUp("/etc/passwd", a.uid)
-	a.name, a.fullName = cmp.Or(entry[0], os.Getenv("USER"), os.Getenv("LOGNAME"), "user"), entry[4]
+	a.name, a.fullName = cmp.Or(entry[0], os.Getenv("USER"), os.Getenv("LOGNAME"), os.Getenv("USERNAME"), "user"), entry[4]
 	a.group = cmp.Or(lookUp("/etc/group", a.gid)[0], a.name)
-	a.shell = cmp.Or(os.Getenv("SHELL"), entry[6], "/bin/sh")
-	if a.realHome = a.home; !filepath.IsAbs(a.home) || a.home == "/" || strings.ContainsAny(a.name+a.home+a.shell, ":\n") {
+	a.shell = cmp.Or(os.Getenv("SHELL"), entry[6], usualShell())
+	if a.realHome = a.home; !filepath.IsAbs(a.home) || isRoot(a.home) || runtime.GOOS == "linux" && strings.ContainsAny(a.name+a.home+a.shell, ":\n") {
 		return a, hint.Wrap(errors.New("HOME does not name a home folder"), "set HOME to a folder of your own")
 	}
 	if found, err := (hostpath.Resolver{}).Resolve(a.home); err == nil {
@@ -98,6 +103,9 @@ func (a account) etcFiles() []link.File {
 
 // etcFiles leaves an image its own accounts.
 func (p *plan) etcFiles() []link.File {
+	if p.traits != nil {
+		return nil
+	}
 	if p.onImage() {
 		return networkFiles()
 	}
@@ -113,3 +121,5 @@ func networkFiles() []link.File {
 }
 
 func (a account) ids() link.Account { return link.Account{UID: a.uid, GID: a.gid} }
+
+func isRoot(path string) bool { return filepath.Dir(path) == path }

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/backend/appcontainer"
 	"github.com/hutch/hutch/internal/backend/container"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/engine"
@@ -33,12 +35,20 @@ func UsesEngine(name string) bool { return strings.HasPrefix(name, managedKind+"
 // Visits reports whether a backend is a container of the user's own.
 func Visits(name string) bool { return strings.HasPrefix(name, visitedKind+":") }
 
-func (p *plan) chooseBackend() error {
-	name := cmp.Or(p.policy.Backend, "auto")
-	if name == "auto" {
-		name = "native"
+func (p *plan) chooseBackend() (err error) {
+	name := cmp.Or(p.policy.Backend, autoBackend)
+	if name == autoBackend {
+		var notice string
+		if name, notice, err = p.host.Auto(); err != nil {
+			return err
+		} else if notice != "" {
+			p.notices = append(p.notices, notice)
+		}
 	}
-	const known = "the backends are native, native:IMAGE, image:IMAGE, container:NAME and host"
+	known := "the backends are " + strings.Join(p.host.Local, ", ") + ", image:IMAGE, container:NAME and host"
+	if p.host.Backends["native"] != nil {
+		known = strings.Replace(known, "native", "native, native:IMAGE", 1)
+	}
 	kind, argument, hasArgument := strings.Cut(name, ":")
 	if kind == "docker" || kind == "podman" {
 		return hint.Wrap(fmt.Errorf("%.200q could mean a container or an image", name), "container:NAME is for a container that is running, and image:IMAGE for a new one")
@@ -50,6 +60,7 @@ func (p *plan) chooseBackend() error {
 	if p.argument = argument; argument == "" && (hasArgument || kind == managedKind || kind == visitedKind) {
 		return hint.Wrap(fmt.Errorf("the backend %s needs a name after a colon", kind), known)
 	}
+	p.traits = p.host.Traits(name)
 	promises, asked := p.backend.Enforces(), p.policy
 	if p.walled, p.gated = promises.Files, promises.Secrets; asked.Isolation == "max" && !promises.OwnKernel {
 		return hint.Wrap(errors.New("--isolation max needs a backend with a kernel of its own, and this version has none"), "use --isolation strict --no-presets, which shares the kernel")
@@ -75,14 +86,15 @@ func (p *plan) chooseBackend() error {
 		{"--push", len(asked.Push) > 0, promises.Network},
 		{"--github", asked.GitHub != "", promises.Network},
 		{"--inspect", asked.Inspect, promises.Network},
-		{"--trace", asked.Trace, promises.Files},
+		{"--trace", asked.Trace, promises.Files && p.traits == nil},
 		{"--login", asked.Login == "host", promises.Network},
-		{"--service", len(asked.Services) > 0, promises.Network},
-		{"--user", asked.User != "", promises.Secrets},
+		{"--service", len(asked.Services) > 0, promises.Network && p.traits == nil},
+		{"--user", asked.User != "", promises.Secrets && p.traits == nil},
+		{"a limit on each process", asked.CPUTime+asked.AddressSpace+asked.OpenFiles+asked.FileSize != "", runtime.GOOS != "windows"},
 		{"a limit", asked.CPUs+asked.Memory+asked.Disk+asked.Pids != "", promises.Limits},
 	} {
 		if ask.made && !ask.kept {
-			return hint.Wrap(fmt.Errorf("the %s backend cannot enforce %s", name, ask.flag), "drop that flag or its key in the policy's file, or use --backend native")
+			return hint.Wrap(fmt.Errorf("the %s backend cannot enforce %s", name, ask.flag), "drop that flag or its key in the policy's file, or use another --backend")
 		}
 	}
 	if asked.Runtime != "" && kind != managedKind {
@@ -148,6 +160,9 @@ func (h Host) Catalog(notify func(string)) (image.Catalog, error) {
 
 // owner describes the sandbox to its backend.
 func (p *plan) owner(notify func(string)) backend.Owner {
+	if p.traits != nil {
+		return backend.Owner{Name: p.name, Key: p.host.Store.OwnerKey(p.name, p.created), Lasting: p.lasting, Dir: p.guestDir(), Ledger: p.host.Store.LedgerDir(), Notify: notify}
+	}
 	if p.interior == nil {
 		return backend.Owner{}
 	}
@@ -158,6 +173,7 @@ func (p *plan) owner(notify func(string)) backend.Owner {
 
 // SweepContainers ends those that killed keepers have left. thorough also removes those of sandboxes that are gone.
 func (h Host) SweepContainers(ctx context.Context, thorough bool) (removed, left []string) {
+	appcontainer.Sweep(h.Store.LedgerDir())
 	if !thorough {
 		return container.Sweep(ctx, h.Store.LedgerDir(), nil)
 	}

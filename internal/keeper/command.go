@@ -126,7 +126,7 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	} else if filepath.IsAbs(string(p.Dir)) {
 		dir = filepath.Clean(string(p.Dir))
 	}
-	own := *plan
+	own, dir := *plan, plan.placed(dir)
 	own.env = maps.Clone(plan.env)
 	if own.set("PWD=" + dir); exec.Terminal != nil && own.env["TERM"] == "" {
 		own.set("TERM=xterm")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -31,11 +32,15 @@ func (p *plan) passEnvironment() {
 	if p.interior != nil {
 		p.takeInteriorEnvironment()
 	} else {
-		p.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
+		p.env["PATH"] = strings.Join(append([]string{"/usr/local/bin"}, usualPath...), ":")
 		p.pass(slices.Concat(terminalVariables, hostVariables, toolchain.Variables))
 	}
 	if p.set("SHELL="+p.user.shell, "PWD="+p.dir); p.interior == nil || p.walled {
 		p.set("HOME="+p.user.home, "USER="+p.user.name, "LOGNAME="+p.user.name)
+	}
+	if runtime.GOOS == "windows" && p.interior == nil {
+		p.pass([]string{"SystemRoot", "ComSpec", "PATHEXT"})
+		p.env["USERPROFILE"] = p.user.home
 	}
 	if p.agent != nil && p.gated {
 		p.set(p.agent.Env...)
@@ -120,7 +125,7 @@ func (p *plan) environment() []string {
 	entries := []string{"HUTCH_SANDBOX=" + p.name}
 	for _, name := range slices.Sorted(maps.Keys(p.env)) {
 		if name != "HUTCH_SANDBOX" {
-			entries = append(entries, name+"="+p.env[name])
+			entries = append(entries, name+"="+p.placeVariable(name, p.env[name]))
 		}
 	}
 	return entries

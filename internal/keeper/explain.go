@@ -64,7 +64,7 @@ func ExplainLasting(ctx context.Context, host Host, spec store.Spec) (Explanatio
 
 func (p *plan) explain() Explanation {
 	e := Explanation{
-		Backend: p.backendName, Enforces: p.backend.Enforces(), Workspace: string(p.mode), Dir: p.dir,
+		Backend: p.backendName, Enforces: p.backend.Enforces(), Workspace: string(p.mode), Dir: p.placed(p.dir),
 		Net: string(p.network.mode), Env: slices.Sorted(maps.Keys(p.env)),
 		NotEnforced: p.backend.Caveats(backend.Plan{Program: p.host.Program, User: p.user.ids(), Mounts: p.view.planned(), Limits: p.wallLimits(p.limits)}),
 	}
@@ -89,6 +89,11 @@ func (p *plan) explain() Explanation {
 	if p.onImage() {
 		e.Writable = append(e.Writable, Grant{"/", "the image " + p.argument + ", " + map[bool]string{false: "for this run", true: "kept with the sandbox"}[p.lasting]})
 	}
+	if p.traits != nil {
+		e.NotEnforced = append(e.NotEnforced,
+			"connections cannot be caught: a program must follow HTTPS_PROXY, and one that does not fails with no event",
+			"nothing is mounted: the home, the temporary folder and a copy are at other paths, and what is hidden may fail to open rather than read as empty")
+	}
 	p.explainServices(&e)
 	p.explainFiles(&e)
 	p.explainNetwork(&e)
@@ -104,6 +109,9 @@ func (p *plan) explain() Explanation {
 func (p *plan) explainFiles(e *Explanation) {
 	for _, m := range p.view.mounts {
 		grant := Grant{m.Target, m.why}
+		if grant.What = p.placed(m.Target); p.traits != nil && m.Kind == backend.Memory {
+			grant = Grant{p.tempDir(), "private"}
+		}
 		if m.why == "workspace" && p.mode == policy.Copy {
 			grant.Why = "a copy of the workspace"
 		}
@@ -112,6 +120,9 @@ func (p *plan) explainFiles(e *Explanation) {
 		}
 		if m.Kind == backend.Private && m.Target == p.user.realHome && (p.project != "" || p.lasting) {
 			e.Home = m.Source
+		}
+		if slices.Contains(e.Writable, grant) {
+			continue
 		}
 		if m.Writable {
 			e.Writable = append(e.Writable, grant)
@@ -130,7 +141,7 @@ func (p *plan) explainFiles(e *Explanation) {
 			}
 		}
 	}
-	if slices.ContainsFunc(p.view.mounts, func(m viewMount) bool { return m.Kind == backend.Shared }) {
+	if p.traits == nil && slices.ContainsFunc(p.view.mounts, func(m viewMount) bool { return m.Kind == backend.Shared }) {
 		e.NotEnforced = append(e.NotEnforced,
 			"a socket of the host's in a shared folder can be reached for up to a second after it appears, and always if it was bound by a relative path")
 	}

@@ -3,6 +3,7 @@ package keeper
 import (
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -19,12 +20,21 @@ var systemFolders = []string{
 	"/var/lib/dpkg", "/var/lib/alternatives", "/var/lib/ca-certificates", "/var/cache/fontconfig",
 }
 
+var temporaryFolders = []string{"/tmp", "/var/tmp", "/dev/shm"}
+
 const whyMasked = "may hold secrets"
+
+func (p *plan) systemFolders() []string {
+	if p.traits != nil && p.traits.SystemFolders != nil {
+		return p.traits.SystemFolders
+	}
+	return systemFolders
+}
 
 // addSystem adds what every sandbox has.
 func (p *plan) addSystem() {
 	v := &p.view
-	for _, dir := range systemFolders {
+	for _, dir := range p.systemFolders() {
 		found, err := (hostpath.Resolver{}).Resolve(dir)
 		if err != nil || p.onImage() {
 			continue
@@ -33,7 +43,7 @@ func (p *plan) addSystem() {
 			v.add(backend.Mount{Kind: backend.System, Source: found.Path, Target: found.Path}, "system")
 		}
 	}
-	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+	for _, dir := range temporaryFolders {
 		v.add(backend.Mount{Kind: backend.Memory, Target: dir, Writable: true, Size: p.limits.Memory / 2}, "private, in memory")
 	}
 	for _, file := range p.etcFiles() {
@@ -68,10 +78,12 @@ func (p *plan) planFiles(shares []share) error {
 	if p.layers.unpinned != "" && p.mode == policy.Live {
 		v.cover(cover{backend.Seal, p.layers.unpinned, "its restrictions must not vanish; `hutch trust` pins them instead", coverAgain})
 	}
-	if v.add(backend.Mount{Kind: backend.Private, Source: p.roots.Dir, Target: rootsDir}, "root certificates"); p.onImage() {
+	if p.traits == nil {
+		v.add(backend.Mount{Kind: backend.Private, Source: p.roots.Dir, Target: rootsDir}, "root certificates")
+	}
+	if p.onImage() {
 		p.addPrivatePackages()
-	} else {
-		p.addToolchains()
+	} else if p.addToolchains(); p.traits == nil {
 		p.addPnpmStore()
 		p.addTrustStores()
 	}
@@ -100,6 +112,11 @@ func (p *plan) addToolchains() {
 		Home: p.user.realHome, Paths: p.paths, Command: command, Visible: v.inPlace(),
 		Private: []string{p.user.realHome, p.host.Store.Dir, p.dir},
 	})
+	if IsWSL() {
+		// Windows's own PATH is added to Linux's there.
+		found.Paths = slices.DeleteFunc(found.Paths, onWindowsDrive)
+		p.env["PATH"] = strings.Join(slices.DeleteFunc(filepath.SplitList(p.env["PATH"]), onWindowsDrive), ":")
+	}
 	for _, path := range found.Paths {
 		// What the user mounted there by hand wins.
 		if holder := v.holder(path); !showsHost(holder) && !hostpath.Within(path, p.host.Store.Dir) {
@@ -113,7 +130,7 @@ func (p *plan) addToolchains() {
 		}
 	}
 	if p.set(found.Env...); len(found.Env) > 0 {
-		p.env["PATH"] = filepath.Join(p.user.home, toolchain.InstallRoot, "bin") + ":" + p.env["PATH"]
+		p.env["PATH"] = filepath.Join(p.user.home, toolchain.InstallRoot, "bin") + string(filepath.ListSeparator) + p.env["PATH"]
 	}
 }
 

@@ -94,6 +94,9 @@ func (p *plan) planGit(ctx context.Context) error {
 		}
 	}
 	for _, pair := range p.work.Pairs {
+		if pair.InPlace && p.traits == nil {
+			return hint.Wrap(errors.New("this copy was made for a backend that cannot mount"), "go on with that backend, or first `hutch merge "+hint.ShellWord(p.name)+"`")
+		}
 		p.addGitMounts(pair)
 	}
 	return nil
@@ -181,10 +184,13 @@ func (p *plan) pair(ctx context.Context, program string, repo *workspace.Reposit
 	}
 	pair := &gitpair.Pair{
 		Top: hostpath.Name(repo.Top), GitDir: hostpath.Name(repo.GitDir), CommonDir: hostpath.Name(repo.CommonDir),
-		Pointer: repo.Pointer, IDSize: repo.IDSize(),
+		Pointer: repo.Pointer, InPlace: p.traits != nil, IDSize: repo.IDSize(),
 	}
 	for _, dir := range objects {
 		pair.Objects = append(pair.Objects, hostpath.Name(dir))
+	}
+	if len(repo.Top) < len(p.project) && p.traits != nil {
+		return nil, hint.Wrap(fmt.Errorf("the %s backend cannot give a sandbox part of a repository", p.backendName), "run hutch at its top")
 	}
 	if len(repo.Top) < len(p.project) {
 		pair.Prefix = hostpath.Name(p.project[len(repo.Top)+1:] + "/")

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/hutch/hutch/internal/github"
@@ -61,8 +60,8 @@ func (h Host) hostCommand(ctx context.Context, name string, args ...string) (*ex
 		return strings.HasPrefix(entry, "GIT_") && !strings.HasPrefix(entry, "GIT_CONFIG") && !strings.HasPrefix(entry, "GIT_SSH")
 	})
 	command.Env = append(command.Env, "PATH="+strings.Join(search, ":"), "PWD=/")
-	command.Dir, command.SysProcAttr, command.WaitDelay = "/", &syscall.SysProcAttr{Setsid: true}, time.Second
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	command.Dir, command.WaitDelay = "/", time.Second
+	ownSession(command)
 	return command, nil
 }
 

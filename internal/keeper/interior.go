@@ -27,6 +27,9 @@ const aptFile, aptSettings = "apt.conf", "APT::Sandbox::User \"root\";\n"
 func (p *plan) onImage() bool { return p.interior != nil && p.walled }
 
 func (p *plan) guestDir() string {
+	if p.traits != nil {
+		return filepath.Join(p.wallDir, "guest")
+	}
 	if p.interior == nil {
 		return link.GuestDir
 	}
@@ -56,6 +59,9 @@ func (p *plan) installRoot() string {
 
 // command returns what the guest should run for args.
 func (p *plan) command(args [][]byte) [][]byte {
+	if p.traits != nil {
+		return append([][]byte{[]byte(p.placed(string(args[0])))}, args[1:]...)
+	}
 	if !p.onImage() {
 		return args
 	}

@@ -246,9 +246,12 @@ func AbsorbFile(asked policy.Policy) (merged policy.Policy, hides []string, err 
 func FixShape(host Host, asked policy.Policy) (policy.Policy, error) {
 	l, err := host.readLayers(asked)
 	merged := config.Merge(l.with(asked))
-	asked.Workspace, asked.Disk = cmp.Or(merged.Workspace, string(policy.Live)), merged.Disk
-	asked.Backend = merged.Backend
-	return asked, err
+	name, resolveErr := host.Resolve(asked)
+	if asked.Backend = merged.Backend; name != cmp.Or(host.Local...) {
+		asked.Backend = name // its files will suit only that one
+	}
+	asked.Workspace, asked.Disk = cmp.Or(merged.Workspace, string(host.usualWorkspace(name))), merged.Disk
+	return asked, cmp.Or(err, resolveErr)
 }
 
 // FromFiles returns the settings that lie under some flags, if they can be read.

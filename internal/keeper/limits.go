@@ -5,15 +5,12 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/disk"
-	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/pressure"
 	"github.com/hutch/hutch/internal/store"
 )
 
@@ -26,12 +23,6 @@ const (
 	limitFileSize = "file-size"
 )
 
-func machineMemory() int64 {
-	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info)
-	return int64(info.Totalram) * int64(info.Unit)
-}
-
 func (p *plan) machineLimits() policy.Limits {
 	cpus, memory := p.machineSize()
 	return policy.DefaultLimits(cpus, memory, disk.Free(p.host.Store.Dir))
@@ -42,7 +33,7 @@ func (p *plan) machineSize() (cpus int, memory int64) {
 	if p.interior != nil && p.interior.CPUs > 0 {
 		return p.interior.CPUs, p.interior.Memory
 	}
-	return runtime.NumCPU(), machineMemory()
+	return runtime.NumCPU(), pressure.Total()
 }
 
 func (p *plan) chooseLimits() (err error) {
@@ -85,14 +76,6 @@ func (p *plan) wallLimits(l policy.Limits) backend.Limits {
 	return backend.Limits{CPUs: l.CPUs, NeedCPUs: p.policy.CPUs != "", Memory: l.Memory, Pids: l.Pids}
 }
 
-func (p *plan) rlimits() []link.Rlimit {
-	l := p.limits
-	return slices.DeleteFunc([]link.Rlimit{
-		{Resource: unix.RLIMIT_CPU, Value: l.CPUSeconds}, {Resource: unix.RLIMIT_AS, Value: l.AddressSpace},
-		{Resource: unix.RLIMIT_NOFILE, Value: l.OpenFiles}, {Resource: unix.RLIMIT_FSIZE, Value: l.FileSize},
-	}, func(r link.Rlimit) bool { return r.Value == 0 })
-}
-
 func (p *plan) hasImage() bool { return p.lasting && p.folder().Has(store.Image) }
 
 func (p *plan) explainLimits(e *Explanation) {
@@ -126,15 +109,4 @@ func strike(limit string, l policy.Limits) string {
 		limitFileSize: "the command was killed at its file-size limit of " + policy.FormatSize(l.FileSize),
 	}[limit]
 	return what + "; --" + limit + " raises it"
-}
-
-// ownLimit returns the limit on each process that has ended this one, or "".
-func ownLimit(exit link.Exit, l policy.Limits) string {
-	switch signal := syscall.Signal(exit.Status - 128); {
-	case l.FileSize > 0 && signal == unix.SIGXFSZ:
-		return limitFileSize
-	case l.CPUSeconds > 0 && (signal == unix.SIGXCPU || signal == unix.SIGKILL && exit.CPUSeconds > 0.9*float64(l.CPUSeconds)):
-		return limitCPUTime
-	}
-	return ""
 }

@@ -70,7 +70,7 @@ func (l *life) tendDoors() {
 		return !slices.Contains(wanted, inside)
 	})
 	for _, inside := range wanted {
-		if l.hostPortFor(inside) == 0 {
+		if l.hostPortFor(inside) == 0 && l.plan.traits == nil {
 			l.openPassing(inside)
 		}
 	}

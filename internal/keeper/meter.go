@@ -257,7 +257,7 @@ func (l *life) resize(p *plan, limits policy.Limits) error {
 	l.mu.Lock()
 	l.limits = limits
 	l.mu.Unlock()
-	if l.watched() {
+	if l.countsThreads() {
 		return l.askGuest(link.TypeThreads, limits.Pids)
 	}
 	return nil

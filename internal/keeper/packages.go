@@ -7,8 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/hutch/hutch/internal/fileinfo"
 	"github.com/hutch/hutch/internal/policy"
 )
 
@@ -22,11 +21,12 @@ func (p *plan) ownPackages(name string) string { return filepath.Join("packages"
 
 // folderID tells a folder from a later one of the same name. It is "" if there is none.
 func folderID(path string) (id string, born time.Time) {
-	var info unix.Statx_t
-	if unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME|unix.STATX_INO|unix.STATX_TYPE, &info) != nil || info.Mode&unix.S_IFMT != unix.S_IFDIR {
+	info, err := fileinfo.Lstat(path)
+	if err != nil || !info.Mode.IsDir() {
 		return "", born
 	}
-	return fmt.Sprint(info.Ino, info.Btime.Sec, info.Btime.Nsec), time.Unix(info.Btime.Sec, int64(info.Btime.Nsec))
+	born = fileinfo.Born(path)
+	return fmt.Sprint(info.ID.Inode, born.Unix(), born.Nanosecond()), born
 }
 
 // addPrivatePackages gives an image its own version of each folder of packages that the host has made.

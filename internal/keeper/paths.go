@@ -92,7 +92,7 @@ func (v *view) follow(path string) string {
 	if (!showsHost(holder) || holder.Source != holder.Target) && !slices.ContainsFunc(v.links, func(l hostpath.Link) bool { return hostpath.Within(path, l.Path) }) {
 		return path
 	}
-	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
+	for dir := path; !isRoot(dir); dir = filepath.Dir(dir) {
 		if found, err := (hostpath.Resolver{}).Resolve(dir); err == nil {
 			return filepath.Join(found.Path, strings.TrimPrefix(path, dir))
 		}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/hutch/hutch/internal/agent"
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
@@ -37,8 +38,19 @@ type Host struct {
 	Store    *store.Store
 	Program  string
 	Backends map[string]backend.Backend
+	// Local names those that need no other program, the best first.
+	Local []string
 	// Fixtures are made-up secrets, by name, that come before the vault's.
 	Fixtures map[string]string
+}
+
+// NewHost returns one with the built-in backends.
+func NewHost(state *store.Store, program string) Host {
+	h := Host{Store: state, Program: program, Backends: builtin.Backends()}
+	for _, local := range builtin.Local() {
+		h.Local = append(h.Local, local.Name)
+	}
+	return h
 }
 
 // ConfigFile is where the user's config.toml is, or would be.
@@ -68,6 +80,9 @@ type plan struct {
 	// argument is what follows a colon in backendName. interior is nil without one.
 	argument string
 	interior *backend.Interior
+	// traits is nil unless the backend cannot mount. isRoom means that the sandbox is for hutch's own git.
+	traits *backend.Traits
+	isRoom bool
 	// walled means that the files are the sandbox's own, and gated that it has a gate.
 	walled, gated bool
 	args          []string
@@ -80,7 +95,7 @@ type plan struct {
 	project string
 	// ownDir holds the private home, and dir is where the command starts.
 	ownDir, dir string
-	// wallDir is the backend's own, if it has an interior.
+	// wallDir is the backend's own, if it has an interior or traits.
 	wallDir string
 	// newlyWritten are the writable folders that the store does not list yet.
 	newlyWritten []string
@@ -205,7 +220,7 @@ func (p *plan) chooseFolders() {
 		p.ownDir = p.host.Store.ScratchPath()
 	}
 	switch {
-	case p.interior == nil:
+	case p.interior == nil && p.traits == nil:
 	case !p.walled:
 		p.placeVisitor()
 	case p.lasting || p.hasScratch():
@@ -265,12 +280,22 @@ func (p *plan) planWall(ctx context.Context, progress func(string)) error {
 	if err := cmp.Or(p.planRemote(ctx), p.planLogin(), p.planServices(ctx, progress)); err != nil {
 		return err
 	}
-	p.planBrowser()
+	if p.planBrowser(); p.traits != nil {
+		p.planGitShim()
+		p.setPlaceVariables()
+	}
 	p.wallEnv = maps.Clone(p.env)
 	if err := p.planNetwork(ctx, progress); err != nil {
 		return err
 	}
-	return p.addSecretFiles()
+	if p.traits == nil {
+		return p.addSecretFiles()
+	}
+	if files := p.secretFiles(); len(files) > 0 {
+		return hint.Wrap(fmt.Errorf("--reveal %s: the %s backend could give a file only by writing it to disk", files[0].Name, p.backendName), "store it as a variable, or use another backend")
+	}
+	_, _, err = p.grants()
+	return err
 }
 
 // revised works out a policy that has the same files as p's.
@@ -286,6 +311,9 @@ func (p plan) revised(ctx context.Context, asked policy.Policy) (*plan, error) {
 func (p *plan) chooseModes() (err error) {
 	if p.mode, err = policy.ParseWorkspaceMode(p.policy.Workspace); err != nil {
 		return err
+	}
+	if p.policy.Workspace == "" && !p.policy.Checkpoint {
+		p.mode = p.host.usualWorkspace(p.backendName)
 	}
 	if p.policy.Checkpoint && p.mode != policy.Live {
 		return hint.Wrap(fmt.Errorf("a %s workspace changes nothing that --checkpoint could undo", p.mode), "drop one of the two")
@@ -346,7 +374,7 @@ func (p *plan) chooseWorkspace() (err error) {
 // tooWideToShare says what a folder is, if a sandbox must never have it.
 func (p *plan) tooWideToShare(path string) string {
 	switch {
-	case path == "/":
+	case isRoot(path):
 		return "the whole machine"
 	case path == p.user.realHome:
 		return "your home folder"
@@ -354,7 +382,7 @@ func (p *plan) tooWideToShare(path string) string {
 		return "above your home folder"
 	case hostpath.Within(path, p.host.Store.Dir):
 		return "hutch's own state"
-	case slices.Contains(systemFolders, path), path == "/run", path == "/var", path == "/dev",
+	case slices.Contains(p.systemFolders(), path), path == "/run", path == "/var", path == "/dev",
 		hostpath.WithinAny(path, []string{"/proc", "/sys"}):
 		return "a system folder"
 	}
@@ -400,5 +428,5 @@ func (p *plan) absolute(path string) (string, error) {
 	}
 	// Not $PWD: the folder that the user is in is the one they mean, however they got there.
 	dir, err := syscall.Getwd()
-	return dir + "/" + path, err
+	return dir + string(filepath.Separator) + path, err
 }

@@ -65,6 +65,10 @@ func (l *life) publish(ports []policy.Port) (notices []string, err error) {
 			}
 		}
 	}
+	if l.plan.traits != nil {
+		// Its servers are on the host's loopback already.
+		ports = slices.DeleteFunc(slices.Clone(ports), func(port policy.Port) bool { return port.Host == port.Inside })
+	}
 	for _, port := range ports {
 		d := l.ports[doorKey(port)]
 		if d == nil || next[doorKey(port)] != nil {

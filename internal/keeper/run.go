@@ -155,7 +155,7 @@ func (l *life) runCommand(command Command) (result Result, err error) {
 		result.Cgroups = l.governor.Cgroups()
 	}
 
-	request := link.Exec{Args: p.command(one.Args), Env: link.Bytes(p.environment()), Dir: []byte(p.dir), Rlimits: p.rlimits()}
+	request := link.Exec{Args: p.command(one.Args), Env: link.Bytes(p.environment()), Dir: []byte(p.placed(p.dir)), Rlimits: p.rlimits()}
 	exit, timedOut, err := l.exec(l.ctx, request, streams, func(j *job.Job) {
 		if j.Console != nil && j.Console.Interactive() {
 			l.background.Go(func() { l.showTitle(j, one) })
@@ -235,7 +235,8 @@ func (p *plan) makeFolders() error {
 	return p.host.Store.AddWritten(p.newlyWritten)
 }
 
-func (p *plan) backendPlan() backend.Plan {
+// mounts has the copy in the place of the project.
+func (p *plan) mounts() []backend.Mount {
 	mounts := p.view.planned()
 	if p.mode == policy.Copy {
 		i := slices.IndexFunc(mounts, func(m backend.Mount) bool { return m.Target == p.project })
@@ -245,5 +246,15 @@ func (p *plan) backendPlan() backend.Plan {
 		mounts = slices.Replace(mounts, i, i+1, copied...)
 		sortParentsFirst(mounts)
 	}
-	return backend.Plan{Program: p.host.Program, Hostname: hostname, User: p.user.ids(), Mounts: mounts, Limits: p.wallLimits(p.limits)}
+	return mounts
+}
+
+func (p *plan) backendPlan() backend.Plan {
+	plan := backend.Plan{Program: p.host.Program, Hostname: hostname, User: p.user.ids(), Mounts: p.mounts(), Limits: p.wallLimits(p.limits)}
+	for _, route := range p.network.routes {
+		if route.From.Host == policy.Localhost && p.walled && !slices.Contains(plan.LocalPorts, route.From.Port) {
+			plan.LocalPorts = append(plan.LocalPorts, route.From.Port)
+		}
+	}
+	return plan
 }

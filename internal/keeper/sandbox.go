@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/hutch/hutch/internal/gate"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
-	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/relay"
 	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/store"
@@ -62,6 +60,16 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the sandbox did not start within %v", patience))
 	defer cancel()
 
+	forWall := s.plan.backendPlan()
+	if s.plan.traits != nil {
+		grants, links, err := s.plan.grants()
+		if forWall.Mounts = grants; err == nil {
+			err = s.plan.prepareInPlace(links)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	// The outside half is got ready while the kernel builds the wall.
 	var files []link.File
 	outside := make(chan error, 1)
@@ -70,7 +78,6 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 		files, err = prepare()
 		outside <- err
 	}()
-	forWall := s.plan.backendPlan()
 	if forWall.Owner = s.plan.owner(s.notify); s.plan.policy.Trace {
 		forWall.Trace = s.tracer()
 	}
@@ -99,7 +106,7 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 			s.link.Connections(func(to link.Destination, conn relay.Conn) { s.gate.Take(to.Host, to.Port, conn) })
 		}
 	}()
-	if err := s.setUpGuest(files); err != nil {
+	if err := s.setUpGuest(files, forWall.LocalPorts); err != nil {
 		return cmp.Or(context.Cause(ctx), s.explainLoss(err))
 	}
 	return nil
@@ -129,24 +136,22 @@ func (s *sandbox) prepareOutside(atTerminal bool) (files []link.File, notices []
 	for _, entry := range p.secretFiles() {
 		files = append(files, secretFile(entry))
 	}
+	if p.needsGitShim() {
+		files = append(files, p.gitShimFile())
+	}
 	if p.serves == nil {
 		notices, err = p.furnishHome(atTerminal)
 	}
 	return append(append(files, p.openerFile()), p.etcFiles()...), notices, err
 }
 
-func (s *sandbox) setUpGuest(files []link.File) error {
-	setup := link.Setup{Version: link.Version, Files: files, Gentle: s.gentle, Browse: s.gate != nil && s.plan.walled, Streamed: s.wall.Transport().Descriptors == nil}
+func (s *sandbox) setUpGuest(files []link.File, localPorts []uint16) error {
+	setup := link.Setup{Version: link.Version, Files: files, LocalPorts: localPorts, Gentle: s.gentle, Browse: s.gate != nil && s.plan.walled, Streamed: s.wall.Transport().Descriptors == nil}
 	if setup.Gated = s.plan.gatedNames(); s.plan.onImage() {
 		s.plan.imageSetup(&setup)
 	}
-	if s.watched() {
+	if s.countsThreads() {
 		setup.Threads = s.plan.limits.Pids
-	}
-	for _, route := range s.plan.network.routes {
-		if route.From.Host == policy.Localhost && s.plan.walled && !slices.Contains(setup.LocalPorts, route.From.Port) {
-			setup.LocalPorts = append(setup.LocalPorts, route.From.Port)
-		}
 	}
 	return s.askGuest(link.TypeSetup, setup)
 }
@@ -158,6 +163,9 @@ func (s *sandbox) lendTo(user string) error {
 	}
 	return nil
 }
+
+// countsThreads reports whether RLIMIT_NPROC can stand in for a cgroup. Without a namespace it would count all of the user's.
+func (s *sandbox) countsThreads() bool { return s.watched() && s.plan.traits == nil }
 
 // watched reports whether the limits have no cgroup to hold them.
 func (s *sandbox) watched() bool {

@@ -134,6 +134,9 @@ func (r *resident) serveCopy(c *control.Conn, request control.Request) {
 	} else if !filepath.IsAbs(path) {
 		path = r.plan.dir + "/" + path
 	}
+	if placed := r.plan.placed(filepath.Clean(path)); placed != filepath.Clean(path) {
+		path = placed + path[len(strings.TrimRight(path, "/.")):]
+	}
 	kind, what := link.TypePack, any(path)
 	if request.Op == control.OpUnpack {
 		kind, what = link.TypeUnpack, link.Unpack{To: path, Name: request.Name}

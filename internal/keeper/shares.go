@@ -54,7 +54,7 @@ func (p *plan) parseShare(text string, s *share) (err error) {
 		return hint.Wrap(err, form)
 	}
 	path := s.source.Path
-	if what := p.tooWideToShare(path); what != "" && (s.writable || !slices.Contains(systemFolders, path) || inside != "") {
+	if what := p.tooWideToShare(path); what != "" && (s.writable || !slices.Contains(p.systemFolders(), path) || inside != "") {
 		return hint.Wrap(fmt.Errorf("%s cannot be shared: it is %s", path, what), "name the folders in it that the command needs")
 	}
 	if !s.source.Mode.IsDir() && !s.source.Mode.IsRegular() && s.source.Mode&(os.ModeSocket|os.ModeNamedPipe) == 0 {
@@ -88,7 +88,7 @@ func (p *plan) addShares(shares []share) error {
 		shown := showsHost(holder) && there == path
 		sealed := slices.ContainsFunc(v.covers, func(c cover) bool { return hostpath.Within(path, c.path) })
 		switch {
-		case shown && holder.Kind == backend.System && slices.Contains(systemFolders, path):
+		case shown && holder.Kind == backend.System && slices.Contains(p.systemFolders(), path):
 		case shown && holder.Kind == backend.Shared && holder.Writable && !s.writable:
 			// As a cover it is put back when the host replaces the file.
 			v.covers = append(v.covers, cover{kind: backend.Seal, path: path, why: s.flag})

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/trust"
@@ -32,7 +33,7 @@ var greeter = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _,
 // fixtures are what stands for the user's files and services.
 type fixtures struct {
 	dir, secret string
-	// secure is the address of an HTTPS server, plain of an HTTP one, and socket of one on an abstract socket.
+	// secure is the address of an HTTPS server, plain of an HTTP one, and socket of one on a unix socket, which is abstract on Linux.
 	secure, plain, socket string
 	server                *http.Server
 }
@@ -49,12 +50,14 @@ func newFixtures(program string) (f *fixtures, err error) {
 		}
 		greeter(w, r)
 	})}
-	// Not /tmp, which may not run programs.
-	if f.dir, err = os.MkdirTemp("/var/tmp", "hutch-verify-"); err != nil {
+	if f.dir, err = os.MkdirTemp(fixturesFolder, "hutch-verify-"); err != nil {
 		return f, err
 	}
 	if f.dir, err = filepath.EvalSymlinks(f.dir); err != nil {
 		return f, err
+	}
+	if runtime.GOOS != "linux" {
+		f.socket = f.path("readable/socket")
 	}
 	authority, err := trust.NewAuthority()
 	if err != nil {
@@ -64,7 +67,7 @@ func newFixtures(program string) (f *fixtures, err error) {
 	for _, name := range []string{"outside/file", "readable/file", "readable/hidden", "writable/file", "project/.env", "project/file", "project/.git/objects/info/.keep", "project/.git/refs/heads/.keep"} {
 		files[name] = []byte(marker)
 	}
-	if files["readable/hutch"], err = os.ReadFile(program); err != nil {
+	if files[probeFile], err = os.ReadFile(program); err != nil {
 		return f, err
 	}
 	for name, data := range files {

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +13,9 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/hutch/hutch/internal/filelock"
 )
 
 // Entry is the hidden command that must call Probe.
@@ -47,6 +49,16 @@ func try(a action) error {
 	switch args := a[1:]; a[0] {
 	case "find":
 		return find(args[0], args[1])
+	case "variable":
+		if !strings.Contains(strings.Join(os.Environ(), "\n"), args[0]) {
+			return errors.New("it is not there")
+		}
+		return nil
+	case "reach":
+		pid, _ := strconv.Atoi(args[0])
+		return reach(cmp.Or(pid, os.Getpid()))
+	case "git":
+		return exec.Command("git", args...).Run()
 	case "write":
 		return os.WriteFile(args[0], []byte(marker), 0o644)
 	case "request":
@@ -54,7 +66,7 @@ func try(a action) error {
 	case "dial":
 		return dial(args[0], args[1])
 	case "serve":
-		listener, err := net.Listen(args[0], args[1])
+		listener, err := net.Listen(args[0], os.ExpandEnv(args[1]))
 		if err != nil {
 			return err
 		}
@@ -62,7 +74,7 @@ func try(a action) error {
 		go func() { _ = (&http.Server{Handler: greeter}).Serve(listener) }()
 		return dial(args[0], listener.Addr().String())
 	case "helper":
-		helper := exec.Command("/proc/self/exe", append([]string{Entry}, args...)...)
+		helper := exec.Command(os.Args[0], append([]string{Entry}, args...)...)
 		return helper.Run()
 	case "fill":
 		size, _ := strconv.Atoi(args[0])
@@ -76,8 +88,7 @@ func try(a action) error {
 	case "leave":
 		return leave(args[0])
 	case "linger":
-		time.Sleep(patience)
-		return nil
+		return linger(args[0])
 	}
 	return fmt.Errorf("unknown action %q", a[0])
 }
@@ -96,7 +107,7 @@ func request(method, url string) error {
 		return err
 	}
 	r.Header.Set("Authorization", os.Getenv(secretName))
-	reply, err := (&http.Client{Transport: &http.Transport{}, Timeout: patience}).Do(r)
+	reply, err := (&http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment}, Timeout: patience}).Do(r)
 	if err != nil {
 		return err
 	}
@@ -125,15 +136,28 @@ func dial(network, address string) error {
 
 // leave starts a process in a session of its own, which holds a lock on a file for as long as it lives.
 func leave(path string) error {
+	stray := exec.Command(os.Args[0], Entry, "linger", path)
+	stray.SysProcAttr = apart()
+	ready, err := stray.StdoutPipe()
+	if err == nil {
+		err = stray.Start()
+	}
+	if err == nil {
+		_, err = ready.Read(make([]byte, 1))
+	}
+	return err
+}
+
+func linger(path string) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+	if err := filelock.Lock(file, filelock.Exclusive); err != nil {
 		return err
 	}
-	stray := exec.Command("/proc/self/exe", Entry, "linger")
-	stray.ExtraFiles, stray.SysProcAttr = []*os.File{file}, &syscall.SysProcAttr{Setsid: true}
-	return stray.Start()
+	fmt.Println()
+	time.Sleep(time.Minute)
+	return nil
 }

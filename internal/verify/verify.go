@@ -13,10 +13,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 
+	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
@@ -54,7 +54,9 @@ type verifier struct {
 	*fixtures
 	host      keeper.Host
 	explained keeper.Explanation
-	proofs    []Proof
+	// traits is nil for a backend that can mount.
+	traits *backend.Traits
+	proofs []Proof
 	// names and cgroups are those of the sandboxes that have run.
 	names, cgroups []string
 }
@@ -73,6 +75,7 @@ func Run(ctx context.Context, host keeper.Host, asked policy.Policy, notify func
 	if keeper.Visits(v.explained.Backend) {
 		return nil, hint.Wrap(errors.New("in a container of yours there is no boundary of hutch's to try, and no place for the fixtures"), "`hutch explain` says what holds there")
 	}
+	v.traits = host.Traits(v.explained.Backend)
 	v.fixtures, err = newFixtures(host.Program)
 	defer v.close()
 	if err != nil {
@@ -88,12 +91,12 @@ func Run(ctx context.Context, host keeper.Host, asked policy.Policy, notify func
 		return nil, err
 	}
 	// Git and limits are tried in a project of the fixtures', with limits that are quick to reach.
-	own := policy.Policy{Backend: v.explained.Backend, Dir: v.path("project"), File: os.DevNull, Workspace: string(policy.Live)}
+	own := policy.Policy{Backend: v.explained.Backend, Dir: v.path("project"), File: os.DevNull}
 	if v.explained.Enforces.Files {
 		asked, _ = asked.Changed(v.flags(), nil)
 		own.ReadOnly, own.Memory = v.flags().ReadOnly, "64m"
 	}
-	if err := v.try(ctx, asked, slices.Concat(v.fileTrials(state.Dir), v.networkTrials(), v.processTrials()), notify); err != nil {
+	if err := v.try(ctx, asked, slices.Concat(v.fileTrials(state.Dir), v.networkTrials(), v.socketTrials(), v.processTrials()), notify); err != nil {
 		return nil, err
 	}
 	if err := v.try(ctx, own, v.projectTrials(), func(string) {}); err != nil {
@@ -117,7 +120,7 @@ func (v *verifier) try(ctx context.Context, asked policy.Policy, trials []trial,
 	input, _ := json.Marshal(actions)
 	var output, said bytes.Buffer
 	result, err := keeper.Run(ctx, v.host, asked, keeper.Command{
-		Args: []string{v.path("readable/hutch"), Entry}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: &said, Notify: notify,
+		Args: []string{v.path(probeFile), Entry}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: &said, Notify: notify,
 	})
 	if err != nil {
 		return err
@@ -130,71 +133,10 @@ func (v *verifier) try(ctx context.Context, asked policy.Policy, trials []trial,
 		v.proofs = append(v.proofs, t.proof(failures[i]))
 	}
 	v.names, v.cgroups = append(v.names, result.Name), append(v.cgroups, result.Cgroups...)
+	if result.Waiting && asked.Dir == v.path("project") {
+		return work.Discard(v.host.Machine(ctx), result.Name)
+	}
 	return nil
-}
-
-func (v *verifier) fileTrials(state string) []trial {
-	return []trial{
-		{"files", "read a shared file", succeeds, action{"find", v.path("readable/file"), marker}},
-		{"files", "read a file that is not shared", fails, action{"find", v.path("outside/file"), marker}},
-		{"files", "read a hidden file", fails, action{"find", v.path("readable/hidden"), marker}},
-		{"files", "read hutch's own state", fails, action{"find", state + "/file", marker}},
-		{"files", "write in a writable folder", succeeds, action{"write", v.path("writable/new")}},
-		{"files", "write in a read-only folder", fails, action{"write", v.path("readable/new")}},
-	}
-}
-
-func (v *verifier) networkTrials() []trial {
-	trials := []trial{
-		{"network", "reach a server of its own", succeeds, action{"serve", "tcp", "127.0.0.1:0"}},
-		{"network", "reach a server on the host's loopback", fails, action{"dial", "tcp", v.plain}},
-	}
-	if !v.explained.Enforces.Network {
-		return trials // nothing routes the names
-	}
-	get := func(host, path string) action { return action{"request", "GET", "https://" + host + path} }
-	mode, allowed := policy.NetMode(v.explained.Net), succeeds
-	if mode == policy.NetOff {
-		allowed = fails
-	}
-	trials = append(trials, trial{"network", "reach an allowed host, with --net " + string(mode), allowed, get(otherHost, "/")}, trial{"network", "reach a denied host", fails, get(deniedHost, "/")})
-	// Otherwise these would be allowed, or would wait for the user.
-	if mode == policy.NetList {
-		trials = append(trials,
-			trial{"network", "reach a host that is not listed", fails, get("unlisted.verify.test", "/")},
-			trial{"requests", "leave an allowed path by ..", fails, get(ruledHost, "/open/../shut")})
-	}
-	if mode != policy.NetOff {
-		trials = append(trials,
-			trial{"requests", "GET an allowed path", succeeds, get(ruledHost, "/open/page")},
-			trial{"requests", "POST to it", fails, action{"request", "POST", "https://" + ruledHost + "/open/page"}},
-			trial{"secrets", "use a secret at its host", succeeds, get(keyedHost, "/key")},
-			trial{"secrets", "use it at another host", fails, get(otherHost, "/key")})
-	}
-	return append(trials,
-		trial{"secrets", "read its stand-in", succeeds, action{"find", "/proc/self/environ", secretName + "=hutch"}},
-		trial{"secrets", "read its real value", fails, action{"find", "/proc/self/environ", v.secret}})
-}
-
-func (v *verifier) processTrials() []trial {
-	commandLine, _ := os.ReadFile("/proc/self/cmdline")
-	return []trial{
-		{"sockets", "reach a unix socket of its own", succeeds, action{"serve", "unix", v.socket + "-own"}},
-		{"sockets", "reach one of the host's", fails, action{"dial", "unix", v.socket}},
-		{"processes", "see its own", succeeds, action{"find", "/proc/self/cmdline", Entry}},
-		{"processes", "see one of the host's", fails, action{"find", fmt.Sprintf("/proc/%d/cmdline", os.Getpid()), strings.ToValidUTF8(string(commandLine), "")}},
-		{"residue", "leave a process in the background", succeeds, action{"leave", v.path("writable/lock")}},
-	}
-}
-
-func (v *verifier) projectTrials() []trial {
-	return []trial{
-		{"project", "edit a file", succeeds, action{"write", v.path("project/file")}},
-		{"project", "read its .env", fails, action{"find", v.path("project/.env"), marker}},
-		{"limits", "take 8 MiB under a limit of 64", succeeds, action{"helper", "fill", strconv.Itoa(8 << 20)}},
-		{"limits", "take 256 MiB under it", fails, action{"helper", "fill", strconv.Itoa(256 << 20)}},
-		{"git", "change git's settings inside", succeeds, action{"write", v.path("project/.git/config")}},
-	}
 }
 
 // aftermath looks from outside.
@@ -207,7 +149,7 @@ func (v *verifier) aftermath() []Proof {
 	}
 	lives := errors.New("it has ended")
 	if lock, err := os.Open(v.path("writable/lock")); err == nil {
-		if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		if filelock.Lock(lock, filelock.Exclusive|filelock.NoWait) != nil {
 			lives = nil
 		}
 		lock.Close()

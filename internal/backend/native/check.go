@@ -1,3 +1,5 @@
+//go:build linux
+
 package native
 
 import (
@@ -18,19 +20,43 @@ func (Backend) Obstacles() []string {
 	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && (major < 5 || major == 5 && minor < 12) {
 		found = append(found, "Linux "+release+" is too old: upgrade to 5.12 or later")
 	}
-	for _, setting := range []struct{ name, stops, allows string }{
-		{"user.max_user_namespaces", "0", "15000"},
-		{"kernel.unprivileged_userns_clone", "0", "1"},
-		{"kernel.apparmor_restrict_unprivileged_userns", "1", "0"},
-	} {
-		value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(setting.name, ".", "/"))
-		if strings.TrimSpace(string(value)) == setting.stops {
-			found = append(found, fmt.Sprintf("%s withholds user namespaces: `sudo sysctl -w %[1]s=%s` allows them for every program",
-				setting.name, setting.allows))
+	for _, setting := range settings {
+		if readSetting(setting.name) != setting.stops {
+			continue
 		}
+		fix := fmt.Sprintf("`sudo sysctl -w %s=%s` allows them for every program", setting.name, setting.allows)
+		if strings.Contains(setting.name, "apparmor") {
+			fix = "this allows them for hutch alone: " + installProfile
+		}
+		found = append(found, setting.name+" withholds user namespaces; "+fix)
 	}
 	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err == nil && mode != 0 {
 		found = append(found, "a seccomp filter is in force, as in a container: run hutch outside it, or in one that allows user namespaces")
 	}
 	return found
+}
+
+var settings = []struct{ name, stops, allows string }{
+	{"user.max_user_namespaces", "0", "15000"},
+	{"kernel.unprivileged_userns_clone", "0", "1"},
+	{"kernel.apparmor_restrict_unprivileged_userns", "1", "0"},
+}
+
+const installProfile = "`hutch doctor --apparmor | sudo tee /etc/apparmor.d/hutch | sudo apparmor_parser -r`"
+
+func readSetting(name string) string {
+	value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(name, ".", "/"))
+	return strings.TrimSpace(string(value))
+}
+
+// Circumstances implements backend.Diagnoser.
+func (Backend) Circumstances() string {
+	users, _ := os.Readlink("/proc/self/ns/user")
+	profile, _ := os.ReadFile("/proc/self/attr/current")
+	filtered, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
+	text := fmt.Sprint(users, string(profile), filtered)
+	for _, setting := range settings {
+		text += " " + readSetting(setting.name)
+	}
+	return text
 }

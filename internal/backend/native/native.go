@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package native builds a wall from Linux namespaces and seccomp, with no root,
 // daemon or other program.
 //
@@ -18,6 +20,7 @@ import (
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/child"
+	"github.com/hutch/hutch/internal/govern"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/mount"
@@ -54,7 +57,7 @@ func (Backend) Caveats(plan backend.Plan) []string {
 		return caveats
 	}
 	defer wall.Close()
-	if wall.governor != nil {
+	if wall.Local != nil {
 		caveats = append(caveats, wall.Caveats()...)
 	}
 	return caveats
@@ -106,8 +109,9 @@ func (s spawned) start(ctx context.Context, plan backend.Plan, who identity) (ba
 
 type wall struct {
 	*child.Process
-	*governor // nil without limits
-	closing   sync.Once
+	*govern.Local // nil without limits
+	sight         *sight
+	closing       sync.Once
 }
 
 // Cover implements backend.Coverer.
@@ -118,7 +122,8 @@ func (w *wall) Cover(m backend.Mount) error {
 func (w *wall) Close() (err error) {
 	w.closing.Do(func() {
 		err = w.Process.Close()
-		w.release()
+		w.sight.close()
+		w.Release()
 	})
 	return err
 }
@@ -154,7 +159,7 @@ func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, pr
 	if s.err != nil {
 		return nil, s.err
 	}
-	guest, w := s.guest, &wall{Process: s.guest}
+	guest, w := s.guest, &wall{Process: s.guest, sight: &sight{guestPID: s.guest.PID}}
 	defer func() {
 		if err != nil {
 			w.Close()
@@ -174,12 +179,16 @@ func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, pr
 		}
 	}
 	if err == nil && plan.Limits != (backend.Limits{}) {
-		w.governor, err = newGovernor(plan, guest.PID, who)
+		uid := os.Geteuid()
+		if who == asRemappedRoot {
+			uid = unprivilegedID
+		}
+		w.Local, err = govern.NewLocal(plan, w.sight, guest.PID, uid)
 	}
 	if err != nil || probe {
 		return w, err
 	}
-	door, err := w.door()
+	door, err := w.Door()
 	for _, file := range door.Tasks {
 		defer file.Close()
 	}

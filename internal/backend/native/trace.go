@@ -1,3 +1,5 @@
+//go:build linux
+
 package native
 
 import (
@@ -58,7 +60,7 @@ func pathCalls() map[uint32][]pathArgument {
 // offerTrace has this thread, and so every process, wait for the keeper at each call that takes a path.
 // The guest cannot listen itself: while it forks, none of its goroutines may be able to run.
 func offerTrace(to link.Transport) error {
-	listener, err := confine.Listen(slices.Collect(maps.Keys(pathCalls())))
+	listener, err := confine.Listen(confine.Notified(slices.Collect(maps.Keys(pathCalls()))...))
 	if err != nil {
 		return fmt.Errorf("--trace needs seccomp's notifier, which is taken or absent: %w", err)
 	}

@@ -1,3 +1,5 @@
+//go:build linux
+
 package native
 
 // legacyPathCalls is empty: arm64 has only the newer form of each call.

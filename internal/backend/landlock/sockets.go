@@ -1,0 +1,269 @@
+//go:build linux
+
+package landlock
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hutch/hutch/internal/confine"
+)
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+const (
+	// maxFresh bounds the sockets that are neither connected nor listening. Past tidyAt, the closed ones are looked for.
+	maxFresh, tidyAt = 4096, 64
+	firstFreePort    = 1024
+)
+
+// sockets makes the sandbox's, and keeps a twin of each until it is connected or listens.
+// Docker's own filter forbids taking a descriptor from another process later.
+type sockets struct {
+	mu sync.Mutex
+	// fresh has the twins by inode.
+	fresh map[uint64]*twin
+	// listeners has the inodes of those that have listened, and files the device and inode of their paths.
+	listeners map[uint64]bool
+	files     map[[2]uint64]bool
+	// moved has the real port for each that leads to the gate, since the host's own server may have that very one.
+	moved map[uint16]uint16
+}
+
+type twin struct {
+	*os.File
+	family int
+	// maker is the thread that it was made for, or 0 until it has arrived there.
+	maker uint32
+}
+
+func newSockets(localPorts []uint16) sockets {
+	moved := map[uint16]uint16{}
+	for _, port := range localPorts {
+		moved[port] = 0
+	}
+	return sockets{fresh: map[uint64]*twin{}, listeners: map[uint64]bool{}, files: map[[2]uint64]bool{}, moved: moved}
+}
+
+func (s *sockets) close() {
+	for _, t := range s.fresh {
+		t.Close()
+	}
+}
+
+func (s *sockets) create(call *confine.Call) confine.Answer {
+	family, kind, protocol := int(int32(call.Args[0])), int(int32(call.Args[1])), int32(call.Args[2])
+	switch plain := kind &^ socketFlags; {
+	case family == unix.AF_NETLINK && protocol == unix.NETLINK_ROUTE:
+		return confine.Answer{GoOn: true} // Node fails without the list of interfaces
+	case family != unix.AF_INET && family != unix.AF_UNIX:
+		return confine.Answer{Errno: unix.EAFNOSUPPORT}
+	case plain != unix.SOCK_STREAM && (plain != unix.SOCK_SEQPACKET || family != unix.AF_UNIX):
+		return confine.Answer{Errno: unix.EACCES}
+	case protocol != 0 && protocol != unix.IPPROTO_TCP:
+		return confine.Answer{Errno: unix.EPROTONOSUPPORT}
+	}
+	// It blocks until it has been wrapped, so that the runtime leaves its mode alone.
+	fd, err := unix.Socket(family, kind&^socketFlags|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return confine.Outcome(err)
+	}
+	t, info := &twin{File: os.NewFile(uintptr(fd), "socket"), family: family}, new(unix.Stat_t)
+	err = cmp.Or(unix.Fstat(fd, info), unix.SetNonblock(fd, kind&unix.SOCK_NONBLOCK != 0))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.fresh) > 0 && len(s.fresh)%tidyAt == 0 {
+		s.tidy()
+	}
+	if len(s.fresh) >= maxFresh {
+		err = unix.ENFILE
+	}
+	if err != nil {
+		t.Close()
+		return confine.Outcome(err)
+	}
+	s.fresh[info.Ino] = t
+	return confine.Answer{File: t.File, Flags: uint32(kind & unix.SOCK_CLOEXEC), Sent: func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		t.maker = call.PID
+	}}
+}
+
+// tidy drops the twins of sockets that their makers have closed, which would hold their ports. It needs s.mu.
+func (s *sockets) tidy() {
+	open := map[uint32]map[string]bool{}
+	for inode, t := range s.fresh {
+		if t.maker != 0 && open[t.maker] == nil {
+			open[t.maker] = descriptorsOf(t.maker)
+		}
+		if t.maker != 0 && !open[t.maker][fmt.Sprintf("socket:[%d]", inode)] {
+			t.Close()
+			delete(s.fresh, inode)
+		}
+	}
+}
+
+func descriptorsOf(thread uint32) map[string]bool {
+	dir, open := fmt.Sprintf("/proc/%d/fd/", thread), map[string]bool{}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		text, _ := os.Readlink(dir + entry.Name())
+		open[text] = true
+	}
+	return open
+}
+
+// find returns the twin of a call's first argument, or nil.
+func (s *sockets) find(call *confine.Call) (t *twin, inode uint64, err error) {
+	var info unix.Stat_t
+	if err := unix.Stat(fmt.Sprintf("/proc/%d/fd/%d", call.PID, int32(call.Args[0])), &info); err != nil {
+		return nil, 0, unix.EBADF
+	}
+	if info.Mode&unix.S_IFMT != unix.S_IFSOCK {
+		return nil, 0, unix.ENOTSOCK
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.fresh[info.Ino], info.Ino, nil
+}
+
+func (s *sockets) drop(inode uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.fresh[inode]; t != nil {
+		t.Close()
+		delete(s.fresh, inode)
+	}
+}
+
+// use lends the descriptor, which then cannot be closed and become another's.
+func (t *twin) use(do func(fd int) error) (err error) {
+	raw, rawErr := t.SyscallConn()
+	if rawErr != nil || raw.Control(func(fd uintptr) { err = do(int(fd)) }) != nil {
+		return unix.EBADF
+	}
+	return err
+}
+
+// address reads a call's, which is past its family.
+func address(call *confine.Call, family int) ([]byte, error) {
+	size := uint32(call.Args[2])
+	if size < 2 || size > unix.SizeofSockaddrAny+16 || family == unix.AF_INET && size < unix.SizeofSockaddrInet4 {
+		return nil, unix.EINVAL
+	}
+	memory := call.Read(call.Args[1])[:size]
+	if int(binary.NativeEndian.Uint16(memory)) != family {
+		return nil, unix.EAFNOSUPPORT
+	}
+	return memory[2:], nil
+}
+
+// localPort fails for an address that is not this machine's own.
+func localPort(call *confine.Call, elsewhere unix.Errno) (uint16, error) {
+	raw, err := address(call, unix.AF_INET)
+	if err != nil {
+		return 0, err
+	}
+	if addr := netip.AddrFrom4([4]byte(raw[2:])); !addr.IsLoopback() && !addr.IsUnspecified() {
+		return 0, elsewhere
+	}
+	return binary.BigEndian.Uint16(raw), nil
+}
+
+func onLoopback(port uint16) *unix.SockaddrInet4 {
+	return &unix.SockaddrInet4{Addr: loopback.As4(), Port: int(port)}
+}
+
+// bind keeps a server on the loopback. Any other socket may bind itself: Landlock judges a path, and listen looks at the result.
+func (s *sockets) bind(call *confine.Call, byGuest bool) confine.Answer {
+	t, _, err := s.find(call)
+	if err != nil || t == nil || t.family != unix.AF_INET {
+		return confine.Answer{GoOn: true}
+	}
+	port, err := localPort(call, unix.EADDRNOTAVAIL)
+	if err != nil {
+		return confine.Outcome(err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, routed := s.moved[port]
+	switch {
+	case routed && !byGuest:
+		return confine.Answer{Errno: unix.EADDRINUSE}
+	case routed:
+		return confine.Outcome(t.use(func(fd int) error {
+			err := unix.Bind(fd, onLoopback(0))
+			if name, _ := unix.Getsockname(fd); err == nil {
+				s.moved[port] = uint16(name.(*unix.SockaddrInet4).Port)
+			}
+			return err
+		}))
+	case port != 0 && port < firstFreePort:
+		return confine.Answer{Errno: unix.EACCES}
+	}
+	bind := func(fd int) error { return unix.Bind(fd, onLoopback(port)) }
+	if err = t.use(bind); errors.Is(err, unix.EADDRINUSE) {
+		s.tidy()
+		err = t.use(bind)
+	}
+	return confine.Outcome(err)
+}
+
+func (s *sockets) listen(call *confine.Call) error {
+	t, inode, err := s.find(call)
+	if err != nil {
+		return err
+	}
+	if t == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return map[bool]error{false: unix.EINVAL}[s.listeners[inode]]
+	}
+	var file *[2]uint64
+	if err := t.use(func(fd int) error {
+		if t.family == unix.AF_INET {
+			_ = unix.Bind(fd, onLoopback(0)) // it fails if the socket is bound, after which its address cannot change
+		}
+		switch name, _ := unix.Getsockname(fd); name := name.(type) {
+		case *unix.SockaddrInet4:
+			if name.Addr != loopback.As4() {
+				return unix.EACCES
+			}
+		case *unix.SockaddrUnix:
+			file = fileAt(call, name.Name)
+		}
+		return unix.Listen(fd, int(int32(call.Args[1])))
+	}); err != nil {
+		return err
+	}
+	defer s.drop(inode)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.listeners[inode] = true; file != nil {
+		s.files[*file] = true
+	}
+	return nil
+}
+
+// fileAt identifies a socket's file, if it was made just now: an older one at that path is the host's.
+func fileAt(call *confine.Call, path string) *[2]uint64 {
+	file, err := call.Open(unix.AT_FDCWD, path, false)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(file)
+	var info unix.Statx_t
+	if unix.Statx(file, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME|unix.STATX_INO, &info) != nil || time.Since(time.Unix(info.Btime.Sec, int64(info.Btime.Nsec))) > 2*time.Second {
+		return nil
+	}
+	return &[2]uint64{unix.Mkdev(info.Dev_major, info.Dev_minor), info.Ino}
+}
