@@ -12,8 +12,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/hint"
@@ -149,14 +147,7 @@ func makePoint(holder backend.Mount, onHost string, dir bool) error {
 	if holder.Kind != backend.Private {
 		return nil
 	}
-	root, err := mount.Locate(unix.AT_FDCWD, holder.Source)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	place, err := mount.Create(root, strings.TrimPrefix(onHost, holder.Source), dir)
-	place.Close()
-	return err
+	return createBeneath(holder.Source, strings.TrimPrefix(onHost, holder.Source), dir)
 }
 
 // ancestors returns the writable folders above each cover, which must not be renamed, as mounts of themselves.

@@ -45,6 +45,10 @@ type managed struct {
 
 // Open implements backend.Opener.
 func (Backend) Open(ctx context.Context, request backend.Request) (backend.Opened, error) {
+	if runtime.GOOS == "windows" {
+		return nil, hint.Wrap(errors.New("image: keeps each path the same inside, and a Windows path cannot be one in a Linux container"),
+			"run hutch in WSL2 (`wsl --install`), where it is the Linux one")
+	}
 	if request.Trace {
 		return nil, hint.Wrap(errors.New("a container cannot enforce --trace"), "drop that flag, or use --backend native:"+request.Name)
 	}
@@ -65,7 +69,7 @@ func (Backend) Open(ctx context.Context, request backend.Request) (backend.Opene
 
 func findEngine(ctx context.Context, request backend.Request) (*engine.Engine, error) {
 	e, err := request.Engine(ctx)
-	if err == nil && e.Arch != runtime.GOARCH {
+	if err == nil && runtime.GOOS == "linux" && e.Arch != runtime.GOARCH {
 		err = hint.Wrap(fmt.Errorf("the engine is %.20s, and this hutch, which must run inside, is %s", e.Arch, runtime.GOARCH), "use an engine on this computer")
 	}
 	return e, err

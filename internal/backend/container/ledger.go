@@ -9,11 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/engine"
+	"github.com/hutch/hutch/internal/filelock"
 )
 
 // The ledger names each container before it exists, so that none is forgotten whenever hutch is killed.
@@ -47,14 +47,12 @@ type entry struct {
 }
 
 // lockEntry fails with fs.ErrNotExist if the last holder has taken the file away.
-func lockEntry(path string, openFlags, how int) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|openFlags, 0o600)
+func lockEntry(path string, openFlags int, mode filelock.Mode) (*os.File, error) {
+	file, err := filelock.OpenFile(path, os.O_RDWR|openFlags, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|how)
-	}
+	err = filelock.Lock(file, mode)
 	held, _ := file.Stat()
 	if now, _ := os.Stat(path); err == nil && !os.SameFile(held, now) {
 		err = fs.ErrNotExist
@@ -74,7 +72,7 @@ func enter(owner backend.Owner, r record) (e *entry, before bool, err error) {
 		return nil, false, err
 	}
 	for err = fs.ErrNotExist; errors.Is(err, fs.ErrNotExist); {
-		e.file, err = lockEntry(e.path(liveDir), os.O_CREATE, 0)
+		e.file, err = lockEntry(e.path(liveDir), os.O_CREATE, filelock.Exclusive)
 	}
 	if err != nil {
 		return nil, false, err
@@ -154,7 +152,7 @@ func Sweep(ctx context.Context, ledger string, exists func(sandbox, key string) 
 
 func sweepOne(ctx context.Context, ledger, path string, exists func(sandbox, key string) bool) (removed bool, err error) {
 	e := &entry{ledger: ledger}
-	if e.file, err = lockEntry(path, 0, syscall.LOCK_NB); err != nil {
+	if e.file, err = lockEntry(path, 0, filelock.NoWait); err != nil {
 		return false, nil
 	}
 	defer e.file.Close()

@@ -3,6 +3,7 @@ package container
 import (
 	"context"
 	"io"
+	"net"
 	"os"
 	"strings"
 	"time"
@@ -16,12 +17,32 @@ const leaveTimeout = 10 * time.Second
 
 // piped is an engine's program, whose stdin and stdout lead to a process in a container.
 type piped struct {
-	in, out *os.File
-	stderr  engine.Tail
-	kill    context.CancelFunc
-	ended   chan struct{}
+	in     *os.File
+	out    timedReader
+	stderr engine.Tail
+	kill   context.CancelFunc
+	ended  chan struct{}
 	// failure is set before ended is closed.
 	failure error
+}
+
+type timedReader interface {
+	io.ReadCloser
+	SetReadDeadline(time.Time) error
+}
+
+// timed gives a pipe the deadlines that it lacks on Windows.
+func timed(pipe *os.File) timedReader {
+	if pipe.SetReadDeadline(time.Time{}) == nil {
+		return pipe
+	}
+	near, far := net.Pipe()
+	go func() {
+		defer pipe.Close()
+		defer far.Close()
+		_, _ = io.Copy(far, pipe)
+	}()
+	return near
 }
 
 func startPiped(e engine.Address, args ...string) (*piped, error) {
@@ -37,7 +58,7 @@ func startPiped(e engine.Address, args ...string) (*piped, error) {
 	}
 	defer stdout.Close()
 	ctx, kill := context.WithCancel(context.Background())
-	p, command := &piped{in: in, out: out, kill: kill, ended: make(chan struct{})}, e.Command(ctx, args...)
+	p, command := &piped{in: in, out: timed(out), kill: kill, ended: make(chan struct{})}, e.Command(ctx, args...)
 	command.Stdin, command.Stdout, command.Stderr = stdin, stdout, &p.stderr
 	if err := command.Start(); err != nil {
 		p.hangUp()
@@ -48,7 +69,7 @@ func startPiped(e engine.Address, args ...string) (*piped, error) {
 		defer close(p.ended)
 		p.failure = command.Wait()
 		// Something that it has started may still hold the pipe.
-		_ = out.SetReadDeadline(time.Now().Add(time.Second))
+		_ = p.out.SetReadDeadline(time.Now().Add(time.Second))
 	}()
 	return p, nil
 }

@@ -23,7 +23,7 @@ func (m managed) Start(ctx context.Context, plan backend.Plan) (_ backend.Wall, 
 	if err := govern.New(plan, nil, m.caps("", nil, nil)).Check(plan.Limits); err != nil {
 		return nil, err
 	}
-	if err := placeGuest(plan); err != nil {
+	if err := placeGuest(plan, m.engine.Arch); err != nil {
 		return nil, err
 	}
 	if w.layout, err = layOut(plan, m.request.Runtime != ""); err != nil {
@@ -81,7 +81,7 @@ func (w *wall) launch(ctx context.Context, plan backend.Plan, had backend.Limits
 	} else if err != nil {
 		return w.explainFailure(guest.complaint())
 	}
-	w.sameKernel = seen.Boot == bootID()
+	w.sameKernel = isThisKernel(seen.Boot)
 	if err := w.layout.verify(seen, w.sameKernel); err != nil {
 		return w.unshared(err)
 	}

@@ -2,18 +2,14 @@ package container
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
-	"github.com/hutch/hutch/internal/mount"
 )
 
 func (w *wall) explainFailure(complaint string) error {
@@ -53,12 +49,8 @@ func (l *layout) verify(seen report, sameKernel bool) error {
 	}
 	for i, inside := range seen.Files {
 		bind := l.binds[i]
-		place, err := mount.Locate(unix.AT_FDCWD, bind.Source)
+		outside, err := identifySource(bind.Source)
 		if err != nil {
-			return err
-		}
-		outside, err := identify(fmt.Sprint("/proc/self/fd/", place.Fd()))
-		if place.Close(); err != nil {
 			return err
 		}
 		// From a virtual machine, only the time tells. A folder that has just changed proves nothing by it.

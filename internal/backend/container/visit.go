@@ -7,7 +7,9 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,10 +64,24 @@ func (v visited) Interior() backend.Interior {
 	in := backend.Interior{Settings: settingsOf(v.container.Config), GuestDir: v.folder, Shows: map[string]string{}}
 	for _, m := range v.container.Mounts {
 		if m.Type == "bind" {
-			in.Shows[filepath.Clean(m.Source)] = m.Destination
+			in.Shows[sourceOnHost(runtime.GOOS, m.Source)] = m.Destination
 		}
 	}
 	return in
+}
+
+// sourceOnHost undoes the name that Docker Desktop's virtual machine may have for a folder of the host's.
+func sourceOnHost(system, source string) string {
+	for _, shared := range []string{"/host_mnt/", "/run/desktop/mnt/host/"} {
+		rest, has := strings.CutPrefix(source, shared)
+		if drive, within, _ := strings.Cut(rest, "/"); has && system == "windows" && len(drive) == 1 {
+			return strings.ToUpper(drive) + ":" + strings.ReplaceAll(path.Clean("/"+within), "/", `\`)
+		}
+		if has && system == "darwin" {
+			return path.Clean("/" + rest)
+		}
+	}
+	return filepath.Clean(source)
 }
 
 func (v visited) Caveats(backend.Plan) []string {
@@ -98,7 +114,7 @@ func (v visited) exec(user string, args ...string) (*piped, error) {
 }
 
 func (v visited) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
-	program, err := openStatic(plan.Program)
+	program, err := openGuest(plan.Program, v.engine.Arch)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +123,7 @@ func (v visited) Start(ctx context.Context, plan backend.Plan) (backend.Wall, er
 	if err != nil {
 		return nil, err
 	}
-	lender, err := v.exec("0", "sh", "-c", lendScript, "sh", filepath.Base(v.folder), strconv.FormatInt(info.Size(), 10))
+	lender, err := v.exec("0", "sh", "-c", lendScript, "sh", path.Base(v.folder), strconv.FormatInt(info.Size(), 10))
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +131,7 @@ func (v visited) Start(ctx context.Context, plan backend.Plan) (backend.Wall, er
 	defer context.AfterFunc(ctx, lender.hangUp)()
 	go func() { _, _ = io.Copy(lender, program) }()
 	line, _ := bufio.NewReader(io.LimitReader(lender, 1024)).ReadString('\n')
-	if !strings.HasSuffix(line, filepath.Base(v.folder)+"\n") {
+	if !strings.HasSuffix(line, path.Base(v.folder)+"\n") {
 		return nil, cmp.Or(context.Cause(ctx), hint.Wrap(fmt.Errorf("put hutch in the container: %s", v.engine.Explain(line+lender.complaint()).Error()),
 			"it needs sh, head, chmod and rm, and a /dev or a /tmp that root can write"))
 	}
