@@ -243,13 +243,7 @@ func (p *Pair) ownMounts() ([]backend.Mount, error) {
 	if !p.IsRepository() {
 		return p.withPlain(nil)
 	}
-	mounts := append(p.borrowedMounts(), backend.Mount{Kind: backend.Private, Source: p.dir, Target: p.inside, Writable: true})
-	for _, dir := range hostpath.Strings(p.Objects) {
-		if p.InPlace {
-			mounts = append(mounts, backend.Mount{Kind: backend.Shared, Source: dir, Target: dir})
-		}
-	}
-	return p.withPlain(mounts)
+	return p.withPlain(append(p.borrowedMounts(), backend.Mount{Kind: backend.Private, Source: p.dir, Target: p.inside, Writable: true}))
 }
 
 // ownObjects is own with hutch's settings, which work however the sandbox has broken its own.
