@@ -43,7 +43,7 @@ func TestAuthFilesAreNeverCopied(t *testing.T) {
 	const copied = ".claude.json .claude/CLAUDE.md .claude/settings.json .claude/skills/a/SKILL.md"
 	home := newHome(t, copied+" .claude/.credentials.json .claude/history.jsonl .codex/config.toml "+
 		".claude/skills/a/auth.json .claude/skills/a/.env.local .claude/skills/a/.git/config")
-	testkit.Check(t, os.Symlink("../.credentials.json", home+"/.claude/skills/login"))
+	testkit.Symlink(t, "../.credentials.json", home+"/.claude/skills/login")
 	checkCopied(t, home, copied)
 }
 
@@ -59,7 +59,7 @@ func TestOnlyTheUsersOwnLinksAreFollowed(t *testing.T) {
 		".claude/CLAUDE.md": "dotfiles/notes.md", ".claude/skills": "project/skills", ".claude/rules": "hidden",
 		"project/skills/planted.md": "dotfiles/notes.md", "project/skills/planted": "dotfiles",
 	} {
-		testkit.Check(t, os.Symlink(home+"/"+target, home+"/"+link))
+		testkit.Symlink(t, home+"/"+target, home+"/"+link)
 	}
 	checkCopied(t, home, ".claude/CLAUDE.md .claude/settings.json .claude/skills/own.md")
 }

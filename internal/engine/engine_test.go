@@ -1,9 +1,12 @@
+//go:build unix
+
 package engine_test
 
 import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -44,7 +47,7 @@ func TestFailuresNameTheirFix(t *testing.T) {
 	const down = "Cannot connect to the Docker daemon at unix:///x. Is the docker daemon running?"
 	for _, c := range []struct{ endpoint, info, complaint, want string }{
 		{"unix:///Users/ada/.colima/default/docker.sock", "", down, "Colima is not running [run `colima start`]"},
-		{"unix:///var/run/docker.sock", `{"ServerErrors": ["` + down + `"]}`, "", "sudo systemctl start docker"},
+		{"unix:///var/run/docker.sock", `{"ServerErrors": ["` + down + `"]}`, "", map[string]string{"linux": "sudo systemctl start docker", "darwin": "start Docker Desktop"}[runtime.GOOS]},
 		{"", "", "permission denied while trying to connect to the Docker daemon socket", "usermod -aG docker"},
 		{"", "", "write /var/lib/docker/tmp/x: no space left on device", "docker system prune"},
 		{"", "", "Get https://registry.test/v2/: net/http: request canceled (Client.Timeout exceeded)", "the engine itself needs it"},

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -117,4 +119,19 @@ func TestSweepSparesWhatIsInUseOrRecent(t *testing.T) {
 			t.Errorf("%s: kept should be %t: %v", dir, kept, err)
 		}
 	}
+}
+
+func TestAHeldFolderCanBeShelvedAndRemoved(t *testing.T) {
+	s := open(t)
+	work := s.WorkFolder(Active, "job")
+	testkit.Check(t, cmp.Or(work.Create(), work.Write("work.json", new(Record)), work.Shelve(Waiting)))
+	defer work.Unlock()
+	if err := s.WorkFolder(Waiting, "job").Lock(); !errors.Is(err, ErrInUse) {
+		t.Errorf("got %v", err)
+	}
+	folder := s.Folder("job")
+	managed, err := folder.Manage()
+	testkit.Check(t, err)
+	defer managed.Close()
+	testkit.Check(t, cmp.Or(folder.Remove(), work.Remove(true)))
 }
