@@ -29,6 +29,6 @@ func OnLinux(signal syscall.Signal) int {
 func Space(dir string) (used, free int64, known bool) {
 	var info unix.Statfs_t
 	err := unix.Statfs(dir, &info)
-	block := int64(info.Bsize) //nolint:unconvert // it is narrower on macOS
+	block := int64(info.Bsize) //nolint:unconvert,nolintlint // it is narrower on macOS
 	return int64(info.Blocks-info.Bfree) * block, int64(info.Bavail) * block, err == nil
 }

@@ -12,11 +12,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/procs"
 )
-
-// markVariable carries link.Exec's Mark.
-const markVariable = "HUTCH_MARK"
 
 // kernel tells of the whole machine's processes.
 type kernel interface {
@@ -129,7 +127,7 @@ func (f *family) findMark(m *member) {
 	if m.mark == 0 {
 		_, env := f.kernel.commandLine(m.PID)
 		for _, variable := range env {
-			if value, is := strings.CutPrefix(variable, markVariable+"="); is {
+			if value, is := strings.CutPrefix(variable, link.MarkVariable+"="); is {
 				m.mark, _ = strconv.ParseInt(value, 10, 64)
 			}
 		}
