@@ -21,7 +21,6 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/hutch/hutch/internal/backend"
-	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
 )
 
@@ -31,9 +30,13 @@ type members func(name string) (*io.SectionReader, error)
 // Import stores a root tar, a docker archive or an OCI layout, any of which may be compressed.
 func (s Store) Import(ctx context.Context, name string, archive io.Reader, progress Progress) (Listed, error) {
 	var spool *os.File
-	defer func() { spool.Close() }()
+	defer func() {
+		if spool.Close() == nil {
+			os.RemoveAll(filepath.Dir(spool.Name())) // Windows has kept it, since it was open
+		}
+	}()
 	return s.add(ctx, name, progress, func(dir string) (_ source, err error) {
-		if spool, err = filelock.OpenFile(filepath.Join(dir, "archive"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o666); err != nil {
+		if spool, err = os.Create(filepath.Join(dir, "archive")); err != nil {
 			return source{}, err
 		}
 		return readArchive(ctx, archive, spool)
