@@ -28,7 +28,7 @@ func (t *tally) add(parent int, name string, depth int) {
 		t.blind = t.blind || errors.Is(err, unix.EACCES) && unix.Fstat(parent, &info) == nil && info.Ctim.Nano() >= t.since
 		return
 	}
-	id, isDir, recent := [2]uint64{uint64(info.Dev), info.Ino}, info.Mode&unix.S_IFMT == unix.S_IFDIR, info.Ctim.Nano() >= t.since //nolint:unconvert // Dev is narrower on macOS
+	id, isDir, recent := [2]uint64{uint64(info.Dev), info.Ino}, info.Mode&unix.S_IFMT == unix.S_IFDIR, info.Ctim.Nano() >= t.since //nolint:unconvert,nolintlint // Dev is narrower on macOS
 	if !t.seen[id] {
 		if t.all += info.Blocks * 512; recent {
 			t.recent += info.Blocks * 512

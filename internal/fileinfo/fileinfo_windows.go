@@ -71,12 +71,12 @@ func long(path string) string {
 // basicInfo and standardInfo are FILE_BASIC_INFO and FILE_STANDARD_INFO.
 type (
 	basicInfo struct {
-		created, accessed, written, changed windows.Filetime
-		attributes, _                       uint32
+		_, _, written, changed windows.Filetime
+		_, _                   uint32
 	}
 	standardInfo struct {
-		allocated, size int64
-		_               [2]uint32
+		allocated, _ int64
+		_            [2]uint32
 	}
 )
 

@@ -46,7 +46,7 @@ func DefaultDir(home string) string {
 func Open(dir string) (*Store, error) {
 	dir, err := filepath.Abs(dir)
 	if err == nil {
-		err = os.MkdirAll(dir, 0o700)
+		err = makePrivate(dir)
 	}
 	if err == nil {
 		dir, err = hostpath.Real(dir)
