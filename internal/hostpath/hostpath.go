@@ -108,6 +108,10 @@ func (r Resolver) Resolve(path string) (Resolved, error) {
 			return Resolved{}, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 		}
 		from, names := split(text, out.Path)
+		// Merely looking at a network share would send it the user's login.
+		if link := out.Links[len(out.Links)-1].Path; !Same(filepath.VolumeName(from), filepath.VolumeName(link)) && WithinAny(link, r.Tainted) {
+			return Resolved{}, &PlantedLinkError{link, text}
+		}
 		if from != out.Path {
 			out.Path, out.Mode = from, fs.ModeDir
 		}
