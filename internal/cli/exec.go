@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -162,7 +163,8 @@ func (a *app) cpCommand() *cobra.Command {
 // splitPlace returns no name for a path of the host. A name may itself have colons.
 func splitPlace(ctx context.Context, client *hutch.Client, place string) (name, path string) {
 	name, path, inside := strings.Cut(place, ":")
-	if !inside || name == "" || strings.HasPrefix(place, "/") || strings.HasPrefix(place, "./") || strings.HasPrefix(place, "../") {
+	// On Windows, C:\ and C:/ begin a path of the host's.
+	if !inside || name == "" || filepath.IsAbs(place) || strings.HasPrefix(place, "/") || strings.HasPrefix(place, "./") || strings.HasPrefix(place, "../") {
 		return "", place
 	}
 	if strings.Contains(path, ":") {

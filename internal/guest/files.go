@@ -2,11 +2,9 @@ package guest
 
 import (
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 
 	"github.com/hutch/hutch/internal/link"
 )
@@ -48,22 +46,4 @@ func (f *files) write(file link.File) error {
 		_, err = out.Write(file.Tail)
 	}
 	return errors.Join(err, out.Close())
-}
-
-// appendFile has the kernel copy. Between file systems, io.Copy would go through a buffer.
-func appendFile(out *os.File, path string) error {
-	body, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	for {
-		n, err := syscall.Sendfile(int(out.Fd()), int(body.Fd()), nil, 1<<30)
-		if err != nil {
-			_, err = io.Copy(out, body)
-		}
-		if n <= 0 {
-			return err
-		}
-	}
 }

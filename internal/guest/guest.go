@@ -36,7 +36,21 @@ type Options struct {
 	Dir   string
 	// Kill, if set, takes the place of kill(2).
 	Kill func(pid int, signal syscall.Signal) error
+	// KillAll, if set, kills every process of the sandbox but the guest. It is for macOS, where a
+	// process that has left its session and lost its parent cannot be told from the user's own.
+	KillAll func()
 }
+
+// Accounts says how a command can be run as another user.
+type Accounts int
+
+// The zero Accounts has only the guest's own.
+const (
+	// Renumbered means that one id is mapped, and that a command can see it under another number.
+	Renumbered Accounts = iota + 1
+	// Switched means that the guest is root, and may take any id but has no other power over processes.
+	Switched
+)
 
 type guest struct {
 	Options
@@ -59,7 +73,7 @@ func Serve(transport link.Transport, options Options) error {
 	if err != nil {
 		return err
 	}
-	g := &guest{Options: options, link: end, people: &people{Accounts: options.Accounts, shared: options.Shared, ownKill: options.Kill}}
+	g := &guest{Options: options, link: end, people: newPeople(options)}
 	g.children, g.files.dir = newChildren(options.Cgroup, g.people), cmp.Or(options.Visitor, options.Dir, link.GuestDir)
 	if options.Sockets != nil {
 		g.network = serveNetwork(end, options.Sockets)
@@ -90,9 +104,16 @@ func Serve(transport link.Transport, options Options) error {
 	if g.gentle.Load() {
 		g.children.terminate()
 	}
-	g.children.killAll()
+	g.killAll()
 	g.people.giveBack()
 	return nil
+}
+
+func (g *guest) killAll() {
+	if g.KillAll != nil {
+		g.KillAll()
+	}
+	g.children.killAll()
 }
 
 func (g *guest) handle(channel *link.Channel) {
@@ -127,7 +148,7 @@ func (g *guest) handle(channel *link.Channel) {
 	case link.TypeThreads:
 		var threads int64
 		if err = frame.Decode(&threads); err == nil {
-			g.children.limitThreads(threads)
+			err = g.children.limitThreads(threads)
 		}
 	case link.TypeDial:
 		if err = dial(channel, frame); err == nil {
@@ -149,7 +170,7 @@ func (g *guest) handle(channel *link.Channel) {
 			_, _ = io.Copy(io.Discard, channel.Conn())
 		}()
 	case link.TypeShutdown:
-		g.children.killAll()
+		g.killAll()
 		if g.people.giveBack(); g.network != nil {
 			g.network.drain()
 		}
@@ -172,7 +193,9 @@ func (g *guest) setUp(frame link.Frame) error {
 		return fmt.Errorf("the guest speaks version %d of the link, and the keeper version %d", link.Version, setup.Version)
 	}
 	g.gentle.Store(setup.Gentle)
-	g.children.threads.Store(setup.Threads)
+	if err := g.children.expectThreads(setup.Threads); err != nil {
+		return err
+	}
 	if err := g.moveIn(setup); err != nil {
 		return err
 	}
@@ -185,7 +208,7 @@ func (g *guest) setUp(frame link.Frame) error {
 		g.link.StreamHandOvers()
 	}
 	if setup.Browse {
-		if err := syscall.Mkfifo(g.browseFIFO(), 0o600); err != nil {
+		if err := makeFIFO(g.browseFIFO()); err != nil {
 			return err
 		}
 		if g.Accounts == Switched {

@@ -30,7 +30,13 @@ func (c *children) threadLimit() int64 {
 	return limit
 }
 
-func (c *children) limitThreads(threads int64) {
+// expectThreads is limitThreads before there is any process.
+func (c *children) expectThreads(threads int64) error {
+	c.threads.Store(threads)
+	return nil
+}
+
+func (c *children) limitThreads(threads int64) error {
 	c.threads.Store(threads)
 	limit := uint64(c.threadLimit())
 	entries, _ := os.ReadDir("/proc")
@@ -40,6 +46,7 @@ func (c *children) limitThreads(threads int64) {
 			_ = unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: min(limit, now.Max), Max: now.Max}, nil)
 		}
 	}
+	return nil
 }
 
 // limitAndRelease sets hard limits on a traced child, which waits before its first instruction.

@@ -2,10 +2,13 @@ package guest
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/hutch/hutch/internal/capture"
 
 	"golang.org/x/sys/unix"
 
@@ -86,4 +89,27 @@ func descendants(proc procs.Mount) (pids []int) {
 		}
 	}
 	return pids
+}
+
+// hits is nil unless the guest is under the limits too, and so can read them.
+func (g *guest) hits() *link.Hits {
+	if g.Accounts != Switched {
+		return nil
+	}
+	return new(link.Hits(cgroup.ContainerHits()))
+}
+
+// listening returns the TCP ports that the sandbox's processes listen on, in order.
+func (g *guest) listening() (ports []uint16) {
+	const dnsPort = 53
+	if g.Sockets == nil || g.children.isEmpty() {
+		return nil
+	}
+	ports = capture.Listening()
+	slices.Sort(ports)
+	g.network.mu.Lock()
+	defer g.network.mu.Unlock()
+	return slices.DeleteFunc(slices.Compact(ports), func(port uint16) bool {
+		return port == dnsPort || slices.ContainsFunc(g.network.listeners, func(own catcher) bool { return own.Addr().(*net.TCPAddr).Port == int(port) })
+	})
 }

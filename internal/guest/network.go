@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/relay"
@@ -109,7 +107,7 @@ func (n *network) catch(socket *net.TCPListener, take func(*net.TCPConn) error) 
 	n.accepting.Go(func() {
 		for {
 			err := listener.takeNext()
-			if errors.Is(err, os.ErrDeadlineExceeded) {
+			if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
 				return
 			}
 			if err != nil {
@@ -135,17 +133,8 @@ func (n *network) drain() {
 	n.accepting.Wait()
 	for _, listener := range n.listeners {
 		_ = listener.SetDeadline(time.Time{})
-		for hasPending(listener.TCPListener) && listener.takeNext() == nil {
-		}
+		listener.takePending()
 	}
-}
-
-func hasPending(listener *net.TCPListener) bool {
-	ready := 0
-	if raw, err := listener.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) })
-	}
-	return ready > 0
 }
 
 // dial serves one connection to a published port.

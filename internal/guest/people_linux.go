@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -16,17 +15,6 @@ import (
 	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/procs"
-)
-
-// Accounts says how a command can be run as another user.
-type Accounts int
-
-// The zero Accounts has only the guest's own.
-const (
-	// Renumbered means that one id is mapped, and that a command can see it under another number.
-	Renumbered Accounts = iota + 1
-	// Switched means that the guest is root, and may take any id but has no other power over processes.
-	Switched
 )
 
 // people runs things as the sandbox's accounts.
@@ -43,25 +31,22 @@ type people struct {
 	arriving       int
 }
 
+func newPeople(options Options) *people {
+	return &people{Accounts: options.Accounts, shared: options.Shared, ownKill: options.Kill}
+}
+
 func (p *people) find(user string) (link.Account, error) {
 	if user == "" {
 		return p.usual, nil
 	}
 	if p.Accounts == 0 {
-		return p.usual, errors.New("this sandbox has only one account")
+		return p.usual, errOneAccount
 	}
 	return account.Read().Find(user)
 }
 
 func (p *people) isStranger(who link.Account) bool {
 	return who.UID != p.own.UID || who.GID != p.own.GID
-}
-
-// launch is what is forked.
-type launch struct {
-	path string
-	args []string
-	attr *syscall.ProcAttr
 }
 
 // dress makes l run as who. done must follow the fork.

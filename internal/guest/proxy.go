@@ -194,10 +194,11 @@ func readProxyRequest(from *bufio.Reader) (r proxyRequest, err error) {
 	}
 	if r.head != "" {
 		r.head += "Connection: " + connection + "\r\n\r\n"
-	} else if first[0] != "CONNECT" {
-		return r, errors.New("it names no host")
 	}
 	at := url.URL{Host: authority}
+	if at.Hostname() == "" || r.head == "" && first[0] != "CONNECT" {
+		return r, errors.New("it names no host")
+	}
 	number, err := strconv.ParseUint(cmp.Or(at.Port(), port), 10, 16)
 	r.to = link.Destination{Host: strings.ToLower(at.Hostname()), Port: uint16(number)}
 	return r, err

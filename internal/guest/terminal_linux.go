@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -10,6 +9,8 @@ import (
 
 	"github.com/hutch/hutch/internal/link"
 )
+
+const getTermios, setTermios, canReleaseTerminal = unix.TCGETS, unix.TCSETS, true
 
 // openTerminal returns a pty's master, which takes deadlines, and its peer.
 func openTerminal(t link.Terminal) (master, peer *os.File, err error) {
@@ -25,16 +26,7 @@ func openTerminal(t link.Terminal) (master, peer *os.File, err error) {
 			return err
 		}
 		peer = os.NewFile(uintptr(peerFD), "pty")
-		modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
-		if err != nil {
-			return err
-		}
-		modes.Iflag |= unix.IUTF8
-		if t.Cooked {
-			modes.Lflag &^= unix.ECHO
-			modes.Oflag &^= unix.OPOST
-		}
-		return unix.IoctlSetTermios(fd, unix.TCSETS, modes)
+		return setModes(fd, t)
 	})
 	if err == nil {
 		err = resize(master, t.WindowSize)
@@ -60,17 +52,6 @@ func openPeer(master int) (int, error) {
 	return unix.Open(fmt.Sprint("/dev/pts/", number), flags, 0)
 }
 
-func resize(master *os.File, size link.WindowSize) error {
-	return withFD(master, func(fd int) error {
-		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
-	})
-}
-
-// adoptTerminal makes peer the controlling terminal of the guest's own session.
-func adoptTerminal(peer *os.File) error {
-	return unix.IoctlSetInt(int(peer.Fd()), unix.TIOCSCTTY, 0)
-}
-
 // releaseTerminal frees the guest to adopt another. The hang-up goes to the
 // foreground group, so the guest first takes that place itself.
 func releaseTerminal(peer *os.File) {
@@ -82,15 +63,4 @@ func releaseTerminal(peer *os.File) {
 	_ = unix.IoctlSetPointerInt(int(peer.Fd()), unix.TIOCSPGRP, unix.Getpgrp())
 	_ = unix.IoctlSetInt(int(peer.Fd()), unix.TIOCNOTTY, 0)
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
-}
-
-// withFD lends a descriptor without the switch to blocking mode that File.Fd makes.
-func withFD(file *os.File, use func(fd int) error) error {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	err = raw.Control(func(fd uintptr) { useErr = use(int(fd)) })
-	return errors.Join(err, useErr)
 }

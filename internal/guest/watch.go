@@ -2,20 +2,15 @@ package guest
 
 import (
 	"bufio"
-	"net"
-	"os"
+	"io"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/link"
 )
 
-const (
-	maxURL  = 8 << 10
-	dnsPort = 53
-)
+const maxURL = 8 << 10
 
 // watch tells the keeper of new listeners and of URLs to open, until it closes the channel.
 func (g *guest) watch(channel *link.Channel, frame link.Frame) error {
@@ -23,8 +18,7 @@ func (g *guest) watch(channel *link.Channel, frame link.Frame) error {
 	if err := frame.Decode(&every); err != nil {
 		return err
 	}
-	// For writing too, so that it does not end when a writer leaves.
-	if urls, err := os.OpenFile(g.browseFIFO(), os.O_RDWR, 0); err == nil {
+	if urls, err := openFIFO(g.browseFIFO()); err == nil {
 		defer urls.Close()
 		go passURLs(channel, urls)
 	}
@@ -50,7 +44,7 @@ func (g *guest) watch(channel *link.Channel, frame link.Frame) error {
 
 func (g *guest) browseFIFO() string { return filepath.Join(g.files.dir, link.BrowseFIFO) }
 
-func passURLs(channel *link.Channel, urls *os.File) {
+func passURLs(channel *link.Channel, urls io.Reader) {
 	for lines, whole := bufio.NewReaderSize(urls, maxURL), true; ; {
 		line, cut, err := lines.ReadLine()
 		if err != nil {
@@ -61,18 +55,4 @@ func passURLs(channel *link.Channel, urls *os.File) {
 		}
 		whole = !cut
 	}
-}
-
-// listening returns the TCP ports that the sandbox's processes listen on, in order.
-func (g *guest) listening() (ports []uint16) {
-	if g.Sockets == nil || g.children.isEmpty() {
-		return nil
-	}
-	ports = capture.Listening()
-	slices.Sort(ports)
-	g.network.mu.Lock()
-	defer g.network.mu.Unlock()
-	return slices.DeleteFunc(slices.Compact(ports), func(port uint16) bool {
-		return port == dnsPort || slices.ContainsFunc(g.network.listeners, func(own catcher) bool { return own.Addr().(*net.TCPAddr).Port == int(port) })
-	})
 }

@@ -1,17 +1,13 @@
+//go:build unix
+
 package guest
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/hutch/hutch/internal/link"
 )
 
 // children forks and reaps every process of the sandbox.
@@ -20,12 +16,11 @@ type children struct {
 	forked chan struct{}
 	cgroup *os.File
 	people *people
-	// threads is the limit of TypeThreads, or 0.
-	threads atomic.Int64
 
 	mu      sync.Mutex
 	watched map[int]*process
 	none    chan struct{} // closed while there are no children
+	childrenState
 }
 
 // process is a child that someone waits for.
@@ -66,34 +61,20 @@ func (c *children) onForkThread(do func() error) error {
 	return <-result
 }
 
-func (c *children) start(l launch, request link.Exec) (*process, error) {
-	p, attr := &process{stopped: make(chan syscall.Signal, 1), exited: make(chan syscall.WaitStatus, 1)}, l.attr
-	if attr.Sys.Ptrace = len(request.Rlimits) > 0; c.cgroup != nil {
-		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.cgroup.Fd())
-	}
-	err := c.onForkThread(func() (err error) {
-		// Held across the fork, so the reaper cannot meet a child that is not yet watched.
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		defer lendSoftLimit(unix.RLIMIT_LOCKS, request.Mark)()
-		defer lendSoftLimit(unix.RLIMIT_NPROC, c.threadLimit())()
-		if p.pid, err = syscall.ForkExec(l.path, l.args, attr); err == nil {
-			c.watched[p.pid] = p
-			if isClosed(c.none) {
-				c.none = make(chan struct{})
-			}
-			notify(c.forked)
+func newProcess() *process {
+	return &process{stopped: make(chan syscall.Signal, 1), exited: make(chan syscall.WaitStatus, 1)}
+}
+
+// fork needs c.mu, so that the reaper cannot meet a child that is not yet watched.
+func (c *children) fork(p *process, l launch) (err error) {
+	if p.pid, err = syscall.ForkExec(l.path, l.args, l.attr); err == nil {
+		c.watched[p.pid] = p
+		if isClosed(c.none) {
+			c.none = make(chan struct{})
 		}
-		return err
-	})
-	if err == nil && c.people.Accounts == Switched {
-		// The guest is under the same memory limit, and must not be the one that is killed.
-		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", p.pid), []byte("1000"), 0)
+		notify(c.forked)
 	}
-	if err == nil && attr.Sys.Ptrace {
-		err = c.limitAndRelease(p, request.Rlimits)
-	}
-	return p, err
+	return err
 }
 
 func (c *children) reap() {
@@ -107,7 +88,7 @@ func (c *children) reap() {
 func (c *children) reapOne() bool {
 	var status syscall.WaitStatus
 	var usage syscall.Rusage
-	pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED|syscall.WALL, &usage)
+	pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED|waitAll, &usage)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if errors.Is(err, syscall.ECHILD) {
@@ -118,14 +99,14 @@ func (c *children) reapOne() bool {
 	}
 	switch p := c.watched[pid]; {
 	case p == nil:
-	case status.Stopped():
+	case !status.Exited() && !status.Signaled(): // on macOS, Stopped is false of SIGSTOP
 		select {
-		case p.stopped <- status.StopSignal():
+		case p.stopped <- syscall.Signal(status >> 8 & 0xff):
 		default:
 		}
 	default:
 		delete(c.watched, pid)
-		p.cpu, p.peakRSS = time.Duration(usage.Utime.Nano()+usage.Stime.Nano()), usage.Maxrss<<10
+		p.cpu, p.peakRSS = time.Duration(usage.Utime.Nano()+usage.Stime.Nano()), usage.Maxrss*maxRSSUnit
 		p.exited <- status
 	}
 	return true
@@ -143,12 +124,6 @@ func (c *children) signal(p *process, signal syscall.Signal, group bool) {
 	}
 }
 
-func (c *children) isEmpty() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return isClosed(c.none)
-}
-
 // terminate asks the commands to end, and waits up to a second.
 func (c *children) terminate() {
 	c.mu.Lock()
@@ -160,25 +135,6 @@ func (c *children) terminate() {
 	select {
 	case <-none:
 	case <-time.After(time.Second):
-	}
-}
-
-// killAll returns once no process is left, or after two seconds if one will not die.
-func (c *children) killAll() {
-	const pause, attempts = 5 * time.Millisecond, 400
-	for range attempts {
-		c.mu.Lock()
-		none := c.none
-		if isClosed(none) {
-			c.mu.Unlock()
-			return
-		}
-		c.killDescendants()
-		c.mu.Unlock()
-		select {
-		case <-none:
-		case <-time.After(pause):
-		}
 	}
 }
 
@@ -196,4 +152,11 @@ func isClosed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// launch is what is forked.
+type launch struct {
+	path string
+	args []string
+	attr *syscall.ProcAttr
 }

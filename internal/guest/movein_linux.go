@@ -89,3 +89,25 @@ func place(l link.Symlink) error {
 	_ = os.Remove(l.At)
 	return cmp.Or(os.MkdirAll(filepath.Dir(l.At), 0o755), os.Symlink(l.Text, l.At))
 }
+
+// fitImage puts in what only the inside knows: the account's name, and which shell there is.
+func (g *guest) fitImage(args, env []string, who link.Account) []string {
+	if g.Accounts == 0 && g.Visitor == "" {
+		return env
+	}
+	if shell := variable(env, "SHELL"); shell != "" {
+		if env = setVariable(env, "SHELL", usableShell(shell)); len(args) == 1 && args[0] == shell {
+			args[0] = usableShell(shell)
+		}
+	}
+	if g.Visitor != "" {
+		if home, set := os.LookupEnv("HOME"); set && variable(env, "HOME") == "" {
+			env = setVariable(env, "HOME", home)
+		}
+		return env
+	}
+	if name := account.Read().ByID(who.UID, who.GID).Name; name != "" {
+		env = setVariable(setVariable(env, "USER", name), "LOGNAME", name)
+	}
+	return env
+}

@@ -1,3 +1,5 @@
+//go:build unix
+
 package guest
 
 import (
@@ -82,7 +84,7 @@ func (s *streams) session(request link.Exec) *syscall.SysProcAttr {
 		}
 		// Ctrl-Z only stops a group whose parent is in the same session, so the
 		// guest plays the shell's part. It can do so for one terminal.
-		if s.adopted = !request.Detached && adoptTerminal(s.terminalPeer) == nil; s.adopted {
+		if s.adopted = !request.Detached && (request.Mark == 0 || canReleaseTerminal) && adoptTerminal(s.terminalPeer) == nil; s.adopted {
 			return &syscall.SysProcAttr{Foreground: true, Ctty: int(s.terminalPeer.Fd())}
 		}
 		return &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: i}
@@ -102,6 +104,14 @@ func (s *streams) feed(data []byte) error {
 	_, err := s.input.Write(data)
 	return err
 }
+
+func (s *streams) resize(size link.WindowSize) {
+	if s.terminal != nil {
+		_ = resize(s.terminal, size)
+	}
+}
+
+func (s *streams) closeOutput(kind link.Type) { s.outputs[kind].Close() }
 
 // closeChildEnds keeps the pty's open: reading a pty that nobody holds fails,
 // and the process may yet open /dev/tty.
