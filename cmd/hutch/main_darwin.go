@@ -5,7 +5,10 @@ import (
 	"github.com/hutch/hutch/internal/guest"
 )
 
-var platformEntries = []entry{{seatbelt.Entry, lean(serveInSeatbelt)}}
+var platformEntries = []entry{
+	{guest.LimitEntry, guest.Limit},
+	{seatbelt.Entry, lean(serveInSeatbelt)},
+}
 
 func serveInSeatbelt(args []string) error {
 	inside, err := seatbelt.Enter(args)

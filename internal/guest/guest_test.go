@@ -129,7 +129,7 @@ func (c *command) next() {
 	c.t.Helper()
 	frame, err := c.Receive()
 	if c.got[frame.Type] += string(frame.Payload); err != nil {
-		c.t.Fatalf("%v, after %.300v", err, c.got)
+		c.t.Fatalf("%v, after %.300s", err, fmt.Sprint(c.got))
 	}
 	if frame.Type == link.TypeExit {
 		check(c.t, frame.Decode(&c.exit))

@@ -12,9 +12,17 @@ import (
 	"github.com/hutch/hutch/internal/link"
 )
 
-// canResize is false under Wine, which lacks ResizePseudoConsole.
-func canResize() bool {
-	return windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() != nil
+var underWine = windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() == nil
+
+// Wine 8 lacks ResizePseudoConsole.
+func canResize() bool { return !underWine }
+
+// Wine 8 attaches a process to its pseudoconsole, but leaves its standard handles null.
+func init() {
+	if out, _ := windows.GetStdHandle(windows.STD_OUTPUT_HANDLE); underWine && out == 0 {
+		os.Stdin, _ = os.OpenFile("CONIN$", os.O_RDWR, 0)
+		os.Stdout, _ = os.OpenFile("CONOUT$", os.O_RDWR, 0)
+	}
 }
 
 func TestBatchFile(t *testing.T) {
