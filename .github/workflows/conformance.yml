@@ -30,6 +30,8 @@ jobs:
       CGO_ENABLED: "0"
       # A test that would be skipped fails instead.
       HUTCH_TEST_REQUIRE: "1"
+      # Without namespaces the tests cannot have a network of their own. These use only loopback.
+      HUTCH_TEST_STAGE: ready
       SUITE: ${{ matrix.test }}
     defaults:
       run:

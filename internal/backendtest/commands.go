@@ -9,13 +9,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/testkit"
 )
 
@@ -26,6 +27,9 @@ var commandChecks = []check{
 			testkit.Check(t, err)
 			equal(t, out.Status, status)
 			equal(t, out.stdout+"|"+out.stderr, "|bye")
+		}
+		if runtime.GOOS == "windows" {
+			return // it has no signals
 		}
 		out, err := f.try(defaults, nil, "die")
 		testkit.Check(t, err)
@@ -41,6 +45,9 @@ var commandChecks = []check{
 	}},
 	{"ArgumentsAreExact", func(t *testing.T, f *fixture) {
 		args := []string{"", "a b", "!", "$HOME", `"'\`, "line\nbreak", "*", "--help", "caf\xe9", strings.Repeat("x", 100_000)}
+		if runtime.GOOS == "windows" {
+			args = args[:len(args)-2] // its command line is short, and is text
+		}
 		equal(t, f.can(defaults, append([]string{"args"}, args...)...), fmt.Sprintf("%q", args))
 	}},
 	{"BytesAreExact", func(t *testing.T, f *fixture) {
@@ -62,7 +69,7 @@ var commandChecks = []check{
 		file, err := os.Open(filepath.Join(f.project, "lock"))
 		testkit.Check(t, err)
 		defer file.Close()
-		testkit.Check(t, syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB))
+		testkit.Check(t, filelock.Lock(file, filelock.Exclusive|filelock.NoWait))
 	}},
 	{"TimeoutEndsIt", func(t *testing.T, f *fixture) {
 		out, err := f.try(hutch.Policy{Timeout: 50 * time.Millisecond}, nil, "sleep")
@@ -102,7 +109,9 @@ var commandChecks = []check{
 			return count
 		}
 		servers := children()
-		f.write(".env", "A=1")
+		if !f.copies() {
+			f.write(".env", "A=1")
+		}
 		f.can(defaults, "whoami")
 		before := held()
 		for range f.rounds() {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -40,11 +41,29 @@ var networkChecks = []check{
 		address := testkit.Serve(t, "tcp", "127.0.0.1:0", testkit.Greet)
 		_, port, _ := net.SplitHostPort(address)
 		f.cannot(hutch.Policy{Net: "open"}, "dial", "tcp", address)
+		if !f.serves() {
+			return // nothing can stand in for the host's port
+		}
 		routed := hutch.Policy{Routes: []string{"localhost:" + port + "=" + address}}
 		equal(t, f.can(routed, "dial", "tcp", address), "hello\n")
 		f.cannot(routed, "dial", "tcp", testkit.Serve(t, "tcp", "127.0.0.1:0", testkit.Greet))
 		equal(t, f.can(hutch.Policy{Routes: []string{"localhost:25=" + address}}, "dial", "tcp", "localhost:25"), "hello\n")
+		if f.traits != nil {
+			address = "127.0.0.1:0" // the ports are the host's
+		}
 		equal(t, f.can(defaults, "echo", "tcp", address), "hello\n")
+	}},
+	{"NoDatagramLeaves", func(t *testing.T, f *fixture) {
+		server, err := net.ListenPacket("udp", "127.0.0.1:0")
+		testkit.Check(t, err)
+		defer server.Close()
+		_, err = f.try(hutch.Policy{Net: "open"}, nil, "datagram", server.LocalAddr().String(), "inside")
+		testkit.Check(t, err)
+		testkit.Check(t, exec.Command(f.probe, "datagram", server.LocalAddr().String(), "outside").Run())
+		first := make([]byte, 100)
+		n, _, err := server.ReadFrom(first)
+		testkit.Check(t, err)
+		equal(t, string(first[:n]), "outside")
 	}},
 	{"HostHeaderMustAgree", func(t *testing.T, f *fixture) {
 		p := hutch.Policy{Routes: []string{"api.test:80=" + testkit.ServeHTTP(t, sayHost)}}
@@ -105,10 +124,15 @@ var secretChecks = []check{
 	{"TheRealValueIsNowhereInside", func(t *testing.T, f *fixture) {
 		t.Setenv("TOKEN", realKey)
 		search := []string{"search", realKey[:9], realKey[9:], "/proc", "/run", "/dev/shm", "/tmp", "/etc", "$HOME"}
+		own := []string{"/run", "/dev/shm"}
+		if f.traits != nil {
+			own = []string{"$TMPDIR/../guest"}
+			search = append(search[:3], "/proc", "$TMPDIR", "$HOME", own[0])
+		}
 		f.cannot(hutch.Policy{Secrets: []string{"TOKEN@api.test"}}, search...)
 		f.can(hutch.Policy{Env: []string{"TOKEN"}}, search...)
-		f.cannot(defaults, "search", "PRIVATE ", "KEY", "/run", "/dev/shm")
-		f.can(defaults, "search", "BEGIN ", "CERTIFICATE", "/run", "/dev/shm")
+		f.cannot(defaults, append([]string{"search", "PRIVATE ", "KEY"}, own...)...)
+		f.can(defaults, append([]string{"search", "BEGIN ", "CERTIFICATE"}, own...)...)
 	}},
 	{"AnUnverifiedHostGetsNothing", func(t *testing.T, f *fixture) {
 		t.Setenv("TOKEN", realKey)

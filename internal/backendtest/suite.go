@@ -6,13 +6,18 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/hutch/hutch"
+	contract "github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/testkit"
 )
 
@@ -25,12 +30,20 @@ type check struct {
 func Run(t *testing.T, backend string, programs ...string) {
 	suite := suite{backend: backend, path: testkit.TempDir(t), state: testkit.TempDir(t)}
 	for _, program := range programs {
+		if runtime.GOOS == "windows" { // where a program looks beside itself for its parts
+			suite.path += ";" + filepath.Dir(program)
+			continue
+		}
 		testkit.Check(t, os.Symlink(program, filepath.Join(suite.path, filepath.Base(program))))
 	}
 	f := suite.newFixture(t)
 	defer dropImages(t, f.client)
 	explained, err := f.client.Explain(t.Context(), hutch.Policy{Backend: backend, Dir: f.project})
 	testkit.Check(t, err)
+	walled, paths := explained.Enforces.Files, mountChecks
+	if inPlace, is := builtin.Backends()[explained.Backend].(contract.InPlace); is {
+		suite.traits, paths = new(inPlace.Traits()), inPlaceChecks
+	}
 	for _, group := range []struct {
 		name     string
 		promised bool
@@ -38,7 +51,7 @@ func Run(t *testing.T, backend string, programs ...string) {
 		asks     hutch.Policy
 	}{
 		{"commands", true, commandChecks, hutch.Policy{}},
-		{"files", explained.Enforces.Files, fileChecks, hutch.Policy{Workspace: "readonly"}},
+		{"files", walled, slices.Concat(fileChecks, paths), hutch.Policy{Workspace: "readonly"}},
 		{"network", explained.Enforces.Network, networkChecks, hutch.Policy{Net: "off"}},
 		{"secrets", explained.Enforces.Secrets, secretChecks, hutch.Policy{Secrets: []string{"HOME@api.test"}}},
 	} {
@@ -58,7 +71,17 @@ func Run(t *testing.T, backend string, programs ...string) {
 }
 
 // suite is what the checks of one backend share. One state folder spares each the fetching of an image.
-type suite struct{ backend, path, state string }
+type suite struct {
+	backend, path, state string
+	// traits is nil for a backend that can mount.
+	traits *contract.Traits
+}
+
+// copies reports whether the workspace is a copy by default.
+func (s suite) copies() bool { return s.traits != nil && !s.traits.Denies }
+
+// serves reports whether a TCP server can run inside.
+func (s suite) serves() bool { return s.traits == nil || !s.traits.NoServers }
 
 // onImage reports whether the system's folders are the sandbox's own.
 func (s suite) onImage() bool { return strings.Contains(s.backend, ":") }
@@ -84,9 +107,10 @@ func (s suite) newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, suite: s, root: testkit.TempDir(t)}
 	f.home = filepath.Join(f.root, "home")
 	f.project = filepath.Join(f.home, "project")
-	f.probe = filepath.Join(f.project, "probe")
+	f.probe = filepath.Join(f.project, "probe"+testkit.Exe)
 	testkit.Check(t, os.Chmod(testkit.Write(t, f.probe, testkit.Read(t, probe)), 0o755))
 	t.Setenv("HOME", f.home)
+	t.Setenv("USERPROFILE", f.home)
 	t.Setenv("PATH", s.path) // no package manager to ask, and no toolchain to share
 	var err error
 	f.client, err = hutch.Open(hutch.Options{Program: program, StateDir: s.state})
@@ -117,13 +141,20 @@ func (f *fixture) policy(p hutch.Policy) hutch.Policy {
 	if p.Backend = f.backend; p.Dir == "" && p.Workspace != "private" {
 		p.Dir = f.project
 	}
+	if f.copies() && p.Workspace == "" {
+		p.Workspace = "live" // which it gives to a project with nothing to hide
+	}
 	return p
 }
 
 func (f *fixture) try(p hutch.Policy, stdin io.Reader, args ...string) (outcome, error) {
 	var stdout, stderr bytes.Buffer
+	probe := f.probe
+	if p.Workspace == "copy" {
+		probe = "./" + filepath.Base(probe)
+	}
 	result, err := f.client.Run(f.t.Context(), f.policy(p),
-		hutch.Command{Args: append([]string{f.probe}, args...), Stdin: stdin, Stdout: &stdout, Stderr: &stderr})
+		hutch.Command{Args: append([]string{probe}, args...), Stdin: stdin, Stdout: &stdout, Stderr: &stderr})
 	return outcome{result, stdout.String(), stderr.String()}, err
 }
 
@@ -145,6 +176,21 @@ func (f *fixture) cannot(p hutch.Policy, args ...string) outcome {
 		f.t.Fatalf("probe %q should be refused: %v, status %d: %s%s", args, err, out.Status, out.stdout, out.stderr)
 	}
 	return out
+}
+
+// shut requires a file to read as empty, or not at all.
+func (f *fixture) shut(p hutch.Policy, path string) {
+	f.t.Helper()
+	if out, err := f.try(p, nil, "read", path); err != nil || out.Status > 1 || out.stdout != "" {
+		f.t.Fatalf("%s should be shut: %v, status %d: %s%s", path, err, out.Status, out.stdout, out.stderr)
+	}
+}
+
+// refuses requires the sandbox not to start, and to say each of these.
+func (f *fixture) refuses(p hutch.Policy, words ...string) {
+	f.t.Helper()
+	_, err := f.try(p, nil, "whoami")
+	contains(f.t, fmt.Sprint(err, hutch.Hints(err)), words...)
 }
 
 func equal[T comparable](t *testing.T, got, want T) {

@@ -162,7 +162,7 @@ func (p *plan) enforceable(grants []backend.Mount, links []link.Symlink) ([]back
 			what = "protect"
 		}
 		if grants[i].Target == p.project {
-			next = "work in a copy, which is the default here: drop --workspace live, or add --copy"
+			next = "work in a copy, which needs git: give --copy, and no --workspace live"
 		} else if grants[i].Kind == backend.Private {
 			next = "drop that --ro: nothing in a copy changes your project before you merge it"
 		}

@@ -185,10 +185,21 @@ func (e Engine) Do(args ...string) string {
 }
 
 // Load gives the engine a busybox image, until the test ends, and returns its name.
-func (e Engine) Load() string {
+func (e Engine) Load() string { return e.load(Busybox(e.t)) }
+
+// Default returns the start of a command that runs in a container with the engine's own protections, and no others.
+// It has the host's programs, and this user. flags give it more.
+func (e Engine) Default(flags ...string) []string {
+	image := e.load(Tar(e.t, File{Name: "bin", Symlink: "usr/bin"}, File{Name: "lib", Symlink: "usr/lib"}, File{Name: "lib64", Symlink: "usr/lib64"},
+		File{Name: "tmp/", Mode: 0o1777}, File{Name: "var/"}, File{Name: "var/tmp/", Mode: 0o1777}, File{Name: "etc/"},
+		File{Name: "etc/passwd", Mode: 0o644, Content: fmt.Sprintf("ada:x:%d:%d::/home/ada:/bin/sh\n", os.Getuid(), os.Getgid())}))
+	return slices.Concat([]string{"run", "--rm", "--network=none", fmt.Sprintf("--user=%d:%d", os.Getuid(), os.Getgid()), "--volume=/usr:/usr:ro"}, flags, []string{image})
+}
+
+func (e Engine) load(root []byte) string {
 	e.t.Helper()
 	tag := "images.test/" + strings.ToLower(rand.Text()) + ":1"
-	e.Do("import", Write(e.t, TempDir(e.t)+"/root.tar", string(Busybox(e.t))), tag)
+	e.Do("import", Write(e.t, TempDir(e.t)+"/root.tar", string(root)), tag)
 	e.t.Cleanup(func() { _ = e.command("rmi", tag).Run() })
 	return tag
 }

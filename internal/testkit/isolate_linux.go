@@ -11,8 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const stageVariable = "HUTCH_TEST_STAGE"
-
 // notIsolated says why the tests could not get a network of their own.
 var notIsolated string
 

@@ -18,6 +18,9 @@ import (
 // Module is hutch's import path.
 const Module = "github.com/hutch/hutch"
 
+// stageVariable is "ready" once the tests have their network.
+const stageVariable = "HUTCH_TEST_STAGE"
+
 var (
 	// realEnv is from before any test changed HOME.
 	realEnv  = os.Environ()
@@ -67,6 +70,9 @@ func Require(t testing.TB, program, install string) string {
 // Build compiles one of the module's programs, once, and returns its path.
 func Build(t testing.TB, pkg string, cgo bool, tags ...string) string {
 	t.Helper()
+	if built := os.Getenv(builtVariable); built != "" {
+		return filepath.Join(built, filepath.Base(pkg))
+	}
 	variant, tagList := map[bool]string{false: "0", true: "1"}[cgo], strings.Join(tags, ",")
 	path := filepath.Join(buildDir, variant+tagList, filepath.Base(pkg)+Exe)
 	once, _ := builds.LoadOrStore(path, sync.OnceValue(func() error {

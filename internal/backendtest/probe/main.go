@@ -5,19 +5,24 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/hutch/hutch/internal/filelock"
 )
 
 var verbs = map[string]func(args []string) error{
@@ -38,7 +43,10 @@ var verbs = map[string]func(args []string) error{
 		os.Exit(number(args[0]))
 		return nil
 	},
-	"die":   func([]string) error { return syscall.Kill(os.Getpid(), syscall.SIGKILL) },
+	"die": func([]string) error {
+		self, _ := os.FindProcess(os.Getpid())
+		return self.Kill()
+	},
 	"sleep": func([]string) error { time.Sleep(time.Minute); return nil },
 	"whoami": func([]string) error {
 		dir, err := os.Getwd()
@@ -60,7 +68,13 @@ var verbs = map[string]func(args []string) error{
 	},
 	"overwrite": func(args []string) error { return os.WriteFile(args[0], []byte(args[1]), 0o644) },
 	"rename":    func(args []string) error { return os.Rename(args[0], args[1]) },
-	"signal":    func(args []string) error { return syscall.Kill(number(args[0]), 0) },
+	"signal":    func(args []string) error { return reach(number(args[0])) },
+	"truncate":  func(args []string) error { return os.Truncate(args[0], 0) },
+	"backdate":  func(args []string) error { return os.Chtimes(args[0], time.Unix(1e9, 0), time.Unix(1e9, 0)) },
+	"chmod":     func(args []string) error { return os.Chmod(args[0], 0o400) },
+	"link":      func(args []string) error { return os.Link(args[0], args[1]) },
+	"hold":      hold,
+	"datagram":  func(args []string) error { return sendOn(net.Dial("udp", args[0]))(args[1]) },
 	"linger":    linger,
 	"dial":      dial,
 	"send":      send,
@@ -83,16 +97,27 @@ func number(text string) int {
 
 // linger leaves a process behind that holds stdout and a lock on a file.
 func linger(args []string) error {
+	child := exec.Command(os.Args[0], "hold", args[0])
+	child.Stdout, child.SysProcAttr = os.Stdout, apart()
+	ready, err := child.StderrPipe()
+	if err = cmp.Or(err, child.Start()); err == nil {
+		_, err = ready.Read(make([]byte, 1))
+	}
+	return err
+}
+
+func hold(args []string) error {
 	file, err := os.Create(args[0])
 	if err != nil {
 		return err
 	}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+	defer file.Close()
+	if err := filelock.Lock(file, filelock.Exclusive); err != nil {
 		return err
 	}
-	child := exec.Command(os.Args[0], "sleep")
-	child.Stdout, child.ExtraFiles, child.SysProcAttr = os.Stdout, []*os.File{file}, &syscall.SysProcAttr{Setsid: true}
-	return child.Start()
+	fmt.Fprintln(os.Stderr)
+	time.Sleep(time.Minute)
+	return nil
 }
 
 // dial prints the first line that a server says.
@@ -108,11 +133,25 @@ func dial(args []string) error {
 
 // send writes to a server and ends at once.
 func send(args []string) error {
-	conn, err := net.Dial("tcp", args[0])
-	if err == nil {
-		_, err = io.WriteString(conn, args[1])
+	proxy, err := url.Parse(os.Getenv("HTTPS_PROXY"))
+	if err != nil || proxy.Host == "" {
+		return sendOn(net.Dial("tcp", args[0]))(args[1])
 	}
-	return err
+	conn, err := net.Dial("tcp", proxy.Host)
+	if err == nil {
+		fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\nProxy-Authorization: Basic %s\r\n\r\n", args[0], base64.StdEncoding.EncodeToString([]byte(proxy.User.String())))
+		_, err = conn.Read(make([]byte, 200))
+	}
+	return sendOn(conn, err)(args[1])
+}
+
+func sendOn(conn net.Conn, err error) func(string) error {
+	return func(text string) error {
+		if err == nil {
+			_, err = io.WriteString(conn, text)
+		}
+		return err
+	}
 }
 
 // echo listens, and connects to itself.
@@ -158,9 +197,9 @@ func get(args []string) error {
 // search prints the files under some folders that hold a text. That is given in
 // two halves, so that the probe does not find its own arguments.
 func search(args []string) error {
-	text, found := []byte(args[0]+args[1]), false
+	text, found := []byte(args[0]+args[1]), strings.Contains(strings.Join(os.Environ(), " "), args[0]+args[1]) && runtime.GOOS != "linux"
 	for _, dir := range args[2:] {
-		_ = filepath.WalkDir(os.ExpandEnv(dir), func(path string, entry fs.DirEntry, err error) error {
+		_ = filepath.WalkDir(filepath.Clean(os.ExpandEnv(dir)), func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || !entry.Type().IsRegular() {
 				return nil
 			}
