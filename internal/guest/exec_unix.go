@@ -112,10 +112,8 @@ func findProgram(name string, env []string, dir string) (string, error) {
 		return fromDir(name), nil
 	}
 	search := "/usr/local/bin:/usr/bin:/bin"
-	for _, entry := range env {
-		if value, found := strings.CutPrefix(entry, "PATH="); found {
-			search = value
-		}
+	if slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") }) {
+		search = variable(env, "PATH")
 	}
 	failure := errNotOnPath
 	for _, folder := range filepath.SplitList(search) {
