@@ -8,9 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/keeper"
 )
 
@@ -39,8 +38,8 @@ func (c *Client) openReport(path string) (r *reportFile, err error) {
 		r.stream, err = os.OpenFile(path, os.O_WRONLY, 0)
 	default:
 		var dir string
-		if dir, err = keeper.Resolve(c.host, filepath.Dir(path)); err == nil {
-			err = unix.Access(dir, unix.W_OK)
+		if dir, err = keeper.Resolve(c.host, filepath.Dir(path)); err == nil && !hostpath.Writable(dir) {
+			err = fmt.Errorf("%s cannot be written", dir)
 		}
 		if err == nil {
 			r.dir, err = os.OpenRoot(dir)

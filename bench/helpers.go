@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
-	"github.com/hutch/hutch/internal/backend/native"
+	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
@@ -97,7 +97,7 @@ func runStreamed(args []string) error {
 	if err != nil {
 		return err
 	}
-	host := keeper.Host{Store: state, Program: args[0], Backends: map[string]backend.Backend{"native": streamed{native.Backend{}}}}
+	host := keeper.Host{Store: state, Program: args[0], Local: []string{"native"}, Backends: map[string]backend.Backend{"native": streamed{builtin.Backends()["native"]}}}
 	result, err := keeper.Run(context.Background(), host, policy.Policy{File: args[1]}, keeper.Command{Args: args[2:], Stdout: os.Stdout, Stderr: os.Stderr, Notify: func(string) {}})
 	if result.Status != 0 {
 		err = cmp.Or(err, fmt.Errorf("status %d", result.Status))

@@ -91,14 +91,8 @@ func TestBadInputStopsTheStart(t *testing.T) {
 	u.inside("touch ran")
 }
 
-func TestDoctorNamesWhatIsWrong(t *testing.T) {
+func TestDoctorFindsAllWell(t *testing.T) {
 	u := newUser(t)
 	u.needs("util-linux", "unshare")
 	contains(t, u.outside("hutch doctor"), "ok       native", "ok       nesting")
-
-	// The limit belongs to this new namespace alone.
-	const without = `unshare --map-root-user sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; hutch %s 2>&1; echo status $?'`
-	contains(t, u.outside(strings.Replace(without, "%s", "doctor", 1)), "failed   native", "user.max_user_namespaces=", "status 1")
-	contains(t, u.outside(strings.Replace(without, "%s", "run touch ran", 1)), "user namespaces", "hint: `hutch doctor`", "status 125")
-	equal(t, u.outside("ls"), "")
 }

@@ -42,7 +42,7 @@ func serveUnderLandlock(args []string) error {
 	if err != nil {
 		return err
 	}
-	return guest.Serve(inside.Transport, guest.Options{Proxy: inside.Proxy, Dir: inside.Dir, Cgroup: inside.Cgroup, Kill: inside.Kill})
+	return guest.Serve(inside.Transport, guest.Options{Proxy: inside.Proxy, Dir: inside.Dir, Cgroup: inside.Cgroup, Terminals: inside.Terminals, Kill: inside.Kill})
 }
 
 func serveInContainer(args []string) error {

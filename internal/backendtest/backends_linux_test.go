@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -34,7 +36,9 @@ func landlockElsewhere(t *testing.T) (dir string, command []string) {
 
 func passed(t *testing.T, out string) {
 	t.Helper()
-	contains(t, out, "--- PASS: TestLandlock/network/", "--- PASS: TestLandlock ")
+	if !strings.Contains(out, "--- PASS: TestLandlock/network/") || !strings.Contains(out, "--- PASS: TestLandlock ") {
+		t.Error(regexp.MustCompile(`(?m)^ *(=== RUN|--- PASS).*\n`).ReplaceAllString(out, ""))
+	}
 }
 
 // Version 2 is the oldest, where seccomp stands in for the most.

@@ -24,7 +24,7 @@ func (g *guest) run(channel *link.Channel, request link.Exec) error {
 	if err != nil {
 		return err
 	}
-	streams, err := openStreams(request)
+	streams, err := openStreams(request, g.Terminals)
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,8 @@ type Options struct {
 	// Proxy and Dir are for a backend.InPlace: where the guest serves the only way out, and keeps its files.
 	Proxy *net.TCPListener
 	Dir   string
+	// Terminals are masters that the wall knows of. They are used before any new one.
+	Terminals <-chan *os.File
 	// Kill, if set, takes the place of kill(2).
 	Kill func(pid int, signal syscall.Signal) error
 	// KillAll, if set, kills every process of the sandbox but the guest. It is for macOS, where a

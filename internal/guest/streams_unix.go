@@ -32,7 +32,7 @@ type streams struct {
 	adopted bool
 }
 
-func openStreams(request link.Exec) (_ *streams, err error) {
+func openStreams(request link.Exec, spare <-chan *os.File) (_ *streams, err error) {
 	s := &streams{outputs: map[link.Type]*os.File{}}
 	defer func() {
 		if err != nil {
@@ -41,7 +41,7 @@ func openStreams(request link.Exec) (_ *streams, err error) {
 		}
 	}()
 	if t := request.Terminal; t != nil {
-		if s.terminal, s.terminalPeer, err = openTerminal(*t); err != nil {
+		if s.terminal, s.terminalPeer, err = openTerminal(*t, spare); err != nil {
 			return nil, err
 		}
 		s.input, s.outputs[link.TypeTerminal] = s.terminal, s.terminal

@@ -22,7 +22,7 @@ const canReleaseTerminal = false
 func releaseTerminal(*os.File) {}
 
 // openTerminal returns a pty's master, which takes deadlines, and its peer.
-func openTerminal(t link.Terminal) (master, peer *os.File, err error) {
+func openTerminal(t link.Terminal, _ <-chan *os.File) (master, peer *os.File, err error) {
 	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
 	// Not os.OpenFile: the master cannot be made non-blocking until its peer is open.
 	fd, err := unix.Open("/dev/ptmx", flags, 0)

@@ -13,9 +13,13 @@ import (
 const getTermios, setTermios, canReleaseTerminal = unix.TCGETS, unix.TCSETS, true
 
 // openTerminal returns a pty's master, which takes deadlines, and its peer.
-func openTerminal(t link.Terminal) (master, peer *os.File, err error) {
-	if master, err = os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
-		return nil, nil, err
+func openTerminal(t link.Terminal, spare <-chan *os.File) (master, peer *os.File, err error) {
+	select {
+	case master = <-spare:
+	default:
+		if master, err = os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0); err != nil {
+			return nil, nil, err
+		}
 	}
 	err = withFD(master, func(fd int) error {
 		if err := unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0); err != nil {

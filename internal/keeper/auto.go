@@ -94,14 +94,14 @@ func (h Host) Auto() (name, notice string, err error) {
 	return lastResort, "no wall of hutch's own can start here, so this uses " + lastResort + "; `hutch doctor` says why", nil
 }
 
-// Resolve returns the backend that a policy would run on.
-func (h Host) Resolve(asked policy.Policy) (string, error) {
+// Resolve returns the backend that a policy would run on, and Auto's notice.
+func (h Host) Resolve(asked policy.Policy) (name, notice string, err error) {
 	under, err := h.readLayers(asked)
-	name := cmp.Or(config.Merge(under.with(asked)).Backend, autoBackend)
+	name = cmp.Or(config.Merge(under.with(asked)).Backend, autoBackend)
 	if err == nil && name == autoBackend {
-		name, _, err = h.Auto()
+		return h.Auto()
 	}
-	return name, err
+	return name, "", err
 }
 
 // Traits returns those of a backend that cannot mount, or nil.

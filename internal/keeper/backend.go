@@ -80,7 +80,7 @@ func (p *plan) chooseBackend() (err error) {
 		{"--no-presets", asked.NoPresets, promises.Network},
 		{"--route", len(asked.Routes) > 0, promises.Secrets},
 		{"--ca", len(asked.CAs) > 0, promises.Secrets},
-		{"-p", len(asked.Publish) > 0, promises.Network},
+		{"-p", len(asked.Publish) > 0, promises.Network && (p.traits == nil || !p.traits.NoServers)},
 		{"--secret", len(asked.Secrets) > 0, promises.Secrets},
 		{"--reveal", len(asked.Reveal) > 0, promises.Secrets},
 		{"--push", len(asked.Push) > 0, promises.Network},

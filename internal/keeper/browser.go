@@ -97,7 +97,9 @@ func (l *life) awaitCallback(back *url.URL, state string, own bool) bool {
 	l.tendDoors()
 	l.mu.Lock()
 	reached := l.hostPortFor(at.Port) == at.Port
-	if l.mu.Unlock(); !reached {
+	if l.mu.Unlock(); !reached && l.plan.traits != nil {
+		l.alert("the login cannot come back, since no server can run inside; sign in with a device code, or use --login host")
+	} else if !reached {
 		l.alert(fmt.Sprintf("the login cannot come back, since port %d is taken on the host; end what holds it, and sign in again", at.Port))
 	}
 	return reached

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -87,6 +88,10 @@ func (p *plan) placeVariable(name, value string) string {
 func (p *plan) setPlaceVariables() {
 	for _, name := range []string{"TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"} {
 		p.env[name] = p.tempDir()
+	}
+	// For zsh's here-documents, and for Apple's stubs of git and cc.
+	if p.env["TMPPREFIX"] = filepath.Join(p.tempDir(), "zsh"); runtime.GOOS == "darwin" {
+		p.env["xcrun_db"] = filepath.Join(p.tempDir(), "xcrun_db")
 	}
 	p.set(p.traits.Env...)
 }

@@ -246,7 +246,7 @@ func AbsorbFile(asked policy.Policy) (merged policy.Policy, hides []string, err 
 func FixShape(host Host, asked policy.Policy) (policy.Policy, error) {
 	l, err := host.readLayers(asked)
 	merged := config.Merge(l.with(asked))
-	name, resolveErr := host.Resolve(asked)
+	name, _, resolveErr := host.Resolve(asked)
 	if asked.Backend = merged.Backend; name != cmp.Or(host.Local...) {
 		asked.Backend = name // its files will suit only that one
 	}

@@ -111,6 +111,9 @@ func (l *life) openPassing(inside uint16) {
 
 // hostPortFor is 0 if no door leads there. It needs l.mu.
 func (l *life) hostPortFor(inside uint16) uint16 {
+	if traits := l.plan.traits; traits != nil && !traits.NoServers {
+		return inside // the loopback is the host's own
+	}
 	for _, d := range slices.AppendSeq(slices.Collect(maps.Values(l.ports)), maps.Values(l.passing)) {
 		if d.inside.Load() == uint32(inside) {
 			return d.port()

@@ -51,6 +51,9 @@ func (l *life) saw(p *process, frame link.Frame) {
 	switch frame.Type {
 	case link.TypeStarted:
 		if pid, _ := strconv.Atoi(string(frame.Payload)); p.pid == 0 && pid > 1 {
+			if l.governor != nil {
+				l.governor.Processes().Claim(pid, firstMark+int64(p.ID))
+			}
 			if p.pid = pid; p.doomed {
 				go l.endTree(p.ID, termGrace)
 			}

@@ -28,11 +28,10 @@ import (
 )
 
 // Entry is the hidden command that must call Reside. Its arguments are the state folder, the
-// sandbox's name, and OwnMounts if it has a mount namespace of its own. FirstClientFD is a connection to it.
+// sandbox's name, and OwnMounts if it has a mount namespace of its own.
 const (
-	Entry         = "__keeper"
-	OwnMounts     = "own-mounts"
-	FirstClientFD = 3
+	Entry     = "__keeper"
+	OwnMounts = "own-mounts"
 )
 
 // resident is the keeper of a lasting sandbox, in a process of its own.
@@ -77,17 +76,15 @@ type resident struct {
 
 // Reside keeps a lasting sandbox until it stops.
 func Reside(host Host, name string, ownMounts bool) error {
-	file := os.NewFile(FirstClientFD, "client")
-	first, err := net.FileConn(file)
-	file.Close()
-	if err = cmp.Or(err, child.CloseLeaked(FirstClientFD)); err != nil {
+	first, err := child.FirstClient()
+	if err != nil {
 		return err
 	}
 	r := &resident{host: host, folder: host.Store.Folder(name), name: name, ownMounts: ownMounts, gone: make(chan struct{}), rethink: make(chan struct{}, 1)}
 	r.ctx, r.quit = context.WithCancelCause(context.Background())
 	listener, err := r.claim()
 	if err != nil {
-		control.Over(first.(*net.UnixConn)).Answer(nil, err)
+		control.Over(first).Answer(nil, err)
 		return nil
 	}
 	signals := make(chan os.Signal, 1)
@@ -95,7 +92,7 @@ func Reside(host Host, name string, ownMounts bool) error {
 	go func() { r.quit(fmt.Errorf("its keeper got the signal %q", <-signals)) }()
 	go accept(listener, r.serve)
 	r.requests.Go(func() {
-		serveOne(first.(*net.UnixConn), r.serve)
+		serveOne(first, r.serve)
 		r.quitIfUnstarted(errors.New("it never started"))
 	})
 

@@ -43,6 +43,9 @@ func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool
 	if err != nil {
 		return err
 	}
+	if _, notice, _ := s.Host.Resolve(asked); notice != "" {
+		s.Notify(notice)
+	}
 	spec := keeper.NewSpec(s.Host, settled)
 	spec.HideIfThere = hostpath.Names(hides)
 	err = s.build(ctx, spec, seed, nil)

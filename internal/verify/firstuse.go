@@ -29,7 +29,7 @@ func BeforeFirstUse(ctx context.Context, host keeper.Host, asked policy.Policy, 
 	if !slices.ContainsFunc(host.Local, unproven) {
 		return nil
 	}
-	name, err := host.Resolve(asked)
+	name, _, err := host.Resolve(asked)
 	if err != nil || !unproven(name) {
 		return err
 	}

@@ -38,7 +38,7 @@ type Inside struct {
 	Proxy     *net.TCPListener
 	Dir       string
 	Cgroup    *os.File
-	Terminals []*os.File
+	Terminals chan *os.File
 	Kill      func(pid int, signal syscall.Signal) error
 }
 
@@ -122,8 +122,11 @@ func (in *Inside) settle(channel *link.Channel) error {
 	if o.Cgroup {
 		in.Cgroup = next()
 	}
+	in.Terminals = make(chan *os.File, o.Terminals)
 	for range o.Terminals {
-		in.Terminals = append(in.Terminals, next())
+		if master := next(); err == nil {
+			err = in.addTerminal(master)
+		}
 	}
 	if err = cmp.Or(err, restrictAgain(o.ABI)); err != nil {
 		return err
@@ -135,5 +138,16 @@ func (in *Inside) settle(channel *link.Channel) error {
 		return nil
 	}
 	in.Proxy, err = capture.Listen(netip.AddrPortFrom(loopback, 0))
+	return err
+}
+
+// addTerminal wraps a master anew, since only a file that is born non-blocking takes deadlines.
+func (in *Inside) addTerminal(master *os.File) error {
+	defer master.Close()
+	fd, err := unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err == nil {
+		err = unix.SetNonblock(fd, true)
+		in.Terminals <- os.NewFile(uintptr(fd), "/dev/ptmx")
+	}
 	return err
 }

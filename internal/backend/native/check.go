@@ -20,8 +20,17 @@ func (Backend) Obstacles() []string {
 	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && (major < 5 || major == 5 && minor < 12) {
 		found = append(found, "Linux "+release+" is too old: upgrade to 5.12 or later")
 	}
+	found = append(found, withholding(readSetting)...)
+	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err == nil && mode != 0 {
+		found = append(found, "a seccomp filter is in force, as in a container: run hutch outside it, or in one that allows user namespaces")
+	}
+	return found
+}
+
+// withholding names each setting that stops user namespaces.
+func withholding(read func(name string) string) (found []string) {
 	for _, setting := range settings {
-		if readSetting(setting.name) != setting.stops {
+		if read(setting.name) != setting.stops {
 			continue
 		}
 		fix := fmt.Sprintf("`sudo sysctl -w %s=%s` allows them for every program", setting.name, setting.allows)
@@ -29,9 +38,6 @@ func (Backend) Obstacles() []string {
 			fix = "this allows them for hutch alone: " + installProfile
 		}
 		found = append(found, setting.name+" withholds user namespaces; "+fix)
-	}
-	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err == nil && mode != 0 {
-		found = append(found, "a seccomp filter is in force, as in a container: run hutch outside it, or in one that allows user namespaces")
 	}
 	return found
 }

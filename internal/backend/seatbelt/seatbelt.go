@@ -36,7 +36,7 @@ var systemFolders = []string{
 // Traits implements backend.InPlace.
 func (Backend) Traits() backend.Traits {
 	// .NET would reach the proxy at ::ffff:127.0.0.1, which a rule cannot name.
-	return backend.Traits{Denies: true, Unproven: true, SystemFolders: slices.Clone(systemFolders), Env: []string{"DOTNET_SYSTEM_NET_DISABLEIPV6=1"}}
+	return backend.Traits{Denies: true, NoServers: true, Unproven: true, SystemFolders: slices.Clone(systemFolders), Env: []string{"DOTNET_SYSTEM_NET_DISABLEIPV6=1"}}
 }
 
 // Caveats implements backend.Backend.
