@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hostpath"
@@ -25,7 +24,7 @@ type IndexState struct {
 }
 
 func stampOf(info fs.FileInfo) string {
-	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+	return fmt.Sprint(identity(info), info.Size(), info.ModTime().UnixNano())
 }
 
 // look returns an index's state without its tree, and whether its entries differ
@@ -80,7 +79,7 @@ func (p *Pair) checkOwnIndex() error {
 // and takes no lock. A path in conflict becomes an empty link, which no real file can be.
 func treeOf(g git.Git, index string) (string, error) {
 	scratch := "/tmp/index-" + rand.Text()
-	if _, err := g.Runner.Run(git.Job{Args: []string{"cp", index, scratch}}); err != nil {
+	if err := copyInRoom(g, index, scratch); err != nil {
 		return "", err
 	}
 	g = g.With("GIT_INDEX_FILE=" + scratch)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -47,7 +48,7 @@ func (p *Pair) floor(name string) string  { return override(p.Floor, p.Start, na
 // KeptRef is where the user's repository keeps one of the sandbox's refs.
 func (p *Pair) KeptRef(name string) string {
 	rest := strings.TrimPrefix(name, "refs/")
-	if strings.HasPrefix(rest, "base") || name == "refs/HEAD" {
+	if strings.HasPrefix(hostpath.Fold(rest), "base") || hostpath.Same(name, "refs/HEAD") {
 		rest = "other/" + rest
 	}
 	return p.Namespace + rest
@@ -212,6 +213,17 @@ func (s *sides) objectionToCheckout(commit string) string {
 // shadows reports whether a new branch or tag would change what a short name means.
 func (s *sides) shadows(name string) bool {
 	short := strings.TrimPrefix(strings.TrimPrefix(name, heads), tags)
+	// A loose ref is a file, so it would also stand for a packed one that is spelled otherwise.
+	if hostpath.FoldsCase && name != "HEAD" {
+		if folded := hostpath.Fold(short); folded == "head" || strings.HasSuffix(folded, "_head") || hostpath.Within(short, "refs") {
+			return true
+		}
+		for other := range s.host {
+			if slices.ContainsFunc([]string{heads, tags, remotes, "refs/"}, func(kind string) bool { return hostpath.Same(other, kind+short) }) {
+				return true
+			}
+		}
+	}
 	first, _, _ := strings.Cut(short, "/")
 	return name != "HEAD" && (cmp.Or(s.host[heads+short], s.host[tags+short], s.host[remotes+short]) != "" ||
 		slices.Contains([]string{"refs", "heads", "tags", "remotes", "hutch", "stash"}, first) && (first == "refs" || s.host["refs/"+short] != "") ||
@@ -229,7 +241,12 @@ func (s *sides) checkedOutElsewhere(name string) bool {
 			}
 		}
 		// A rebase detaches HEAD, and fails at its end if its branch has moved.
-		linked, _ := filepath.Glob(filepath.Join(escapePattern(string(s.CommonDir)), "worktrees", "*"))
+		var linked []string
+		worktrees := filepath.Join(string(s.CommonDir), "worktrees")
+		entries, _ := os.ReadDir(worktrees)
+		for _, entry := range entries {
+			linked = append(linked, filepath.Join(worktrees, entry.Name()))
+		}
 		for _, dir := range hostpath.Names(append(linked, string(s.CommonDir))) {
 			for _, file := range []string{"rebase-merge/head-name", "rebase-apply/head-name"} {
 				if branch, err := s.readHost(dir, file); err == nil {

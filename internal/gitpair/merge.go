@@ -245,7 +245,7 @@ func (s *sides) workTree(m Merge) (string, error) {
 	}
 	var paths strings.Builder
 	for _, path := range slices.Concat(reverted, m.Changed) {
-		paths.WriteString(strings.TrimPrefix(path, string(s.Top)+"/") + "\x00")
+		paths.WriteString(s.forGit(path) + "\x00")
 	}
 	// Through git, so that line ends and LFS pointers come out as a commit would have them.
 	if _, err := g.Feed(paths.String(), "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
@@ -284,7 +284,7 @@ func (s *sides) planBranch(m Merge) (Update, error) {
 		return Update{}, hint.Wrap(fmt.Errorf("%q cannot name a branch here", m.ToBranch), "choose a name like fix/login")
 	}
 	for other := range maps.Keys(s.host) {
-		if other == name || strings.HasPrefix(other, name+"/") || strings.HasPrefix(name, other+"/") {
+		if hostpath.Within(other, name) || hostpath.Within(name, other) {
 			return Update{}, hint.Because(hint.BranchExists, fmt.Errorf("the branch %s exists", strings.TrimPrefix(other, heads)), "choose another name", other)
 		}
 	}

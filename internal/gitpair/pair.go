@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -87,7 +88,7 @@ type Outcome struct {
 // Bind gives a Pair its folder, and its number among the sandbox's
 // repositories. limit bounds the size of what one ref may bring out.
 func (p *Pair) Bind(parent string, number int, limit int64, open OpenRoom) {
-	p.limit = limit
+	p.limit, p.Prefix = limit, hostpath.Name(filepath.ToSlash(string(p.Prefix)))
 	p.dir, p.inside, p.open = filepath.Join(parent, "repo"+strconv.Itoa(number)), link.GuestDir+"/git/"+strconv.Itoa(number), open
 }
 
@@ -120,8 +121,8 @@ func (p *Pair) borrowedMounts() []backend.Mount {
 		}
 	}
 	if lfs := filepath.Join(string(p.CommonDir), "lfs", "objects"); p.Settings.LFS {
-		if resolved, _ := filepath.EvalSymlinks(lfs); resolved == lfs {
-			mounts = append(mounts, backend.Mount{Kind: backend.Shared, Source: lfs, Target: filepath.Dir(p.borrowedInside(0)) + "/lfs/objects"})
+		if resolved, _ := hostpath.Real(lfs); hostpath.Same(resolved, lfs) {
+			mounts = append(mounts, backend.Mount{Kind: backend.Shared, Source: lfs, Target: path.Dir(p.borrowedInside(0)) + "/lfs/objects"})
 		}
 	}
 	return mounts
@@ -326,7 +327,7 @@ func Objects(commonDir string) ([]string, error) {
 	dirs := []string{filepath.Join(commonDir, "objects")}
 	for i := 0; i < len(dirs) && i < maxBorrowed; i++ {
 		var err error
-		if dirs[i], err = filepath.EvalSymlinks(dirs[i]); err != nil {
+		if dirs[i], err = hostpath.Real(dirs[i]); err != nil {
 			return nil, err
 		}
 		list, _ := hostpath.ReadFile(filepath.Join(dirs[i], "info", "alternates"), 64<<10)

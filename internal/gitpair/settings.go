@@ -13,9 +13,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/hutch/hutch/internal/fileinfo"
 	"github.com/hutch/hutch/internal/hostpath"
 )
 
@@ -86,7 +86,7 @@ func LoadSettings(ctx context.Context, program, home, top, gitDir, commonDir, ca
 	defer cancel()
 	command := exec.CommandContext(ctx, program, "config", "--list", "-z", "--show-scope", "--show-origin")
 	var stderr bytes.Buffer
-	command.Dir, command.Env, command.Stderr = "/", env, &stderr
+	command.Dir, command.Env, command.Stderr = hostpath.Nowhere(), env, &stderr
 	out, err := command.Output()
 	if err != nil {
 		return Settings{}, fmt.Errorf("git cannot read its settings: %s", cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
@@ -137,12 +137,12 @@ func hookFiles(dir string) []string {
 	candidates := []string{dir}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if entry.Type() == os.ModeSymlink {
+		if entry.Type()&(os.ModeSymlink|os.ModeIrregular) != 0 {
 			candidates = append(candidates, filepath.Join(dir, entry.Name()))
 		}
 	}
 	for _, path := range candidates {
-		if target, err := filepath.EvalSymlinks(path); err == nil {
+		if target, err := hostpath.Real(path); err == nil {
 			files = append(files, target)
 		}
 	}
@@ -232,9 +232,8 @@ func configText(settings []Setting) []byte {
 func stampFiles(files []hostpath.Name) string {
 	var stamp []byte
 	for _, file := range files {
-		var info syscall.Stat_t
-		_ = syscall.Stat(string(file), &info)
-		stamp = fmt.Appendln(stamp, info.Ino, info.Size, info.Ctim.Nano())
+		info, _ := fileinfo.Stat(string(file))
+		stamp = fmt.Appendln(stamp, info.ID.Inode, info.Size, max(info.Changed.Sub(time.Unix(0, 0)), 0).Nanoseconds())
 	}
 	return string(stamp)
 }

@@ -52,9 +52,18 @@ func (p *Pair) list(tree Tree, options ...string) ([]string, error) {
 	return p.absolute(git.Fields(out)), err
 }
 
+// top is Top with a final separator.
+func (p *Pair) top() string { return string(p.Top) + string(filepath.Separator) }
+
+// forGit is the reverse of absolute.
+func (p *Pair) forGit(path string) string { return filepath.ToSlash(strings.TrimPrefix(path, p.top())) }
+
 func (p *Pair) absolute(paths []string) []string {
 	for i, path := range paths {
-		paths[i] = string(p.Top) + "/" + path
+		name, isFolder := strings.CutSuffix(path, "/")
+		if paths[i] = p.top() + filepath.FromSlash(name); isFolder {
+			paths[i] += "/"
+		}
 	}
 	return paths
 }
@@ -78,7 +87,7 @@ func (p *Pair) Ignored(tree Tree) ([]string, error) {
 	var folders strings.Builder
 	files := slices.DeleteFunc(paths, func(path string) bool {
 		if strings.HasSuffix(path, "/") {
-			folders.WriteString("./" + strings.TrimPrefix(strings.TrimSuffix(path, "/"), string(p.Top)+"/") + "\x00")
+			folders.WriteString("./" + p.forGit(strings.TrimSuffix(path, "/")) + "\x00")
 		}
 		return strings.HasSuffix(path, "/")
 	})
@@ -99,11 +108,11 @@ func (p *Pair) Ignored(tree Tree) ([]string, error) {
 func (p *Pair) Staged() map[string]git.Entry {
 	ids := map[string]git.Entry{}
 	index, _ := hostpath.ReadFile(p.path("index"), 1<<30)
-	empty, top := p.emptyBlob(), string(p.Top)+"/"
+	empty, top := p.emptyBlob(), p.top()
 	_ = git.ScanIndex(index, p.IDSize, func(entry git.IndexEntry) {
 		// An empty file's id may only mark an intent to add, with no object behind it.
 		if id := hex.EncodeToString(entry.ID); entry.Stage == 0 && id != empty {
-			ids[top+string(entry.Path)] = git.Entry{Mode: strconv.FormatUint(uint64(entry.Mode), 8), ID: id}
+			ids[top+filepath.FromSlash(string(entry.Path))] = git.Entry{Mode: strconv.FormatUint(uint64(entry.Mode), 8), ID: id}
 		}
 	})
 	return ids

@@ -58,8 +58,8 @@ func (w *Work) Fill() error {
 	if err := w.each(func(pair *gitpair.Pair) error {
 		var withheld []string
 		for _, path := range hostpath.Strings(w.Withheld) {
-			if w.owner(path) == pair && path != string(pair.Top) {
-				withheld = append(withheld, path[len(pair.Top)+1:])
+			if w.owner(path) == pair && !hostpath.Same(path, string(pair.Top)) {
+				withheld = append(withheld, filepath.ToSlash(path[len(pair.Top)+1:]))
 			}
 		}
 		if err := errors.Join(pair.ChooseNamespace(w.namespace(), !w.Named), pair.Fill(withheld, w.Mode == policy.Copy)); err != nil {
@@ -113,8 +113,8 @@ func (w *Work) takeSnapshot() error {
 		if pair.IsRepository() && pair.IDSize == sha1.Size {
 			borrowed = append(borrowed, string(pair.Objects[0]))
 			for path, entry := range pair.Staged() {
-				if name, inside := strings.CutPrefix(path, order.From+"/"); inside {
-					order.Borrowed[name] = entry.ID
+				if name, inside := strings.CutPrefix(path, order.From+string(filepath.Separator)); inside {
+					order.Borrowed[filepath.ToSlash(name)] = entry.ID
 				}
 			}
 		}

@@ -177,7 +177,7 @@ func (w *Work) Diff() (Diff, error) {
 			if err != nil {
 				return err
 			}
-			d.Patch += hostpath.Name("\n# As committed on " + filepath.Join(w.relative(string(pair.Top)), line.Ref) + ", where that differs from the files:\n" + patch)
+			d.Patch += hostpath.Name("\n# As committed on " + filepath.ToSlash(filepath.Join(w.relative(string(pair.Top)), line.Ref)) + ", where that differs from the files:\n" + patch)
 		}
 		return nil
 	})

@@ -177,7 +177,7 @@ func (w *Work) changes() (changes []snapshot.Change, nested []string, err error)
 
 func (w *Work) isKnownRepository(dotGit string) bool {
 	top := filepath.Join(string(w.Project), filepath.Dir(dotGit))
-	return slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return pair.IsRepository() && string(pair.Top) == top })
+	return slices.ContainsFunc(w.Pairs, func(pair *gitpair.Pair) bool { return pair.IsRepository() && hostpath.Same(string(pair.Top), top) })
 }
 
 // checkpoint records what a live run did, with the bytes that an undo needs.

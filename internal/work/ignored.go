@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -25,7 +26,7 @@ func (w *Work) ignoredChanges() ([]string, error) {
 	}
 	var changed []string
 	for _, name := range names {
-		name = filepath.Clean(name)
+		name = path.Clean(name)
 		dir := filepath.Join(w.tree().Dir, name)
 		if i := slices.Index(m.Overlays, hostpath.Name(name)); i >= 0 {
 			dir = filepath.Join(w.overlayDir(i), "upper")
@@ -53,7 +54,7 @@ func (w *Work) CarryIgnored() (notices []string) {
 	withheld := w.inProject(hostpath.Strings(w.Withheld))
 	left := slices.DeleteFunc(changed, func(name string) bool {
 		from, to := filepath.Join(w.tree().Dir, filepath.Dir(name)), filepath.Join(string(w.Project), filepath.Dir(name))
-		if _, err := os.Lstat(filepath.Join(string(w.Project), name)); !errors.Is(err, fs.ErrNotExist) || hostpath.WithinAny(name, withheld) {
+		if _, err := os.Lstat(filepath.Join(string(w.Project), name)); !errors.Is(err, fs.ErrNotExist) || !hostpath.Plain(name) || hostpath.WithinAny(name, withheld) {
 			return false
 		}
 		return crossesNoLink(from) && crossesNoLink(to) && disk.Clone(from, to, filepath.Base(name)) == nil
@@ -65,6 +66,6 @@ func (w *Work) CarryIgnored() (notices []string) {
 }
 
 func crossesNoLink(dir string) bool {
-	resolved, _ := filepath.EvalSymlinks(dir)
-	return resolved == dir
+	resolved, _ := hostpath.Real(dir)
+	return hostpath.Same(resolved, dir)
 }

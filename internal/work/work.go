@@ -244,10 +244,10 @@ func (w *Work) tree() gitpair.Tree {
 	return gitpair.Tree{Project: string(w.Project), Dir: string(w.Project)}
 }
 
-// relative spells a path from the project, and keeps a final slash.
+// relative spells a path from the project with slashes, and keeps a final one.
 func (w *Work) relative(path string) string {
 	name, _ := filepath.Rel(string(w.Project), path)
-	if path[len(path)-1] == '/' {
+	if name = filepath.ToSlash(name); path[len(path)-1] == '/' {
 		name += "/"
 	}
 	return name
@@ -281,7 +281,7 @@ func (w *Work) gather(tree gitpair.Tree, ask func(*gitpair.Pair, gitpair.Tree) (
 	for _, pair := range w.Pairs {
 		// The sandbox may have deleted a whole repository's folder.
 		if top := filepath.Join(tree.Dir, w.relative(string(pair.Top))); pair.Prefix == "" {
-			if resolved, _ := filepath.EvalSymlinks(top); resolved != top || !isFolder(top) {
+			if resolved, _ := hostpath.Real(top); !hostpath.Same(resolved, top) || !isFolder(top) {
 				continue
 			}
 		}
