@@ -13,8 +13,8 @@ import (
 var floors = [][]string{
 	{"spawn"},
 	{"fileinfo"},
-	{"filelock"},
-	{"cmd/hutch/internal/headstart", "hint", "hostpath", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
+	{"filelock", "hostpath"},
+	{"cmd/hutch/internal/headstart", "hint", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
 	{"policy", "link", "git", "pressure", "admit", "engine"},
 	{"secret", "trust", "backend", "child", "config", "account"},
 	{"govern", "winjob"},
