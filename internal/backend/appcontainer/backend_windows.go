@@ -63,6 +63,8 @@ func (Backend) Caveats(plan backend.Plan) []string {
 	caveats := []string{
 		"whatever admits ALL APPLICATION PACKAGES is open inside: Windows, Program Files, much of the registry, and the services that Store apps use",
 		"the desktop and the port numbers of localhost are shared with the host, and a command can end or impersonate the guest",
+		"a unix socket in a writable folder may connect",
+		"a program that trusts only Windows's certificate store refuses a host whose TLS the gate opens",
 		"access lists are edited while the sandbox runs: a large shared folder is slow to start and stop, and what does not inherit its folder's list stays shut",
 		"some programs fail in any AppContainer: Git Bash and all of MSYS2 and Cygwin, and those that open NUL, look at the drive's root, resolve a real path or name a pipe outside LOCAL",
 	}

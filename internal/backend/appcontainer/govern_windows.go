@@ -12,7 +12,7 @@ import (
 )
 
 // The guest and the hosts of two consoles, its own and a command's, are in the job too. The limits leave room for them.
-const guestMemory, guestProcesses = 96 << 20, 3
+const guestMemory, guestProcesses = 128 << 20, 3
 
 // governed is a wall with limits.
 type governed struct {
