@@ -190,3 +190,15 @@ func TestALastingSandboxOnLandlock(t *testing.T) {
 	equal(t, u.outside(`hutch stop box; hutch exec box -- sh -c 'cat ~/memory notes'`), "kept\nsecond")
 	equal(t, u.outside("hutch stop box; cat notes; hutch merge box; cat notes; git log -1 --format=%s"), "first\nsecond\nSecond")
 }
+
+func TestUnderWSLNothingLeadsToWindows(t *testing.T) {
+	u := newUser(t)
+	u.needs("python3", "python3")
+	u.setenv("WSL_DISTRO_NAME=Ubuntu", "WSL_INTEROP=/run/WSL/1_interop")
+	contains(t, u.outside("hutch doctor"), "wsl", "not yet run on real hardware")
+	for _, backend := range []string{"native", "landlock"} {
+		lacks(t, u.inside("env; ! ls /run/WSL /init 2>/dev/null", "--backend", backend), "WSL_")
+		u.inside("python3 -c 'import socket; socket.socket(socket.AF_INET)'", "--backend", backend)
+		u.refused("python3 -c 'import socket; socket.socket(socket.AF_VSOCK)'", "--backend", backend)
+	}
+}
