@@ -73,13 +73,13 @@ func realDir(path string) (string, error) {
 		path = HomeDir() + path[1:]
 	}
 	if filepath.IsAbs(path) {
-		return filepath.EvalSymlinks(path)
+		return hostpath.Real(path)
 	}
 	dir, err := syscall.Getwd()
 	if err != nil || path == "." {
 		return dir, err
 	}
-	return filepath.EvalSymlinks(dir + "/" + path)
+	return hostpath.Real(dir + "/" + path)
 }
 
 // readNamedPolicy takes a pipe too.
@@ -210,7 +210,7 @@ func Present(paths []string) (found, absent []string) {
 		matches, _ := fs.Glob(os.DirFS(dir), pattern)
 		for _, name := range matches {
 			// What a link leads to is hidden, or not, by its own name.
-			if match, _ := filepath.EvalSymlinks(filepath.Join(dir, name)); strings.HasSuffix(match, "/"+name) {
+			if match, _ := hostpath.Real(filepath.Join(dir, name)); strings.HasSuffix(match, "/"+name) {
 				found = append(found, match)
 			}
 		}

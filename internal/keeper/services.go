@@ -17,6 +17,7 @@ import (
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/gate"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/job"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
@@ -52,7 +53,7 @@ func (p *plan) planServices(ctx context.Context, progress func(string)) error {
 	asked, err := policy.ParseServices(p.policy.Services)
 	for _, one := range asked {
 		s := &service{Recipe: services.Complete(one, func(name string, folders []string) string {
-			path, _ := filepath.EvalSymlinks(filepath.Dir(p.paths.Program(append(filepath.SplitList(os.Getenv("PATH")), folders...), name)))
+			path, _ := hostpath.Real(filepath.Dir(p.paths.Program(append(filepath.SplitList(os.Getenv("PATH")), folders...), name)))
 			if !filepath.IsAbs(path) {
 				return ""
 			}

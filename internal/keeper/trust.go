@@ -8,6 +8,7 @@ import (
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/trust"
 )
@@ -69,7 +70,7 @@ func (p *plan) addTrustStores() {
 	}
 	homes := []string{os.Getenv("JAVA_HOME")}
 	if java := p.paths.Program(filepath.SplitList(os.Getenv("PATH")), "java"); java != "" {
-		java, _ = filepath.EvalSymlinks(java)
+		java, _ = hostpath.Real(java)
 		homes = append(homes, filepath.Dir(filepath.Dir(java)))
 	}
 	for _, home := range homes {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/trust"
 )
@@ -53,7 +54,7 @@ func newFixtures(program string) (f *fixtures, err error) {
 	if f.dir, err = os.MkdirTemp(fixturesFolder, "hutch-verify-"); err != nil {
 		return f, err
 	}
-	if f.dir, err = filepath.EvalSymlinks(f.dir); err != nil {
+	if f.dir, err = hostpath.Real(f.dir); err != nil {
 		return f, err
 	}
 	if runtime.GOOS != "linux" {
