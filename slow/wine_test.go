@@ -148,7 +148,7 @@ func testProgramUnderWine(t *testing.T, w *wine) {
 		{name: "doctor", args: []string{"doctor"}, status: anyStatus, want: "not yet run on real hardware"},
 		{name: "output", args: []string{"run", "--backend", "host", "cmd", "/c", "type", "package.json"}, want: "{}"},
 		{name: "status", args: []string{"run", "--backend", "host", "cmd", "/c", "exit", "7"}, status: 7},
-		{name: "no wall", args: []string{"run", "cmd", "/c", "mkdir", `C:\ran`}, status: refused, want: "AppContainer"},
+		{name: "no wall", args: []string{"run", "cmd", "/c", "mkdir", `C:\ran`}, status: refused, want: "no AppContainers"},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			status, output := w.run(t, project, step.input, append([]string{program}, step.args...)...)

@@ -81,7 +81,9 @@ func newFixtures(program string) (f *fixtures, err error) {
 	}}
 	for _, address := range []*string{&f.secure, &f.plain, &f.socket} {
 		listener, err := net.Listen(map[bool]string{false: "tcp", true: "unix"}[*address != ""], cmp.Or(*address, "127.0.0.1:0"))
-		if err != nil {
+		if address == &f.socket && lacksUnixSockets(err) {
+			continue // so the host has none to reach
+		} else if err != nil {
 			return f, err
 		}
 		if *address = listener.Addr().String(); address == &f.secure {

@@ -74,8 +74,7 @@ func try(a action) error {
 		go func() { _ = (&http.Server{Handler: greeter}).Serve(listener) }()
 		return dial(args[0], listener.Addr().String())
 	case "helper":
-		helper := exec.Command(os.Args[0], append([]string{Entry}, args...)...)
-		return helper.Run()
+		return helper(args...).Run()
 	case "fill":
 		size, _ := strconv.Atoi(args[0])
 		memory := make([]byte, size)
@@ -91,6 +90,15 @@ func try(a action) error {
 		return linger(args[0])
 	}
 	return fmt.Errorf("unknown action %q", a[0])
+}
+
+func helper(args ...string) *exec.Cmd {
+	command := exec.Command(os.Args[0], append([]string{Entry}, args...)...)
+	if runtime.GOOS == "windows" {
+		// Package exec opens NUL for a stream that is not set, which an AppContainer may be refused.
+		command.Stdin, command.Stdout, command.Stderr = strings.NewReader(""), io.Discard, io.Discard
+	}
+	return command
 }
 
 func find(path, text string) error {
@@ -136,8 +144,8 @@ func dial(network, address string) error {
 
 // leave starts a process in a session of its own, which holds a lock on a file for as long as it lives.
 func leave(path string) error {
-	stray := exec.Command(os.Args[0], Entry, "linger", path)
-	stray.SysProcAttr = apart()
+	stray := helper("linger", path)
+	stray.SysProcAttr, stray.Stdout = apart(), nil
 	ready, err := stray.StdoutPipe()
 	if err == nil {
 		err = stray.Start()

@@ -21,3 +21,5 @@ func systemVersion() string {
 	_ = unix.Uname(&name)
 	return unix.ByteSliceToString(name.Version[:])
 }
+
+func lacksUnixSockets(error) bool { return false }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"errors"
 	"fmt"
 	"syscall"
 
@@ -23,5 +24,7 @@ func reach(pid int) (err error) {
 	}
 	return err
 }
+
+func lacksUnixSockets(err error) bool { return errors.Is(err, windows.WSAEAFNOSUPPORT) }
 
 func systemVersion() string { return fmt.Sprint(windows.RtlGetNtVersionNumbers()) }
