@@ -41,6 +41,8 @@ func (p *plan) passEnvironment() {
 	if runtime.GOOS == "windows" && p.interior == nil {
 		p.pass([]string{"SystemRoot", "ComSpec", "PATHEXT"})
 		p.env["USERPROFILE"] = p.user.home
+		// Go, npm and pip keep their settings and caches there, and some do not start without.
+		p.set("APPDATA="+p.user.home+`\AppData\Roaming`, "LOCALAPPDATA="+p.user.home+`\AppData\Local`)
 	}
 	if p.agent != nil && p.gated {
 		p.set(p.agent.Env...)

@@ -71,7 +71,7 @@ func (p *plan) placed(path string) string {
 }
 
 // placedVariables are those that hutch sets to a path.
-var placedVariables = []string{"HOME", "USERPROFILE", "PWD", "PATH", "GOBIN", "CARGO_INSTALL_ROOT", "NPM_CONFIG_PREFIX"}
+var placedVariables = []string{"HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "PWD", "PATH", "GOBIN", "CARGO_INSTALL_ROOT", "NPM_CONFIG_PREFIX"}
 
 func (p *plan) placeVariable(name, value string) string {
 	if p.traits == nil || !slices.Contains(placedVariables, name) {
