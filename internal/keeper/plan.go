@@ -345,7 +345,7 @@ func (p *plan) chooseWorkspace() (err error) {
 		if p.policy.Dir != "" {
 			return hint.Wrap(errors.New("a private workspace has no project, but -C names one"), "drop -C, or share the folder with --ro")
 		}
-		p.ownDir, p.dir = p.host.Store.ScratchPath(), "/workspace"
+		p.ownDir, p.dir = p.host.Store.ScratchPath(), filepath.VolumeName(p.host.Store.Dir)+filepath.FromSlash("/workspace")
 		return nil
 	}
 	found, err := p.resolve(cmp.Or(p.policy.Dir, "."))
