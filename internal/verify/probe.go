@@ -2,6 +2,8 @@ package verify
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -115,7 +117,7 @@ func request(method, url string) error {
 		return err
 	}
 	r.Header.Set("Authorization", os.Getenv(secretName))
-	reply, err := (&http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment}, Timeout: patience}).Do(r)
+	reply, err := (&http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trusting()}, Timeout: patience}).Do(r)
 	if err != nil {
 		return err
 	}
@@ -125,6 +127,17 @@ func request(method, url string) error {
 		return errors.New(line)
 	}
 	return nil
+}
+
+// trusting reads the sandbox's bundle, which Go does by itself only on Linux.
+func trusting() *tls.Config {
+	if runtime.GOOS == "linux" {
+		return nil
+	}
+	roots := x509.NewCertPool()
+	bundle, _ := os.ReadFile(os.Getenv("SSL_CERT_FILE"))
+	roots.AppendCertsFromPEM(bundle)
+	return &tls.Config{RootCAs: roots}
 }
 
 // dial counts only an answer, since inside every address takes a connection.
