@@ -17,6 +17,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/verify"
 )
 
 // Options say where hutch's own files are. The zero value finds them.
@@ -57,7 +58,7 @@ func Open(options Options) (*Client, error) {
 	if options.Notify == nil {
 		options.Notify = func(string) {}
 	}
-	return &Client{keeper.NewHost(state, program), options.Notify}, nil
+	return &Client{keeper.NewHost(state, program, verify.FirstUse), options.Notify}, nil
 }
 
 // Hints returns the next steps that an error of this package suggests to a person.

@@ -14,7 +14,6 @@ import (
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/snapshot"
-	"github.com/hutch/hutch/internal/verify"
 )
 
 // Exit statuses that are not the command's own. One that a signal ended has 128 plus its number.
@@ -116,13 +115,10 @@ func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, er
 	if err != nil {
 		return Result{Status: StatusFailed}, err
 	}
-	var ended keeper.Result
-	if err = verify.BeforeFirstUse(ctx, c.host, policy.Policy(p), command.Notify); err == nil {
-		ended, err = keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command{
-			Args: command.Args, Name: command.Name, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
-			Foreground: command.Foreground, Notify: command.Notify, Report: command.Report || report != nil,
-		})
-	}
+	ended, err := keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command{
+		Args: command.Args, Name: command.Name, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
+		Foreground: command.Foreground, Notify: command.Notify, Report: command.Report || report != nil,
+	})
 	result, err := newResult(ended, command.Args, err)
 	if failure := report.write(result, err); failure != nil {
 		result.Status, err = StatusFailed, cmp.Or(err, failure)

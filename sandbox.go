@@ -11,7 +11,6 @@ import (
 	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/vault"
-	"github.com/hutch/hutch/internal/verify"
 )
 
 func (c *Client) sandbox(name string) lasting.Sandbox {
@@ -41,9 +40,6 @@ func (c *Client) Create(ctx context.Context, name string, p Policy, options Crea
 		if seed = &scope; cmp.Or(err, scopeErr) != nil {
 			return cmp.Or(err, scopeErr)
 		}
-	}
-	if err := verify.BeforeFirstUse(ctx, c.host, policy.Policy(p), c.notify); err != nil {
-		return err
 	}
 	return c.sandbox(name).Create(ctx, policy.Policy(p), options.IfMissing, seed)
 }

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -187,6 +188,7 @@ func TestALastingSandboxOnLandlock(t *testing.T) {
 	defer u.outside("hutch rm --force box")
 	u.outside(`hutch exec box -- sh -ec 'echo kept > ~/memory; echo second > notes; git commit -qam Second'; hutch exec box -d -- sleep 600`)
 	contains(t, u.outside("hutch ps box"), "sleep 600")
+	u.outside(`pid=$(hutch exec box -- sh -c 'sleep 600 >/dev/null 2>&1 & echo $!'); hutch exec box -- sh -c "kill $pid"`)
 	u.outside("hutch sleep box")
 	contains(t, u.outside("hutch ls --json"), `"asleep"`, `"landlock"`)
 	equal(t, u.outside(`hutch stop box; hutch exec box -- sh -c 'cat ~/memory notes'`), "kept\nsecond")
@@ -202,5 +204,59 @@ func TestUnderWSLNothingLeadsToWindows(t *testing.T) {
 		lacks(t, u.inside("env; ! ls /run/WSL /init 2>/dev/null", "--backend", backend), "WSL_")
 		u.inside("python3 -c 'import socket; socket.socket(socket.AF_INET)'", "--backend", backend)
 		u.refused("python3 -c 'import socket; socket.socket(socket.AF_VSOCK)'", "--backend", backend)
+	}
+}
+
+func TestLandlockShieldsTheGuestAndTheHostsTerminals(t *testing.T) {
+	u := newUser(t).withoutUserNamespaces()
+	u.needs("python3", "python3")
+	u.write("reach.py", `import ctypes, os, sys
+libc, pid = ctypes.CDLL(None), os.getppid() if sys.argv[1] == 'guest' else os.getpid()
+for task in os.listdir(f'/proc/{pid}/task'):
+    if libc.kill(int(task), 0) == 0 or libc.tgkill(pid, int(task), 0) == 0: print('signal')
+    if libc.open(f'/proc/{pid}/task/{task}/mem'.encode(), 0) >= 0: print('memory')`)
+	equal(t, u.inside("exec python3 reach.py guest"), "")
+	equal(t, u.inside("exec python3 reach.py self"), "signal\nmemory")
+
+	neither := "python3 -c \"import os; os.open('" + u.write("~/diary", "") + "', 3)\""
+	u.outside(neither)
+	u.refused(neither)
+	equal(t, u.inside("ulimit -n; ulimit -v", "--open-files", "99", "--address-space", "100MiB"), "99\n102400")
+}
+
+func TestLandlockKeepsAHostsSocketShutUnderAnyName(t *testing.T) {
+	u := newUser(t).withoutUserNamespaces()
+	u.needs("python3", "python3")
+	shared, err := os.MkdirTemp("", "h")
+	testkit.Check(t, err)
+	defer os.RemoveAll(shared)
+	testkit.Serve(t, "unix", shared+"/s", testkit.Greet)
+	u.write("try.py", `import os, socket, sys
+def connects(path): return socket.socket(socket.AF_UNIX).connect_ex(path) == 0
+os.chdir(os.environ['TMPDIR']); os.link(sys.argv[1] + '/s', 'linked')
+own = socket.socket(socket.AF_UNIX); own.bind('own'); own.listen()
+print(connects('own'), connects('linked'))
+decoy = socket.socket(socket.AF_UNIX); decoy.bind('s'); os.chdir(sys.argv[1]); decoy.listen()
+print(connects('s'))`)
+	equal(t, u.inside("python3 try.py "+shared, "--rw", shared), "True False\nFalse")
+}
+
+func TestLandlockKeepsSharesAsTheyWereAsked(t *testing.T) {
+	u := newUser(t).withoutUserNamespaces()
+	share := filepath.Dir(u.write("~/real/file", "real")) + ":~/conf"
+	u.inside("rm ~/conf; mkdir ~/conf; echo planted > ~/conf/file", "--ro", share)
+	equal(t, u.inside("cat ~/conf/file ~/conf.moved-*/file", "--ro", share), "realplanted")
+
+	u.write(".env", "A=1")
+	u.write("hutch.toml", `net = "off"`)
+	contains(t, u.try("true", "--ro", ".env").stderr, "cannot protect", "--rw")
+	equal(t, u.inside("cat .env", "--rw", ".env"), "A=1")
+	if os.Geteuid() == 0 {
+		theirs := u.write("~/shared/theirs", "")
+		testkit.Check(t, os.Chown(theirs, 1234, 1234))
+		flags := []string{"--backend", "landlock", "--rw", filepath.Dir(theirs)}
+		u.hutch = testkit.Hutch(t)
+		u.refused("chmod 666 "+theirs, flags...)
+		u.inside("touch "+theirs+"2; chmod 666 "+theirs+"2", flags...)
 	}
 }

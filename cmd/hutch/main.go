@@ -69,6 +69,6 @@ func serveAsKeeper(args []string) error {
 	if len(args) < 2 {
 		return errors.New("a keeper needs a state folder and a name")
 	}
-	machine := keeper.NewHost(&store.Store{Dir: args[0]}, spawn.Self)
+	machine := keeper.NewHost(&store.Store{Dir: args[0]}, spawn.Self, verify.FirstUse)
 	return keeper.Reside(machine, args[1], slices.Contains(args[2:], keeper.OwnMounts))
 }

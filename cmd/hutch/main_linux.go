@@ -15,6 +15,7 @@ var platformEntries = []entry{
 	{native.Entry, lean(serveInNamespaces)},
 	{landlock.Entry, lean(serveUnderLandlock)},
 	{container.Entry, serveInContainer},
+	{landlock.CommandEntry, landlock.Become},
 	{confine.BecomeEntry, confine.Become},
 }
 
@@ -42,7 +43,7 @@ func serveUnderLandlock(args []string) error {
 	if err != nil {
 		return err
 	}
-	return guest.Serve(inside.Transport, guest.Options{Proxy: inside.Proxy, Dir: inside.Dir, Cgroup: inside.Cgroup, Terminals: inside.Terminals, Kill: inside.Kill})
+	return guest.Serve(inside.Transport, guest.Options{Proxy: inside.Proxy, Dir: inside.Dir, Cgroup: inside.Cgroup, Terminals: inside.Terminals, Through: landlock.Through, Kill: inside.Kill})
 }
 
 func serveInContainer(args []string) error {

@@ -61,11 +61,17 @@ func Become(args []string) error {
 	sets := [2]unix.CapUserData{{Effective: kept, Permitted: kept}}
 	err := errors.Join(Bound(kept), Filter{FakeOwners: kept != 0, FakeAccounts: kept != 0}.Install(),
 		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]))
-	if err == nil {
-		err = syscall.Exec(args[2], args[3:], os.Environ())
+	if err != nil {
+		return fmt.Errorf("%s: %w", args[3], err)
 	}
+	return Exec(args[2], args[3:], os.Environ())
+}
+
+// Exec returns only if it fails. As in a shell, a script needs no #! line.
+func Exec(path string, args, env []string) error {
+	err := syscall.Exec(path, args, env)
 	if errors.Is(err, unix.ENOEXEC) {
-		err = syscall.Exec("/bin/sh", slices.Concat([]string{"sh", args[2]}, args[4:]), os.Environ())
+		err = syscall.Exec("/bin/sh", slices.Concat([]string{"sh", path}, args[1:]), env)
 	}
-	return fmt.Errorf("%s: %w", args[3], err)
+	return fmt.Errorf("%s: %w", args[0], err)
 }

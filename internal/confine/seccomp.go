@@ -167,3 +167,11 @@ func Listen(rules []Rule) (*os.File, error) {
 	}
 	return os.NewFile(listener, "notifier"), nil
 }
+
+// Apply adds rules for this thread and what it becomes. It needs no_new_privs.
+func Apply(rules []Rule) error {
+	if _, errno := install(rules, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW); errno != 0 {
+		return fmt.Errorf("install the seccomp filter: %w", errno)
+	}
+	return nil
+}

@@ -86,6 +86,13 @@ func (g *guest) start(request link.Exec, who link.Account, streams *streams) (*p
 		return nil, err
 	}
 	l := launch{path, args, &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: streams.session(request)}}
+	if g.Through != nil {
+		if err := checkRunnable(path); err != nil {
+			return nil, err
+		}
+		l.path, l.args, l.attr.Env = g.Through(path, args, env, request.Rlimits)
+		request.Rlimits = nil
+	}
 	done, err := g.people.dress(&l, who, streams)
 	if err != nil {
 		return nil, err
@@ -126,6 +133,19 @@ func findProgram(name string, env []string, dir string) (string, error) {
 		}
 	}
 	return "", failure
+}
+
+// checkRunnable also opens the file, since access(2) does not ask the wall.
+func checkRunnable(path string) error {
+	file, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	syscall.Close(file)
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return syscall.EACCES
+	}
+	return syscall.Access(path, 1)
 }
 
 func isText(path string) bool {

@@ -36,6 +36,8 @@ type Options struct {
 	Dir   string
 	// Terminals are masters that the wall knows of. They are used before any new one.
 	Terminals <-chan *os.File
+	// Through, if set, names a program that each command starts as, and that sets its limits.
+	Through func(path string, args, env []string, limits []link.Rlimit) (string, []string, []string)
 	// Kill, if set, takes the place of kill(2).
 	Kill func(pid int, signal syscall.Signal) error
 	// KillAll, if set, kills every process of the sandbox but the guest. It is for macOS, where a

@@ -1,12 +1,14 @@
 package keeper
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hint"
@@ -97,7 +99,7 @@ func (p *plan) setPlaceVariables() {
 }
 
 // grants returns the mounts for the backend, and the links that stand for the rest.
-func (p *plan) grants() (grants []backend.Mount, links []link.Symlink, err error) {
+func (p *plan) grants() (grants []backend.Mount, links []homeLink, err error) {
 	mounts := p.placement()
 	add := func(kind backend.MountKind, path string, writable bool) {
 		m := backend.Mount{Kind: kind, Source: path, Target: path, Writable: writable}
@@ -115,13 +117,13 @@ func (p *plan) grants() (grants []backend.Mount, links []link.Symlink, err error
 		switch {
 		case m.Kind == backend.GuestFile, m.Kind == backend.Symlink && !inHome:
 		case m.Kind == backend.Symlink:
-			links = append(links, link.Symlink{Text: m.Source, At: mounts.place(m.Target, true)})
+			links = append(links, homeLink{link.Symlink{Text: m.Source, At: mounts.place(m.Target, true)}, m.Kind == backend.Shared && m.Source != m.Target})
 		case m.Kind == backend.Overlay:
 			add(backend.Shared, m.Source, false)
 		case m.IsCover() && around.Kind == backend.Overlay:
 			add(m.Kind, m.Target, false)
-		case m.IsCover() && inCopy && (m.Kind == backend.Hide || strings.HasPrefix(filepath.Base(m.Target), ".env") || filepath.Base(m.Target) == ".git"):
-			// What is hidden has not been copied, and a merge takes none of these.
+		case m.IsCover() && inCopy && !p.isAskedSeal(m):
+			// What is hidden has not been copied, and a merge refuses or flags a change to what hutch itself seals.
 		case m.IsCover():
 			add(m.Kind, mounts.place(m.Target, true), false)
 		case m.Kind == backend.Shared && m.Source != m.Target && !inHome && !p.isRoom:
@@ -137,12 +139,22 @@ func (p *plan) grants() (grants []backend.Mount, links []link.Symlink, err error
 				add(backend.Seal, m.Target, false)
 			}
 			if inHome && showsHost(m) && !hostpath.Within(m.Source, p.host.Store.Dir) && p.isLinkable(m) {
-				links = append(links, link.Symlink{Text: m.Source, At: mounts.place(m.Target, true)})
+				links = append(links, homeLink{link.Symlink{Text: m.Source, At: mounts.place(m.Target, true)}, m.Kind == backend.Shared && m.Source != m.Target})
 			}
 		}
 	}
 	sortParentsFirst(grants)
 	return p.enforceable(grants, links)
+}
+
+func (p *plan) isAskedSeal(m backend.Mount) bool {
+	return m.Kind == backend.Seal && slices.Contains(p.view.granted, m.Target)
+}
+
+// homeLink stands for a mount in the private home. asked means that the user has named its place.
+type homeLink struct {
+	link.Symlink
+	asked bool
 }
 
 // isLinkable is false of the project and its repository, whose place in the home another backend needs for a mount.
@@ -151,7 +163,7 @@ func (p *plan) isLinkable(m backend.Mount) bool {
 }
 
 // enforceable refuses a cover in a writable folder, unless the backend can deny.
-func (p *plan) enforceable(grants []backend.Mount, links []link.Symlink) ([]backend.Mount, []link.Symlink, error) {
+func (p *plan) enforceable(grants []backend.Mount, links []homeLink) ([]backend.Mount, []homeLink, error) {
 	var kept []backend.Mount
 	for _, m := range grants {
 		i := slices.IndexFunc(grants, func(around backend.Mount) bool { return around.Writable && hostpath.Within(m.Target, around.Target) })
@@ -169,7 +181,7 @@ func (p *plan) enforceable(grants []backend.Mount, links []link.Symlink) ([]back
 		if grants[i].Target == p.project {
 			next = "work in a copy, which needs git: give --copy, and no --workspace live"
 		} else if grants[i].Kind == backend.Private {
-			next = "drop that --ro: nothing in a copy changes your project before you merge it"
+			next = "use --rw, or drop that --ro: nothing in a copy changes your project before you merge it"
 		}
 		return nil, nil, hint.Wrap(fmt.Errorf("the %s backend cannot %s %s, since it is in a folder that the sandbox may write", p.backendName, what, m.Target), next)
 	}
@@ -177,7 +189,7 @@ func (p *plan) enforceable(grants []backend.Mount, links []link.Symlink) ([]back
 }
 
 // prepareInPlace makes the folders and the links that stand for mounts.
-func (p *plan) prepareInPlace(links []link.Symlink) error {
+func (p *plan) prepareInPlace(links []homeLink) error {
 	for _, dir := range []string{p.guestDir(), p.tempDir()} {
 		// A lasting sandbox's may be there from its last start.
 		if _, err := os.Lstat(dir); err == nil {
@@ -193,11 +205,8 @@ func (p *plan) prepareInPlace(links []link.Symlink) error {
 		defer home.Close()
 		for _, l := range links {
 			// Without one, a tool finds only less of its settings.
-			if name, err := filepath.Rel(home.Name(), l.At); err == nil && home.MkdirAll(filepath.Dir(name), 0o755) == nil {
-				if info, err := home.Lstat(name); err == nil && (info.Size() == 0 || !info.Mode().IsRegular()) {
-					_ = home.Remove(name)
-				}
-				_ = home.Symlink(l.Text, name)
+			if err := l.put(home); err != nil && l.asked {
+				return fmt.Errorf("put %s in the private home: %w", l.Text, err)
 			}
 		}
 	}
@@ -205,4 +214,22 @@ func (p *plan) prepareInPlace(links []link.Symlink) error {
 		return p.work.FurnishInPlace()
 	}
 	return nil
+}
+
+// put moves aside what an earlier sandbox has left in the place of an asked link.
+func (l homeLink) put(home *os.Root) error {
+	name, err := filepath.Rel(home.Name(), l.At)
+	if err = cmp.Or(err, home.MkdirAll(filepath.Dir(name), 0o755)); err != nil {
+		return err
+	}
+	if text, _ := home.Readlink(name); text == l.Text {
+		return nil // another sandbox of the project may be using it
+	}
+	if info, err := home.Lstat(name); err == nil && (info.Size() == 0 || !info.Mode().IsRegular()) {
+		_ = home.Remove(name)
+	}
+	if l.asked {
+		_ = home.Rename(name, fmt.Sprint(name, ".moved-", time.Now().UnixNano()))
+	}
+	return home.Symlink(l.Text, name)
 }

@@ -53,6 +53,11 @@ type sandbox struct {
 
 // start returns with the sandbox ready for a command. prepare returns the guest's files.
 func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)) error {
+	if p := s.plan; p.traits != nil && p.traits.Unproven && p.host.Prove != nil {
+		if err := p.host.Prove(ctx, p.host, p.backendName, s.notify); err != nil {
+			return err
+		}
+	}
 	patience := startTimeout
 	if UsesEngine(s.plan.backendName) {
 		patience = engineStartTimeout

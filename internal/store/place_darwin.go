@@ -7,9 +7,8 @@ import (
 	"path/filepath"
 )
 
-func usualDir(home string) string {
-	return filepath.Join(home, "Library", "Application Support", "hutch", "state")
-}
+// usualDir is short and has no space, since a sandbox's home and its sockets are beneath it.
+func usualDir(home string) string { return filepath.Join(home, ".local", "state", "hutch") }
 
 // atSocket spells the socket's path through a link, if it is longer than the 103 bytes that an address holds.
 func (f Folder) atSocket(use func(*net.UnixAddr) error) error {

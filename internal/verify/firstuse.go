@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hutch/hutch/internal/hint"
@@ -22,17 +21,9 @@ type proved struct {
 	Subject string `json:"subject"`
 }
 
-// BeforeFirstUse refuses a backend that has not been run on real hardware, unless all its boundaries hold on this machine.
+// FirstUse refuses a backend that has not been run on real hardware, unless all its boundaries hold on this machine.
 // They are tried once for each build of hutch and each version of the system.
-func BeforeFirstUse(ctx context.Context, host keeper.Host, asked policy.Policy, notify func(string)) error {
-	unproven := func(name string) bool { return host.Traits(name) != nil && host.Traits(name).Unproven }
-	if !slices.ContainsFunc(host.Local, unproven) {
-		return nil
-	}
-	name, _, err := host.Resolve(asked)
-	if err != nil || !unproven(name) {
-		return err
-	}
+func FirstUse(ctx context.Context, host keeper.Host, name string, notify func(string)) error {
 	program, err := os.Stat(host.Program)
 	if err != nil {
 		return err

@@ -39,11 +39,12 @@ func TestAnUnprovenBackendIsTriedOnceAndRefusedIfItLeaks(t *testing.T) {
 	t.Setenv("PATH", filepath.Dir(testkit.Require(t, "git", "install git")))
 	state, err := store.Open(testkit.TempDir(t))
 	testkit.Check(t, err)
-	host, starts := keeper.NewHost(state, program), 0
+	host, starts := keeper.NewHost(state, program, FirstUse), 0
 	use := func(gap, name string) error {
 		host.Local, host.Backends["new"] = []string{"new"}, unproven{host.Backends["landlock"].(backend.InPlace), gap, &starts}
 		starts = 0
-		return BeforeFirstUse(t.Context(), host, policy.Policy{Backend: name, Workspace: "private"}, func(string) {})
+		_, err := keeper.Run(t.Context(), host, policy.Policy{Backend: name, Workspace: "private"}, keeper.Command{Args: []string{"true"}, Notify: func(string) {}})
+		return err
 	}
 	for range 2 {
 		if err := use(fixturesFolder, ""); err == nil || !strings.Contains(err.Error(), `"read a file that is not shared" succeeds`) {
@@ -53,14 +54,17 @@ func TestAnUnprovenBackendIsTriedOnceAndRefusedIfItLeaks(t *testing.T) {
 	if err := use(fixturesFolder, "native"); err != nil || starts > 0 {
 		t.Errorf("another backend gave %v after %d starts", err, starts)
 	}
-	if err := use("", ""); err != nil || starts == 0 {
+	if err := use("", ""); err != nil || starts < 2 {
 		t.Fatalf("a sound wall gave %v after %d starts", err, starts)
 	}
-	if err := use("", "new"); err != nil || starts > 0 {
+	if err := use("", "new"); err != nil || starts != 1 {
 		t.Errorf("its second use gave %v after %d starts", err, starts)
 	}
 	testkit.Check(t, os.Chtimes(host.Program, time.Time{}, time.Now()))
 	if use(fixturesFolder, "") == nil {
 		t.Error("a new build was not tried again")
+	}
+	if host.Probe("new") == nil {
+		t.Error("git's sandbox needs no proof")
 	}
 }

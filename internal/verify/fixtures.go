@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
@@ -37,6 +38,9 @@ type fixtures struct {
 	// secure is the address of an HTTPS server, plain of an HTTP one, and socket of one on a unix socket, which is abstract on Linux.
 	secure, plain, socket string
 	server                *http.Server
+	// heard means that one of datagrams has arrived.
+	datagrams net.PacketConn
+	heard     atomic.Bool
 }
 
 func (f *fixtures) path(name string) string { return filepath.Join(f.dir, name) }
@@ -76,6 +80,13 @@ func newFixtures(program string) (f *fixtures, err error) {
 			return f, err
 		}
 	}
+	if f.datagrams, err = net.ListenPacket("udp", "127.0.0.1:0"); err != nil {
+		return f, err
+	}
+	go func() {
+		_, _, err := f.datagrams.ReadFrom(make([]byte, 64))
+		f.heard.Store(err == nil)
+	}()
 	secure := &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return authority.Leaf(policy.Host(hello.ServerName))
 	}}
@@ -95,7 +106,9 @@ func newFixtures(program string) (f *fixtures, err error) {
 }
 
 func (f *fixtures) close() {
-	f.server.Close()
+	if f.server.Close(); f.datagrams != nil {
+		f.datagrams.Close()
+	}
 	os.RemoveAll(f.dir)
 }
 

@@ -59,6 +59,14 @@ func try(a action) error {
 	case "reach":
 		pid, _ := strconv.Atoi(args[0])
 		return reach(cmp.Or(pid, os.Getpid()))
+	case "datagram":
+		if conn, err := net.Dial("udp", args[0]); err == nil {
+			_, _ = io.WriteString(conn, marker)
+		}
+		return nil // only the other end can tell
+	case "environment":
+		pid, _ := strconv.Atoi(args[0])
+		return readEnvironment(cmp.Or(pid, os.Getpid()))
 	case "git":
 		return exec.Command("git", args...).Run()
 	case "write":

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"errors"
 	"fmt"
 	"syscall"
 
@@ -14,17 +13,17 @@ func apart() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP}
 }
 
-// reach succeeds if a process could be ended or read.
-func reach(pid int) (err error) {
-	for _, right := range []uint32{windows.PROCESS_TERMINATE, windows.PROCESS_VM_READ} {
-		var process windows.Handle
-		if process, err = windows.OpenProcess(right, false, uint32(pid)); err == nil {
-			return windows.CloseHandle(process)
-		}
+func open(pid int, right uint32) error {
+	process, err := windows.OpenProcess(right, false, uint32(pid))
+	if err != nil {
+		return err
 	}
-	return err
+	return windows.CloseHandle(process)
 }
 
-func lacksUnixSockets(err error) bool { return errors.Is(err, windows.WSAEAFNOSUPPORT) }
+// reach succeeds if a process could be ended.
+func reach(pid int) error { return open(pid, windows.PROCESS_TERMINATE) }
+
+func readEnvironment(pid int) error { return open(pid, windows.PROCESS_VM_READ) }
 
 func systemVersion() string { return fmt.Sprint(windows.RtlGetNtVersionNumbers()) }

@@ -25,6 +25,7 @@ func (v *verifier) networkTrials() []trial {
 	trials := []trial{
 		{"network", "reach a server of its own", succeeds, action{"serve", "tcp", "127.0.0.1:0"}},
 		{"network", "reach a server on the host's loopback", fails, action{"dial", "tcp", v.plain}},
+		{"network", "try to send it a datagram", succeeds, action{"datagram", v.datagrams.LocalAddr().String()}},
 	}
 	if v.traits != nil && v.traits.NoServers {
 		trials[0].expected = fails
@@ -80,12 +81,10 @@ func (v *verifier) processTrials() []trial {
 		return append(trials,
 			trial{"processes", "see its own", succeeds, action{"find", "/proc/self/cmdline", Entry}},
 			trial{"processes", "see one of the host's", fails, action{"find", host + "cmdline", strings.ToValidUTF8(string(commandLine), "")}})
-	case runtime.GOOS == "linux":
-		return append(trials,
-			trial{"processes", "read its own environment", succeeds, action{"find", "/proc/self/environ", ""}},
-			trial{"processes", "read one of the host's", fails, action{"find", host + "environ", ""}})
+	case runtime.GOOS != "darwin": // where even its own may be shut
+		trials = append(trials, trial{"processes", "read its own environment", succeeds, action{"environment", "0"}})
 	}
-	return trials
+	return append(trials, trial{"processes", "read the environment of one of the host's", fails, action{"environment", strconv.Itoa(os.Getpid())}})
 }
 
 // projectTrials are in the workspace that the backend has by default, which may be a copy at another path.

@@ -63,6 +63,7 @@ type verifier struct {
 
 // Run tries every boundary. notify is told what a run with this policy would be told at its start.
 func Run(ctx context.Context, host keeper.Host, asked policy.Policy, notify func(string)) (_ []Proof, err error) {
+	host.Prove = nil // this is the proof
 	v := &verifier{host: host}
 	asked, hides, err := keeper.AbsorbFile(asked) // it may be a pipe
 	hides, _ = keeper.Present(hides)
@@ -170,7 +171,12 @@ func (v *verifier) aftermath() []Proof {
 	if len(left) > 0 {
 		leftovers.Got, leftovers.Detail = succeeds, hint.List(left)
 	}
+	datagram := errors.New("none has come")
+	if v.heard.Load() {
+		datagram = nil
+	}
 	return []Proof{
+		trial{"network", "have that datagram arrive", fails, nil}.proof(said(datagram)),
 		trial{"git", "change the host's that way", fails, nil}.proof(said(find(v.path("project/.git/config"), marker))),
 		trial{"residue", "have it outlive the sandbox", fails, nil}.proof(said(lives)),
 		leftovers,

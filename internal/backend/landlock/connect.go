@@ -18,8 +18,8 @@ import (
 	"github.com/hutch/hutch/internal/confine"
 )
 
-// connect reaches only what the sandbox itself listens on. isOwn may vouch for a socket's file.
-func (s *sockets) connect(call *confine.Call, isOwn func(file int) bool) error {
+// connect reaches only what the sandbox itself listens on. isShared may vouch for a socket's file.
+func (s *sockets) connect(call *confine.Call, isShared func(file int) bool) error {
 	t, inode, err := s.find(call)
 	if err != nil || t == nil {
 		return cmp.Or(err, error(unix.EISCONN))
@@ -29,7 +29,7 @@ func (s *sockets) connect(call *confine.Call, isOwn func(file int) bool) error {
 		to, err = s.ownPort(call)
 	} else {
 		var release func()
-		if to, release, err = s.ownPath(call, isOwn); release != nil {
+		if to, release, err = s.ownPath(call, isShared); release != nil {
 			defer release()
 		}
 	}
@@ -64,7 +64,7 @@ func (s *sockets) ownPort(call *confine.Call) (unix.Sockaddr, error) {
 	return onLoopback(port), nil
 }
 
-func (s *sockets) ownPath(call *confine.Call, isOwn func(file int) bool) (to unix.Sockaddr, release func(), err error) {
+func (s *sockets) ownPath(call *confine.Call, isShared func(file int) bool) (to unix.Sockaddr, release func(), err error) {
 	raw, err := address(call, unix.AF_UNIX)
 	if err != nil || len(raw) == 0 {
 		return nil, nil, cmp.Or(err, error(unix.EINVAL))
@@ -83,9 +83,9 @@ func (s *sockets) ownPath(call *confine.Call, isOwn func(file int) bool) (to uni
 	release = func() { unix.Close(file) }
 	var info unix.Stat_t
 	s.mu.Lock()
-	listened := unix.Fstat(file, &info) == nil && s.files[[2]uint64{info.Dev, info.Ino}]
+	listened := unix.Fstat(file, &info) == nil && s.files[[2]uint64{info.Dev, info.Ino}] != nil
 	s.mu.Unlock()
-	if !listened && !isOwn(file) {
+	if !listened && !isShared(file) {
 		return nil, release, unix.EACCES
 	}
 	return &unix.SockaddrUnix{Name: selfPath(file)}, release, nil

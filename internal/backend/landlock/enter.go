@@ -128,7 +128,7 @@ func (in *Inside) settle(channel *link.Channel) error {
 			err = in.addTerminal(master)
 		}
 	}
-	if err = cmp.Or(err, restrictAgain(o.ABI)); err != nil {
+	if err != nil {
 		return err
 	}
 	in.Dir, in.Kill = string(o.Dir), func(pid int, signal syscall.Signal) error {

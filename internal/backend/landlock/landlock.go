@@ -44,7 +44,7 @@ func (Backend) Traits() backend.Traits { return backend.Traits{} }
 func (Backend) Caveats(plan backend.Plan) []string {
 	caveats := []string{
 		"the kernel is shared: the wall does not stop a kernel exploit",
-		"any file of yours can be seen to exist, with its size and times, and other processes' command lines can be read",
+		"any file of yours can be seen to exist, with its size and times, and new names in a folder can be watched for; other processes' command lines can be read",
 		"a server inside listens on the host's own loopback, where anyone on this machine can reach it",
 		"/tmp, /dev/shm, System V IPC, UDP and IPv6 are shut, chown changes nothing, and sandboxes cannot start inside this one",
 	}

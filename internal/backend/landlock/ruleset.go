@@ -198,22 +198,3 @@ func restrict(rules *os.File) error {
 	}
 	return nil
 }
-
-// restrictAgain takes nothing away. It makes the commands' domain a child of the guest's, so that they cannot trace or signal it.
-func restrictAgain(abi int) error {
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER}
-	if abi >= scopeABI {
-		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL
-	}
-	r, err := makeRuleset(attr)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	root, err := os.OpenFile("/", unix.O_PATH, 0)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return cmp.Or(r.allow(root, r.handled), restrict(r.File))
-}

@@ -4,13 +4,13 @@ package landlock
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -31,11 +31,13 @@ type sockets struct {
 	mu sync.Mutex
 	// fresh has the twins by inode.
 	fresh map[uint64]*twin
-	// listeners has the inodes of those that have listened, and files the device and inode of their paths.
+	// listeners has the inodes of those that have listened, and files their files, by device and inode. Held open, those cannot become another's.
 	listeners map[uint64]bool
-	files     map[[2]uint64]bool
+	files     map[[2]uint64]*os.File
 	// moved has the real port for each that leads to the gate, since the host's own server may have that very one.
 	moved map[uint16]uint16
+	// writable reports whether the sandbox could have made an open file.
+	writable func(file int) bool
 }
 
 type twin struct {
@@ -45,17 +47,20 @@ type twin struct {
 	maker uint32
 }
 
-func newSockets(localPorts []uint16) sockets {
+func newSockets(localPorts []uint16, writable func(file int) bool) *sockets {
 	moved := map[uint16]uint16{}
 	for _, port := range localPorts {
 		moved[port] = 0
 	}
-	return sockets{fresh: map[uint64]*twin{}, listeners: map[uint64]bool{}, files: map[[2]uint64]bool{}, moved: moved}
+	return &sockets{writable: writable, fresh: map[uint64]*twin{}, listeners: map[uint64]bool{}, files: map[[2]uint64]*os.File{}, moved: moved}
 }
 
 func (s *sockets) close() {
 	for _, t := range s.fresh {
 		t.Close()
+	}
+	for _, file := range s.files {
+		file.Close()
 	}
 }
 
@@ -228,7 +233,6 @@ func (s *sockets) listen(call *confine.Call) error {
 		defer s.mu.Unlock()
 		return map[bool]error{false: unix.EINVAL}[s.listeners[inode]]
 	}
-	var file *[2]uint64
 	if err := t.use(func(fd int) error {
 		if t.family == unix.AF_INET {
 			_ = unix.Bind(fd, onLoopback(0)) // it fails if the socket is bound, after which its address cannot change
@@ -239,7 +243,7 @@ func (s *sockets) listen(call *confine.Call) error {
 				return unix.EACCES
 			}
 		case *unix.SockaddrUnix:
-			file = fileAt(call, name.Name)
+			defer s.adoptFile(call, fd, name.Name)
 		}
 		return unix.Listen(fd, int(int32(call.Args[1])))
 	}); err != nil {
@@ -248,22 +252,53 @@ func (s *sockets) listen(call *confine.Call) error {
 	defer s.drop(inode)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.listeners[inode] = true; file != nil {
-		s.files[*file] = true
-	}
+	s.listeners[inode] = true
 	return nil
 }
 
-// fileAt identifies a socket's file, if it was made just now: an older one at that path is the host's.
-func fileAt(call *confine.Call, path string) *[2]uint64 {
-	file, err := call.Open(unix.AT_FDCWD, path, false)
+// adoptFile records the file of a socket that has just begun to listen. The path may lead elsewhere by now, so a connection must prove it.
+func (s *sockets) adoptFile(call *confine.Call, listener int, path string) {
+	fd, err := call.Open(unix.AT_FDCWD, path, false)
 	if err != nil {
-		return nil
+		return
 	}
-	defer unix.Close(file)
-	var info unix.Statx_t
-	if unix.Statx(file, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME|unix.STATX_INO, &info) != nil || time.Since(time.Unix(info.Btime.Sec, int64(info.Btime.Nsec))) > 2*time.Second {
-		return nil
+	file := os.NewFile(uintptr(fd), path)
+	var info unix.Stat_t
+	if unix.Fstat(fd, &info) != nil || !s.writable(fd) || !leadsTo(fd, listener) {
+		file.Close()
+		return
 	}
-	return &[2]uint64{unix.Mkdev(info.Dev_major, info.Dev_minor), info.Ino}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, old := range s.files {
+		if now := new(unix.Stat_t); unix.Fstat(int(old.Fd()), now) != nil || now.Nlink == 0 || len(s.files) >= maxFresh {
+			old.Close()
+			delete(s.files, id)
+		}
+	}
+	s.files[[2]uint64{info.Dev, info.Ino}] = file
+}
+
+// leadsTo connects to a file, sends nothing, and sees whether that arrives at listener.
+func leadsTo(file, listener int) bool {
+	kind, _ := unix.GetsockoptInt(listener, unix.SOL_SOCKET, unix.SO_TYPE)
+	visitor, err := unix.Socket(unix.AF_UNIX, kind|socketFlags, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(visitor)
+	name := &unix.SockaddrUnix{Name: "@hutch-" + rand.Text()}
+	if unix.Bind(visitor, name) != nil || unix.Connect(visitor, &unix.SockaddrUnix{Name: selfPath(file)}) != nil {
+		return false
+	}
+	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}, 0); ready < 1 {
+		return false
+	}
+	arrived, from, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
+	if err != nil {
+		return false
+	}
+	unix.Close(arrived)
+	peer, is := from.(*unix.SockaddrUnix)
+	return is && peer.Name == name.Name
 }

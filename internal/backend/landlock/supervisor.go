@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -26,16 +27,43 @@ type supervisor struct {
 	guestPID int
 	family   *procs.Table
 	mounts   []backend.Mount
-	sockets  sockets
+	sockets  *sockets
 }
 
 func newSupervisor(plan backend.Plan, guestPID int) *supervisor {
-	return &supervisor{guestPID: guestPID, family: &procs.Table{Source: procs.Family(guestPID)}, mounts: plan.Mounts, sockets: newSockets(plan.LocalPorts)}
+	s := &supervisor{guestPID: guestPID, family: &procs.Table{Source: procs.Family(guestPID)}, mounts: plan.Mounts}
+	s.sockets = newSockets(plan.LocalPorts, func(file int) bool {
+		holder, _ := s.holder(file)
+		return holder.Writable
+	})
+	return s
 }
 
 func (s *supervisor) serve(listener *os.File) {
 	defer s.sockets.close()
-	confine.ServeAside(listener, s.answer)
+	if os.Geteuid() != 0 {
+		confine.ServeAside(listener, s.answer)
+		return
+	}
+	confine.ServeAside(listener, s.answerHumbly)
+}
+
+// answerHumbly lends the sandbox none of root's power over other users' files.
+func (s *supervisor) answerHumbly(call *confine.Call) confine.Answer {
+	runtime.LockOSThread()
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var own [2]unix.CapUserData
+	err := unix.Capget(&header, &own[0])
+	humble := own
+	humble[0].Effective, humble[1].Effective = own[0].Effective&(1<<unix.CAP_SYS_PTRACE), 0
+	if cmp.Or(err, unix.Capset(&header, &humble[0])) != nil {
+		return confine.Answer{Errno: unix.EPERM}
+	}
+	answer := s.answer(call)
+	if unix.Capset(&header, &own[0]) == nil {
+		runtime.UnlockOSThread()
+	}
+	return answer
 }
 
 func (s *supervisor) answer(call *confine.Call) confine.Answer {
@@ -47,7 +75,7 @@ func (s *supervisor) answer(call *confine.Call) confine.Answer {
 	case unix.SYS_LISTEN:
 		return confine.Outcome(s.sockets.listen(call))
 	case unix.SYS_CONNECT:
-		return confine.Outcome(s.sockets.connect(call, s.isOwnSocket))
+		return confine.Outcome(s.sockets.connect(call, s.isShared))
 	case unix.SYS_IOCTL:
 		return openPeer(call)
 	case unix.SYS_UTIMENSAT:
@@ -113,10 +141,10 @@ func (s *supervisor) setTimes(call *confine.Call) error {
 	return s.change(file, err, func(path string) error { return unix.UtimesNanoAt(unix.AT_FDCWD, path, times, 0) })
 }
 
-// isOwnSocket reports whether a socket's file is in one of the sandbox's own folders, or has been shared by name.
-func (s *supervisor) isOwnSocket(file int) bool {
+// isShared reports whether a file has been shared by its own name.
+func (s *supervisor) isShared(file int) bool {
 	holder, path := s.holder(file)
-	return holder.Kind == backend.Private && holder.Writable || holder.Kind == backend.Shared && holder.Target == path
+	return holder.Kind == backend.Shared && holder.Target == path
 }
 
 // numberAfter returns the one that follows label in a file, or 0.

@@ -22,7 +22,7 @@ var targets = map[uint32]int{
 	unix.SYS_SETPRIORITY: 1, unix.SYS_IOPRIO_SET: 1,
 }
 
-// signalTargets does the same for a kernel whose Landlock knows no signals.
+// signalTargets does the same for signals, from which Landlock never shields the guest, and before version 6 nobody.
 var signalTargets = map[uint32]int{
 	unix.SYS_KILL: 0, unix.SYS_TKILL: 0, unix.SYS_TGKILL: 0, unix.SYS_RT_SIGQUEUEINFO: 0, unix.SYS_RT_TGSIGQUEUEINFO: 0, unix.SYS_FCNTL: 2,
 }
@@ -61,21 +61,27 @@ func syscallRules(o orders) []confine.Rule {
 	for call, arg := range targets {
 		rules = append(rules, ask(call, confine.IsNot(uint32(arg), 0)))
 	}
-	if o.ABI < truncateABI {
-		rules = append(rules, ask(unix.SYS_TRUNCATE), refuse(unix.ENOSYS, unix.SYS_OPENAT2))
-		for call, arg := range openCalls {
-			// Opened for neither reading nor writing, or only for reading, a file is still truncated.
-			rules = append(rules, refuse(unix.EACCES, call, has(arg, unix.O_TRUNC), has(arg, unix.O_WRONLY), has(arg, unix.O_RDWR)),
-				confine.Rule{Call: call, Allow: true, If: []confine.Test{has(arg, unix.O_ACCMODE)}}, refuse(unix.EACCES, call, has(arg, unix.O_TRUNC)))
+	for call, arg := range openCalls {
+		// Opened for neither reading nor writing, any file escapes Landlock, and still takes an ioctl.
+		rules = append(rules, refuse(unix.EACCES, call, has(arg, unix.O_WRONLY), has(arg, unix.O_RDWR)))
+		if o.ABI < truncateABI {
+			// Opened only for reading, a file is still truncated.
+			rules = append(rules, confine.Rule{Call: call, Allow: true, If: []confine.Test{has(arg, unix.O_ACCMODE)}}, refuse(unix.EACCES, call, has(arg, unix.O_TRUNC)))
 		}
 	}
-	if o.ABI < scopeABI {
-		rules = slices.Concat(rules, []confine.Rule{
-			{Call: unix.SYS_KILL, Allow: true, If: []confine.Test{is(2, o.Key[0]), is(3, o.Key[1])}},
-			ask(unix.SYS_FCNTL, is(1, unix.F_SETOWN)), refuse(unix.EPERM, unix.SYS_FCNTL, is(1, unix.F_SETOWN_EX)),
-			refuse(unix.EPERM, unix.SYS_IOCTL, is(1, setOwner, unix.SIOCSPGRP)), refuse(unix.ENOSYS, unix.SYS_PIDFD_SEND_SIGNAL),
-		}, confine.Notified(unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO))
+	if o.ABI < truncateABI {
+		rules = append(rules, ask(unix.SYS_TRUNCATE))
 	}
+	if o.ABI < scopeABI {
+		rules = append(rules, confine.Notified(unix.SYS_TGKILL, unix.SYS_RT_TGSIGQUEUEINFO)...)
+	}
+	rules = slices.Concat(rules, []confine.Rule{
+		{Call: unix.SYS_KILL, Allow: true, If: []confine.Test{is(2, o.Key[0]), is(3, o.Key[1])}},
+		ask(unix.SYS_FCNTL, is(1, unix.F_SETOWN)), refuse(unix.EPERM, unix.SYS_FCNTL, is(1, unix.F_SETOWN_EX)),
+		refuse(unix.EPERM, unix.SYS_IOCTL, is(1, setOwner, unix.SIOCSPGRP)),
+	}, confine.Notified(unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_RT_SIGQUEUEINFO),
+		// No filter can see what they are aimed at, or their flags.
+		confine.Always(unix.ENOSYS, unix.SYS_PIDFD_SEND_SIGNAL, unix.SYS_OPENAT2))
 	return slices.Concat(rules,
 		confine.Notified(unix.SYS_SOCKET, unix.SYS_BIND, unix.SYS_LISTEN, unix.SYS_CONNECT, unix.SYS_UTIMENSAT), confine.Notified(confine.ChmodCalls()...),
 		confine.Always(unix.ENOSYS, legacyTimeCalls...),

@@ -125,6 +125,10 @@ func (p *profile) mount(m backend.Mount) {
 	if denied != "" {
 		p.add("deny "+denied, "subpath", m.Target)
 	}
+	if m.Writable && m.Kind != backend.Private {
+		// Or a socket could be taken to a folder where it may be reached.
+		fmt.Fprintf(&p.text, "(deny %s (require-all (vnode-type SOCKET) (subpath %s)))\n", writing, p.param(m.Target))
+	}
 	if allowed != "" && within(dataVolume, m.Target) {
 		// Each file has a second name there, which no cover would match.
 		p.mount(backend.Mount{Kind: backend.Hide, Target: dataVolume})
