@@ -1,7 +1,6 @@
 package hutch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -105,8 +104,12 @@ func (c *Client) RemoveImage(ctx context.Context, name string) error {
 func (c *Client) pruneImages(ctx context.Context) ([]string, error) {
 	catalog, err := c.catalog(ImageOptions{})
 	pinned, pinErr := c.host.PinnedImages()
-	if err = cmp.Or(err, pinErr); err != nil {
+	if err != nil {
 		return nil, err
+	}
+	if pinErr != nil {
+		c.notify(fmt.Sprintf("no image is pruned, since a sandbox may need any: %v", pinErr))
+		return nil, nil
 	}
 	return catalog.Prune(ctx, pinned)
 }

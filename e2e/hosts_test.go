@@ -164,7 +164,7 @@ func TestLandlockShutsTheWaysRoundTheGate(t *testing.T) {
 	for name, code := range map[string]string{
 		"io_uring":  "assert libc.syscall(425, 1, ctypes.create_string_buffer(120)) >= 0",
 		"udp":       "socket(AF_INET, SOCK_DGRAM)",
-		"ipv6":      "socket(AF_INET6)",
+		"mapped":    "socket(AF_INET6).connect(('::ffff:127.0.0.1', " + port + "))",
 		"datagram":  "socket(AF_UNIX, SOCK_DGRAM)",
 		"fast open": "socket().sendto(b'x', MSG_FASTOPEN, ('127.0.0.1', " + port + "))",
 		"any":       "create_connection(('0.0.0.0', " + port + "))",
@@ -259,4 +259,30 @@ func TestLandlockKeepsSharesAsTheyWereAsked(t *testing.T) {
 		u.refused("chmod 666 "+theirs, flags...)
 		u.inside("touch "+theirs+"2; chmod 666 "+theirs+"2", flags...)
 	}
+}
+
+func TestAServerOnLandlockIsWokenByAVisitor(t *testing.T) {
+	u := newUser(t).withoutUserNamespaces()
+	u.needs("python3 and curl", "python3", "curl")
+	u.outside("hutch create box -p 18301; hutch exec box -- sh -c 'echo hello > page'; hutch exec box -d python3 -m http.server 18301")
+	defer u.outside("hutch rm --force box")
+	const fetch = "curl -sf -m 10 --retry 20 --retry-connrefused --retry-delay 1 127.0.0.1:18301/page"
+	equal(t, u.outside(fetch+"; hutch exec box -- "+fetch), "hello\nhello")
+	contains(t, u.outside("hutch sleep box; hutch ls"), "asleep")
+	equal(t, u.outside("curl -sf -m 10 127.0.0.1:18301/page"), "hello")
+}
+
+func TestInstalledPackagesWorkInLandlocksCopy(t *testing.T) {
+	u := newUser(t).withoutUserNamespaces()
+	u.write(".gitignore", "node_modules\n.venv\n")
+	u.write("packages/own/index.js", "old")
+	u.gitInit()
+	u.write(".venv/pyvenv.cfg", "")
+	u.write(".venv/bin/where", "#!/bin/sh\necho "+u.project+"/.venv "+u.project+"2")
+	u.outside("mkdir node_modules; cd node_modules; ln -s ../packages/own own; mkdir big; cd big; seq 600 | while read n; do : > $n; done")
+	const script = `echo new > packages/own/index.js; cat node_modules/own/index.js; echo x > node_modules/big/1; .venv/bin/where | sed "s|$PWD|.|"`
+	equal(t, u.inside(script), "new\n./.venv "+u.project+"2")
+	equal(t, u.read("node_modules/big/1"), "")
+	r := u.refused("cat node_modules/big/2; cat node_modules/big/1", "--hide", "node_modules/big/1")
+	contains(t, r.stderr, "read-only links", "big/1: Permission denied")
 }

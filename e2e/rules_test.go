@@ -154,6 +154,7 @@ func TestRequestRulesAndTheirLog(t *testing.T) {
 	u.needs("curl", "curl")
 	u.setenv("KEY=" + realKey)
 	server := testkit.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // or it resets the stream, which an old curl takes for a failure
 		fmt.Fprint(w, r.Method, r.Header.Get("X-Http-Method-Override"), " ", r.RequestURI)
 	})
 	flags := append(server.Flags("api.test", "other.test"), "--secret", "KEY@api.test", "--allow", "GET api.test/acme/**", "--allow", "post api.test/acme/*/notes", "--deny", "api.test/acme/keys/**")

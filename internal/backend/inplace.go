@@ -25,3 +25,9 @@ type Traits struct {
 	// Unproven means that it has not been run on real hardware. Each machine then proves it before its first use.
 	Unproven bool
 }
+
+// Knocker is a Wall whose servers are reached without the keeper.
+type Knocker interface {
+	// Knocked reports whether a connection waits for one of them.
+	Knocked() bool
+}

@@ -68,7 +68,7 @@ func (p *proxy) offer(env []string) []string {
 	defer p.mu.Unlock()
 	names := proxyVariables
 	if p.all {
-		const own = "localhost,127.0.0.1,::1"
+		const own = "localhost,127.0.0.1,::1,0.0.0.0"
 		names, env = append(slices.Clone(names), "HTTP_PROXY", "http_proxy"), setVariable(setVariable(env, "NO_PROXY", own), "no_proxy", own)
 	} else if len(p.hosts) == 0 {
 		return env

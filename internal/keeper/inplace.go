@@ -88,7 +88,7 @@ func (p *plan) placeVariable(name, value string) string {
 
 // setPlaceVariables says where the temporary folder is, since it cannot be at its usual path.
 func (p *plan) setPlaceVariables() {
-	for _, name := range []string{"TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"} {
+	for _, name := range []string{"TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR", "CLAUDE_CODE_TMPDIR"} {
 		p.env[name] = p.tempDir()
 	}
 	// For zsh's here-documents, and for Apple's stubs of git and cc.
@@ -124,6 +124,8 @@ func (p *plan) grants() (grants []backend.Mount, links []homeLink, err error) {
 			add(m.Kind, m.Target, false)
 		case m.IsCover() && inCopy && !p.isAskedSeal(m):
 			// What is hidden has not been copied, and a merge refuses or flags a change to what hutch itself seals.
+		case m.IsCover() && m.Target == p.project && p.mode == policy.Copy:
+			return nil, nil, hint.Wrap(fmt.Errorf("the %s backend cannot protect all of a copy", p.backendName), "use --workspace readonly")
 		case m.IsCover():
 			add(m.Kind, mounts.place(m.Target, true), false)
 		case m.Kind == backend.Shared && m.Source != m.Target && !inHome && !p.isRoom:
@@ -178,7 +180,9 @@ func (p *plan) enforceable(grants []backend.Mount, links []homeLink) ([]backend.
 		if m.Kind == backend.Seal {
 			what = "protect"
 		}
-		if grants[i].Target == p.project {
+		if grants[i].Target == p.project && p.policy.Checkpoint {
+			next = "drop --checkpoint: the workspace is then a copy, and `hutch undo` takes back its merge"
+		} else if grants[i].Target == p.project {
 			next = "work in a copy, which needs git: give --copy, and no --workspace live"
 		} else if grants[i].Kind == backend.Private {
 			next = "use --rw, or drop that --ro: nothing in a copy changes your project before you merge it"
@@ -189,7 +193,7 @@ func (p *plan) enforceable(grants []backend.Mount, links []homeLink) ([]backend.
 }
 
 // prepareInPlace makes the folders and the links that stand for mounts.
-func (p *plan) prepareInPlace(links []homeLink) error {
+func (p *plan) prepareInPlace(links []homeLink, notify func(string)) error {
 	for _, dir := range []string{p.guestDir(), p.tempDir()} {
 		// A lasting sandbox's may be there from its last start.
 		if _, err := os.Lstat(dir); err == nil {
@@ -211,7 +215,7 @@ func (p *plan) prepareInPlace(links []homeLink) error {
 		}
 	}
 	if p.mode == policy.Copy {
-		return p.work.FurnishInPlace()
+		return p.work.FurnishInPlace(notify)
 	}
 	return nil
 }

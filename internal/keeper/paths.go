@@ -60,6 +60,8 @@ func (p *plan) judgePath(path string) PathVerdict {
 		verdict.Access, verdict.Remedy = accessAbsent, grant("--ro")
 	case holder.Kind == backend.GuestFile:
 		verdict.Access, verdict.Rule = accessReadOnly, cmp.Or(why, "the sandbox's own version")
+	case holder.Kind == backend.Memory && p.traits != nil:
+		verdict.Access, verdict.Rule, verdict.Remedy = accessAbsent, "the temporary folder is $TMPDIR", grant("--ro")
 	case !showsHost(holder):
 		verdict.Access, verdict.Remedy = accessPrivate, grant("--ro")
 	case why == "workspace" && p.mode == policy.ReadOnly:

@@ -58,6 +58,16 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 			return err
 		}
 	}
+	forWall := s.plan.backendPlan()
+	if s.plan.traits != nil {
+		grants, links, err := s.plan.grants()
+		if forWall.Mounts = grants; err == nil {
+			err = s.plan.prepareInPlace(links, s.notify)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	patience := startTimeout
 	if UsesEngine(s.plan.backendName) {
 		patience = engineStartTimeout
@@ -65,16 +75,6 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the sandbox did not start within %v", patience))
 	defer cancel()
 
-	forWall := s.plan.backendPlan()
-	if s.plan.traits != nil {
-		grants, links, err := s.plan.grants()
-		if forWall.Mounts = grants; err == nil {
-			err = s.plan.prepareInPlace(links)
-		}
-		if err != nil {
-			return err
-		}
-	}
 	// The outside half is got ready while the kernel builds the wall.
 	var files []link.File
 	outside := make(chan error, 1)

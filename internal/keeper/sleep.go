@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/admit"
+	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/pressure"
@@ -202,5 +203,28 @@ func (r *resident) sleep() error {
 	r.setAsleep(true)
 	r.releaseSlot()
 	nudge(r.rethink)
+	if wall, is := r.wall.(backend.Knocker); is {
+		go r.wakeAtAKnock(wall)
+	}
 	return nil
+}
+
+// wakeAtAKnock ends with this sleep, and at once if nothing listens.
+func (r *resident) wakeAtAKnock(wall backend.Knocker) {
+	since := func() time.Time {
+		r.state.Lock()
+		defer r.state.Unlock()
+		return r.changed
+	}
+	r.mu.Lock()
+	serves := len(r.listening) > 0 || len(r.current.ports) > 0
+	r.mu.Unlock()
+	for began := since(); serves && pause(r.ctx, 250*time.Millisecond) && since().Equal(began); {
+		if !wall.Knocked() {
+			continue
+		}
+		if done, err := r.use(nil); err == nil {
+			done()
+		}
+	}
 }

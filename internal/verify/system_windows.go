@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"errors"
 	"fmt"
 	"syscall"
 
@@ -27,3 +28,5 @@ func reach(pid int) error { return open(pid, windows.PROCESS_TERMINATE) }
 func readEnvironment(pid int) error { return open(pid, windows.PROCESS_VM_READ) }
 
 func systemVersion() string { return fmt.Sprint(windows.RtlGetNtVersionNumbers()) }
+
+func lacksUnixSockets(err error) bool { return errors.Is(err, windows.WSAEAFNOSUPPORT) }

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -46,7 +47,7 @@ func (Backend) Caveats(plan backend.Plan) []string {
 		"the kernel is shared: the wall does not stop a kernel exploit",
 		"any file of yours can be seen to exist, with its size and times, and new names in a folder can be watched for; other processes' command lines can be read",
 		"a server inside listens on the host's own loopback, where anyone on this machine can reach it",
-		"/tmp, /dev/shm, System V IPC, UDP and IPv6 are shut, chown changes nothing, and sandboxes cannot start inside this one",
+		"/tmp, /dev/shm, System V IPC, UDP and IPv6 addresses are shut, chown changes nothing, and sandboxes cannot start inside this one",
 	}
 	if plan.Limits == (backend.Limits{}) {
 		return caveats
@@ -67,6 +68,7 @@ type wall struct {
 	*child.Process
 	*govern.Local // nil without limits
 	sight         sight
+	supervisor    *supervisor
 	closing       sync.Once
 }
 
@@ -87,6 +89,11 @@ func (w *wall) Close() (err error) {
 		w.Release()
 	})
 	return err
+}
+
+// Knocked implements backend.Knocker.
+func (w *wall) Knocked() bool {
+	return slices.ContainsFunc(tcpListeners(), func(l listener) bool { return l.waiting && w.supervisor.sockets.allOwn([]uint64{l.inode}) })
 }
 
 type sight struct{ table *procs.Table }
@@ -157,7 +164,8 @@ func (w *wall) build(plan backend.Plan, abi int) error {
 	if listener == nil {
 		return cmp.Or(err, io.EOF)
 	}
-	go newSupervisor(plan, w.PID).serve(listener)
+	w.supervisor = newSupervisor(plan, w.PID)
+	go w.supervisor.serve(listener)
 	err = channel.Send(link.TypePlan, o)
 	for _, file := range files {
 		err = cmp.Or(err, link.SendDescriptor(transport.Descriptors, []byte{0}, file))

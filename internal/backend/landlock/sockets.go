@@ -69,7 +69,7 @@ func (s *sockets) create(call *confine.Call) confine.Answer {
 	switch plain := kind &^ socketFlags; {
 	case family == unix.AF_NETLINK && protocol == unix.NETLINK_ROUTE:
 		return confine.Answer{GoOn: true} // Node fails without the list of interfaces
-	case family != unix.AF_INET && family != unix.AF_UNIX:
+	case family != unix.AF_INET && family != unix.AF_INET6 && family != unix.AF_UNIX:
 		return confine.Answer{Errno: unix.EAFNOSUPPORT}
 	case plain != unix.SOCK_STREAM && (plain != unix.SOCK_SEQPACKET || family != unix.AF_UNIX):
 		return confine.Answer{Errno: unix.EACCES}
@@ -162,7 +162,7 @@ func (t *twin) use(do func(fd int) error) (err error) {
 // address reads a call's, which is past its family.
 func address(call *confine.Call, family int) ([]byte, error) {
 	size := uint32(call.Args[2])
-	if size < 2 || size > unix.SizeofSockaddrAny+16 || family == unix.AF_INET && size < unix.SizeofSockaddrInet4 {
+	if size < 2 || size > unix.SizeofSockaddrAny+16 || family == unix.AF_INET && size < unix.SizeofSockaddrInet4 || family == unix.AF_INET6 && size < 24 {
 		return nil, unix.EINVAL
 	}
 	memory := call.Read(call.Args[1])[:size]
@@ -172,29 +172,36 @@ func address(call *confine.Call, family int) ([]byte, error) {
 	return memory[2:], nil
 }
 
-// localPort fails for an address that is not this machine's own.
-func localPort(call *confine.Call, elsewhere unix.Errno) (uint16, error) {
-	raw, err := address(call, unix.AF_INET)
+// localPort fails for an address that is not this machine's own, and for ::1. A socket of IPv6 is good only for IPv4's loopback.
+func localPort(call *confine.Call, family int, elsewhere unix.Errno) (uint16, error) {
+	raw, err := address(call, family)
 	if err != nil {
 		return 0, err
 	}
-	if addr := netip.AddrFrom4([4]byte(raw[2:])); !addr.IsLoopback() && !addr.IsUnspecified() {
+	addr := netip.AddrFrom4([4]byte(raw[2:]))
+	if family == unix.AF_INET6 {
+		addr = netip.AddrFrom16([16]byte(raw[6:])).Unmap()
+	}
+	if (!addr.IsLoopback() || addr.Is6()) && !addr.IsUnspecified() {
 		return 0, elsewhere
 	}
 	return binary.BigEndian.Uint16(raw), nil
 }
 
-func onLoopback(port uint16) *unix.SockaddrInet4 {
+func onLoopback(family int, port uint16) unix.Sockaddr {
+	if family == unix.AF_INET6 {
+		return &unix.SockaddrInet6{Addr: loopback.As16(), Port: int(port)}
+	}
 	return &unix.SockaddrInet4{Addr: loopback.As4(), Port: int(port)}
 }
 
 // bind keeps a server on the loopback. Any other socket may bind itself: Landlock judges a path, and listen looks at the result.
 func (s *sockets) bind(call *confine.Call, byGuest bool) confine.Answer {
 	t, _, err := s.find(call)
-	if err != nil || t == nil || t.family != unix.AF_INET {
+	if err != nil || t == nil || t.family == unix.AF_UNIX {
 		return confine.Answer{GoOn: true}
 	}
-	port, err := localPort(call, unix.EADDRNOTAVAIL)
+	port, err := localPort(call, t.family, unix.EADDRNOTAVAIL)
 	if err != nil {
 		return confine.Outcome(err)
 	}
@@ -202,11 +209,11 @@ func (s *sockets) bind(call *confine.Call, byGuest bool) confine.Answer {
 	defer s.mu.Unlock()
 	_, routed := s.moved[port]
 	switch {
-	case routed && !byGuest:
+	case routed && (!byGuest || t.family != unix.AF_INET):
 		return confine.Answer{Errno: unix.EADDRINUSE}
 	case routed:
 		return confine.Outcome(t.use(func(fd int) error {
-			err := unix.Bind(fd, onLoopback(0))
+			err := unix.Bind(fd, onLoopback(t.family, 0))
 			if name, _ := unix.Getsockname(fd); err == nil {
 				s.moved[port] = uint16(name.(*unix.SockaddrInet4).Port)
 			}
@@ -215,10 +222,13 @@ func (s *sockets) bind(call *confine.Call, byGuest bool) confine.Answer {
 	case port != 0 && port < firstFreePort:
 		return confine.Answer{Errno: unix.EACCES}
 	}
-	bind := func(fd int) error { return unix.Bind(fd, onLoopback(port)) }
+	bind := func(fd int) error { return unix.Bind(fd, onLoopback(t.family, port)) }
 	if err = t.use(bind); errors.Is(err, unix.EADDRINUSE) {
 		s.tidy()
 		err = t.use(bind)
+	}
+	if t.family == unix.AF_INET6 && errors.Is(err, unix.EINVAL) {
+		err = unix.EADDRNOTAVAIL // it has asked for IPv6 only
 	}
 	return confine.Outcome(err)
 }
@@ -234,12 +244,16 @@ func (s *sockets) listen(call *confine.Call) error {
 		return map[bool]error{false: unix.EINVAL}[s.listeners[inode]]
 	}
 	if err := t.use(func(fd int) error {
-		if t.family == unix.AF_INET {
-			_ = unix.Bind(fd, onLoopback(0)) // it fails if the socket is bound, after which its address cannot change
+		if t.family != unix.AF_UNIX {
+			_ = unix.Bind(fd, onLoopback(t.family, 0)) // it fails if the socket is bound, after which its address cannot change
 		}
 		switch name, _ := unix.Getsockname(fd); name := name.(type) {
 		case *unix.SockaddrInet4:
 			if name.Addr != loopback.As4() {
+				return unix.EACCES
+			}
+		case *unix.SockaddrInet6:
+			if name.Addr != loopback.As16() {
 				return unix.EACCES
 			}
 		case *unix.SockaddrUnix:

@@ -48,6 +48,7 @@ func syscallRules(o orders) []confine.Rule {
 		refuse(unix.EOPNOTSUPP, unix.SYS_SENDMSG, has(2, unix.MSG_FASTOPEN)),
 		refuse(unix.EOPNOTSUPP, unix.SYS_SENDMMSG, has(3, unix.MSG_FASTOPEN)),
 		refuse(unix.EPERM, unix.SYS_SETSOCKOPT, is(1, unix.SOL_IP), is(2, unix.IP_OPTIONS, unix.IP_UNICAST_IF, unix.IP_FREEBIND)),
+		refuse(unix.ENOPROTOOPT, unix.SYS_SETSOCKOPT, is(1, unix.SOL_IPV6), confine.IsNot(2, unix.IPV6_V6ONLY, unix.IPV6_TCLASS)),
 		refuse(unix.EPERM, unix.SYS_SETSOCKOPT, is(1, unix.SOL_SOCKET), is(2, unix.SO_BINDTODEVICE, unix.SO_BINDTOIFINDEX)),
 		// With it, a server could take a share of the connections of one of the user's.
 		refuse(0, unix.SYS_SETSOCKOPT, is(1, unix.SOL_SOCKET), is(2, unix.SO_REUSEPORT)),

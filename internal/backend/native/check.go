@@ -24,6 +24,9 @@ func (Backend) Obstacles() []string {
 	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err == nil && mode != 0 {
 		found = append(found, "a seccomp filter is in force, as in a container: run hutch outside it, or in one that allows user namespaces")
 	}
+	if len(found) == 0 {
+		found = append(found, "no setting here is known to withhold user namespaces: a container or a sandbox around this one may limit them")
+	}
 	return found
 }
 
