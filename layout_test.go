@@ -12,11 +12,13 @@ import (
 // floors lists every package from the ground up. One may import only from the floors below its own.
 var floors = [][]string{
 	{"spawn"},
-	{"cmd/hutch/internal/headstart", "hint", "hostpath", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
+	{"fileinfo"},
+	{"filelock", "hostpath"},
+	{"cmd/hutch/internal/headstart", "hint", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
 	{"policy", "link", "git", "pressure", "admit", "engine"},
 	{"secret", "trust", "backend", "child", "config", "account"},
-	{"govern"},
-	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "service", "backend/native", "backend/host", "backend/container"},
+	{"govern", "winjob"},
+	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "service", "backend/native", "backend/landlock", "backend/host", "backend/seatbelt", "backend/container", "backend/appcontainer"},
 	{"gitpair", "snapshot", "review", "vault", "job", "image", "backend/builtin"},
 	{"work", "control", "push", "github", "login"},
 	{"keeper"},

@@ -28,6 +28,8 @@ type Warmer interface {
 // Diagnoser is a Backend that can say why it may have failed to start.
 type Diagnoser interface {
 	Obstacles() []string
+	// Circumstances is quick, and changes when an obstacle comes or goes.
+	Circumstances() string
 }
 
 // Promises are the things that a wall can enforce.
@@ -73,8 +75,10 @@ type Plan struct {
 	Hostname string
 	// User is who the caller is inside.
 	User link.Account
-	// Owner is needed only by an Opened.
+	// Owner is needed only by an Opened or an InPlace.
 	Owner Owner
+	// LocalPorts are those of localhost that lead to the gate. The guest listens on them.
+	LocalPorts []uint16
 	// Mounts come parents first.
 	Mounts []Mount
 	// Limits is zero for a sandbox that has none.

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
@@ -127,7 +127,7 @@ func (a *app) killCommand() *cobra.Command {
 			return client.Kill(ctx, args[0], id)
 		}
 		number, _ := strconv.Atoi(*name)
-		signal := cmp.Or(syscall.Signal(number), unix.SignalNum("SIG"+strings.TrimPrefix(strings.ToUpper(*name), "SIG")))
+		signal := cmp.Or(syscall.Signal(number), signalNamed("SIG"+strings.TrimPrefix(strings.ToUpper(*name), "SIG")))
 		if signal == 0 {
 			return hint.Wrap(fmt.Errorf("there is no signal %.40q", *name), "`kill -l` lists them")
 		}
@@ -163,7 +163,8 @@ func (a *app) cpCommand() *cobra.Command {
 // splitPlace returns no name for a path of the host. A name may itself have colons.
 func splitPlace(ctx context.Context, client *hutch.Client, place string) (name, path string) {
 	name, path, inside := strings.Cut(place, ":")
-	if !inside || name == "" || strings.HasPrefix(place, "/") || strings.HasPrefix(place, "./") || strings.HasPrefix(place, "../") {
+	// On Windows, C:\ and C:/ begin a path of the host's.
+	if !inside || name == "" || filepath.IsAbs(place) || strings.HasPrefix(place, "/") || strings.HasPrefix(place, "./") || strings.HasPrefix(place, "../") {
 		return "", place
 	}
 	if strings.Contains(path, ":") {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -41,6 +42,8 @@ type Pair struct {
 	Prefix hostpath.Name `json:"prefix,omitempty"`
 	// Pointer means that .git is not a folder.
 	Pointer bool `json:"pointer,omitempty"`
+	// InPlace means that the sandbox can mount nothing, and so has the private directory and the objects where they are.
+	InPlace bool `json:"in_place,omitempty"`
 	// Objects are the repository's own folder of objects, then those that it borrows.
 	Objects  []hostpath.Name `json:"objects,omitempty"`
 	IDSize   int             `json:"id_size"`
@@ -85,7 +88,7 @@ type Outcome struct {
 // Bind gives a Pair its folder, and its number among the sandbox's
 // repositories. limit bounds the size of what one ref may bring out.
 func (p *Pair) Bind(parent string, number int, limit int64, open OpenRoom) {
-	p.limit = limit
+	p.limit, p.Prefix = limit, hostpath.Name(filepath.ToSlash(string(p.Prefix)))
 	p.dir, p.inside, p.open = filepath.Join(parent, "repo"+strconv.Itoa(number)), link.GuestDir+"/git/"+strconv.Itoa(number), open
 }
 
@@ -118,8 +121,8 @@ func (p *Pair) borrowedMounts() []backend.Mount {
 		}
 	}
 	if lfs := filepath.Join(string(p.CommonDir), "lfs", "objects"); p.Settings.LFS {
-		if resolved, _ := filepath.EvalSymlinks(lfs); resolved == lfs {
-			mounts = append(mounts, backend.Mount{Kind: backend.Shared, Source: lfs, Target: filepath.Dir(p.borrowedInside(0)) + "/lfs/objects"})
+		if resolved, _ := hostpath.Real(lfs); hostpath.Same(resolved, lfs) {
+			mounts = append(mounts, backend.Mount{Kind: backend.Shared, Source: lfs, Target: path.Dir(p.borrowedInside(0)) + "/lfs/objects"})
 		}
 	}
 	return mounts
@@ -138,6 +141,15 @@ func (p *Pair) Lend() (mounts []backend.Mount, alternates string) {
 func (p *Pair) Mounts() []backend.Mount {
 	if !p.IsRepository() {
 		return nil
+	}
+	if p.InPlace {
+		mounts := []backend.Mount{{Kind: backend.Private, Source: p.dir, Target: p.dir, Writable: true}}
+		for _, m := range p.borrowedMounts() {
+			if m.Target = m.Source; m.FromHost() {
+				mounts = append(mounts, m)
+			}
+		}
+		return mounts
 	}
 	dotGit := filepath.Join(string(p.Top), ".git")
 	if !p.Pointer {
@@ -216,7 +228,16 @@ func (p *Pair) hostObjects() git.Git {
 // own is git in the private directory, as the sandbox left it.
 func (p *Pair) own() git.Git {
 	runner := p.room("own", p.ownMounts)
-	return git.Git{Runner: runner, Env: p.identity()}.With("GIT_DIR="+p.inside, "GIT_WORK_TREE="+noWorkTree)
+	return git.Git{Runner: runner, Env: p.identity()}.With("GIT_DIR="+p.inside, "GIT_WORK_TREE="+noWorkTree, p.alternates())
+}
+
+// alternates holds in any Room. The private directory's own file is right only behind the wall that it was made for.
+func (p *Pair) alternates() string {
+	var borrowed []string
+	for i := range p.Objects {
+		borrowed = append(borrowed, p.borrowedInside(i))
+	}
+	return "GIT_ALTERNATE_OBJECT_DIRECTORIES=" + strings.Join(borrowed, ":")
 }
 
 func (p *Pair) ownMounts() ([]backend.Mount, error) {
@@ -233,11 +254,7 @@ func (p *Pair) withOwnObjects(g git.Git) git.Git {
 	if g = g.With("GIT_DIR=" + plainInside); !p.IsRepository() {
 		return g
 	}
-	var borrowed []string
-	for i := range p.Objects {
-		borrowed = append(borrowed, p.borrowedInside(i))
-	}
-	return g.With("GIT_OBJECT_DIRECTORY="+p.inside+"/objects", "GIT_ALTERNATE_OBJECT_DIRECTORIES="+strings.Join(borrowed, ":"))
+	return g.With("GIT_OBJECT_DIRECTORY="+p.inside+"/objects", p.alternates())
 }
 
 // withPlain adds a git directory that holds only hutch's settings, and the files that a Room may read.
@@ -310,7 +327,7 @@ func Objects(commonDir string) ([]string, error) {
 	dirs := []string{filepath.Join(commonDir, "objects")}
 	for i := 0; i < len(dirs) && i < maxBorrowed; i++ {
 		var err error
-		if dirs[i], err = filepath.EvalSymlinks(dirs[i]); err != nil {
+		if dirs[i], err = hostpath.Real(dirs[i]); err != nil {
 			return nil, err
 		}
 		list, _ := hostpath.ReadFile(filepath.Join(dirs[i], "info", "alternates"), 64<<10)

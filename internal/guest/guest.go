@@ -6,8 +6,10 @@ package guest
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -29,7 +31,30 @@ type Options struct {
 	Shared []string
 	// Visitor is set in another's container. It is a folder that the guest makes for its files, and removes.
 	Visitor string
+	// Proxy and Dir are for a backend.InPlace: where the guest serves the only way out, and keeps its files.
+	Proxy *net.TCPListener
+	Dir   string
+	// Terminals are masters that the wall knows of. They are used before any new one.
+	Terminals <-chan *os.File
+	// Through, if set, names a program that each command starts as, and that sets its limits.
+	Through func(path string, args, env []string, limits []link.Rlimit) (string, []string, []string)
+	// Kill, if set, takes the place of kill(2).
+	Kill func(pid int, signal syscall.Signal) error
+	// KillAll, if set, kills every process of the sandbox but the guest. It is for macOS, where a
+	// process that has left its session and lost its parent cannot be told from the user's own.
+	KillAll func()
 }
+
+// Accounts says how a command can be run as another user.
+type Accounts int
+
+// The zero Accounts has only the guest's own.
+const (
+	// Renumbered means that one id is mapped, and that a command can see it under another number.
+	Renumbered Accounts = iota + 1
+	// Switched means that the guest is root, and may take any id but has no other power over processes.
+	Switched
+)
 
 type guest struct {
 	Options
@@ -39,7 +64,7 @@ type guest struct {
 	files    files
 	people   *people
 	network  *network // nil where the backend has no network of its own
-	proxy    *proxy   // nil but for a Visitor
+	proxy    *proxy   // nil where connections are caught, or are not hutch's to stop
 }
 
 // Serve obeys the keeper until the link breaks, then ends all that it started.
@@ -52,17 +77,21 @@ func Serve(transport link.Transport, options Options) error {
 	if err != nil {
 		return err
 	}
-	g := &guest{Options: options, link: end, people: &people{Accounts: options.Accounts, shared: options.Shared}}
-	g.children, g.files.dir = newChildren(options.Cgroup, g.people), cmp.Or(options.Visitor, link.GuestDir)
+	g := &guest{Options: options, link: end, people: newPeople(options)}
+	g.children, g.files.dir = newChildren(options.Cgroup, g.people), cmp.Or(options.Visitor, options.Dir, link.GuestDir)
 	if options.Sockets != nil {
 		g.network = serveNetwork(end, options.Sockets)
+	}
+	if options.Proxy != nil {
+		g.network, g.proxy = &network{link: end}, &proxy{link: end, key: rand.Text(), all: true, listener: options.Proxy}
+		g.network.catch(options.Proxy, g.proxy.take)
 	}
 	if options.Visitor != "" {
 		if err := os.Mkdir(options.Visitor, 0o755); err != nil {
 			return err
 		}
 		defer os.RemoveAll(options.Visitor)
-		g.proxy = &proxy{link: end}
+		g.proxy = &proxy{link: end, key: rand.Text()}
 	}
 	broken := make(chan struct{})
 	go func() {
@@ -79,9 +108,16 @@ func Serve(transport link.Transport, options Options) error {
 	if g.gentle.Load() {
 		g.children.terminate()
 	}
-	g.children.killAll()
+	g.killAll()
 	g.people.giveBack()
 	return nil
+}
+
+func (g *guest) killAll() {
+	if g.KillAll != nil {
+		g.KillAll()
+	}
+	g.children.killAll()
 }
 
 func (g *guest) handle(channel *link.Channel) {
@@ -116,7 +152,7 @@ func (g *guest) handle(channel *link.Channel) {
 	case link.TypeThreads:
 		var threads int64
 		if err = frame.Decode(&threads); err == nil {
-			g.children.limitThreads(threads)
+			err = g.children.limitThreads(threads)
 		}
 	case link.TypeDial:
 		if err = dial(channel, frame); err == nil {
@@ -138,9 +174,12 @@ func (g *guest) handle(channel *link.Channel) {
 			_, _ = io.Copy(io.Discard, channel.Conn())
 		}()
 	case link.TypeShutdown:
-		g.children.killAll()
+		g.killAll()
 		if g.people.giveBack(); g.network != nil {
 			g.network.drain()
+		}
+		if g.proxy != nil {
+			g.proxy.drain()
 		}
 		g.link.EndHandOvers()
 	default:
@@ -158,7 +197,9 @@ func (g *guest) setUp(frame link.Frame) error {
 		return fmt.Errorf("the guest speaks version %d of the link, and the keeper version %d", link.Version, setup.Version)
 	}
 	g.gentle.Store(setup.Gentle)
-	g.children.threads.Store(setup.Threads)
+	if err := g.children.expectThreads(setup.Threads); err != nil {
+		return err
+	}
 	if err := g.moveIn(setup); err != nil {
 		return err
 	}
@@ -171,11 +212,11 @@ func (g *guest) setUp(frame link.Frame) error {
 		g.link.StreamHandOvers()
 	}
 	if setup.Browse {
-		if err := syscall.Mkfifo(link.BrowseFIFO, 0o600); err != nil {
+		if err := makeFIFO(g.browseFIFO()); err != nil {
 			return err
 		}
 		if g.Accounts == Switched {
-			_ = os.Chmod(link.BrowseFIFO, 0o622)
+			_ = os.Chmod(g.browseFIFO(), 0o622)
 		}
 	}
 	for _, port := range setup.LocalPorts {
@@ -187,7 +228,7 @@ func (g *guest) setUp(frame link.Frame) error {
 }
 
 func (g *guest) gate(gated link.Gated) error {
-	if g.network != nil {
+	if g.Sockets != nil {
 		g.network.catchPorts(gated.Ports)
 	}
 	if g.proxy != nil {

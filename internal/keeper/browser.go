@@ -7,10 +7,12 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
@@ -26,13 +28,13 @@ const (
 )
 
 func (p *plan) planBrowser() {
-	if p.env["BROWSER"] = link.GuestDir + "/" + opener; p.agent != nil {
-		p.env["PATH"] += ":" + link.GuestDir // some know only xdg-open
+	if p.env["BROWSER"] = filepath.Join(p.guestDir(), opener); p.agent != nil {
+		p.env["PATH"] += string(filepath.ListSeparator) + p.guestDir() // some know only xdg-open
 	}
 }
 
-func openerFile() link.File {
-	return link.File{Name: opener, Executable: true, Head: []byte("#!/bin/sh\nprintf '%s\\n' \"$1\" >" + link.BrowseFIFO + "\n")}
+func (p *plan) openerFile() link.File {
+	return link.File{Name: opener, Executable: true, Head: []byte("#!/bin/sh\nprintf '%s\\n' \"$1\" >" + hint.ShellWord(filepath.Join(p.guestDir(), link.BrowseFIFO)) + "\n")}
 }
 
 // callback is where a login sends the browser at its end.
@@ -95,7 +97,9 @@ func (l *life) awaitCallback(back *url.URL, state string, own bool) bool {
 	l.tendDoors()
 	l.mu.Lock()
 	reached := l.hostPortFor(at.Port) == at.Port
-	if l.mu.Unlock(); !reached {
+	if l.mu.Unlock(); !reached && l.plan.traits != nil {
+		l.alert("the login cannot come back, since no server can run inside; sign in with a device code, or use --login host")
+	} else if !reached {
 		l.alert(fmt.Sprintf("the login cannot come back, since port %d is taken on the host; end what holds it, and sign in again", at.Port))
 	}
 	return reached

@@ -73,13 +73,13 @@ func realDir(path string) (string, error) {
 		path = HomeDir() + path[1:]
 	}
 	if filepath.IsAbs(path) {
-		return filepath.EvalSymlinks(path)
+		return hostpath.Real(path)
 	}
 	dir, err := syscall.Getwd()
 	if err != nil || path == "." {
 		return dir, err
 	}
-	return filepath.EvalSymlinks(dir + "/" + path)
+	return hostpath.Real(dir + "/" + path)
 }
 
 // readNamedPolicy takes a pipe too.
@@ -210,7 +210,7 @@ func Present(paths []string) (found, absent []string) {
 		matches, _ := fs.Glob(os.DirFS(dir), pattern)
 		for _, name := range matches {
 			// What a link leads to is hidden, or not, by its own name.
-			if match, _ := filepath.EvalSymlinks(filepath.Join(dir, name)); strings.HasSuffix(match, "/"+name) {
+			if match, _ := hostpath.Real(filepath.Join(dir, name)); strings.HasSuffix(match, "/"+name) {
 				found = append(found, match)
 			}
 		}
@@ -246,9 +246,12 @@ func AbsorbFile(asked policy.Policy) (merged policy.Policy, hides []string, err 
 func FixShape(host Host, asked policy.Policy) (policy.Policy, error) {
 	l, err := host.readLayers(asked)
 	merged := config.Merge(l.with(asked))
-	asked.Workspace, asked.Disk = cmp.Or(merged.Workspace, string(policy.Live)), merged.Disk
-	asked.Backend = merged.Backend
-	return asked, err
+	name, _, resolveErr := host.Resolve(asked)
+	if asked.Backend = merged.Backend; name != cmp.Or(host.Local...) {
+		asked.Backend = name // its files will suit only that one
+	}
+	asked.Workspace, asked.Disk = cmp.Or(merged.Workspace, string(host.usualWorkspace(name))), merged.Disk
+	return asked, cmp.Or(err, resolveErr)
 }
 
 // FromFiles returns the settings that lie under some flags, if they can be read.

@@ -60,6 +60,8 @@ func (p *plan) judgePath(path string) PathVerdict {
 		verdict.Access, verdict.Remedy = accessAbsent, grant("--ro")
 	case holder.Kind == backend.GuestFile:
 		verdict.Access, verdict.Rule = accessReadOnly, cmp.Or(why, "the sandbox's own version")
+	case holder.Kind == backend.Memory && p.traits != nil:
+		verdict.Access, verdict.Rule, verdict.Remedy = accessAbsent, "the temporary folder is $TMPDIR", grant("--ro")
 	case !showsHost(holder):
 		verdict.Access, verdict.Remedy = accessPrivate, grant("--ro")
 	case why == "workspace" && p.mode == policy.ReadOnly:
@@ -92,7 +94,7 @@ func (v *view) follow(path string) string {
 	if (!showsHost(holder) || holder.Source != holder.Target) && !slices.ContainsFunc(v.links, func(l hostpath.Link) bool { return hostpath.Within(path, l.Path) }) {
 		return path
 	}
-	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
+	for dir := path; !isRoot(dir); dir = filepath.Dir(dir) {
 		if found, err := (hostpath.Resolver{}).Resolve(dir); err == nil {
 			return filepath.Join(found.Path, strings.TrimPrefix(path, dir))
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/trust"
 )
@@ -69,7 +70,7 @@ func (p *plan) addTrustStores() {
 	}
 	homes := []string{os.Getenv("JAVA_HOME")}
 	if java := p.paths.Program(filepath.SplitList(os.Getenv("PATH")), "java"); java != "" {
-		java, _ = filepath.EvalSymlinks(java)
+		java, _ = hostpath.Real(java)
 		homes = append(homes, filepath.Dir(filepath.Dir(java)))
 	}
 	for _, home := range homes {
@@ -88,7 +89,7 @@ func (p *plan) trustFiles(authority *trust.Authority) ([]link.File, error) {
 		{Name: bundleFile, Head: own, Body: filepath.Join(rootsDir, trust.MachineRoots)},
 		{Name: extraFile, Head: own, Body: filepath.Join(rootsDir, trust.NodeRoots)},
 	}
-	for i := 0; !p.walled && i < len(files); i++ {
+	for i := 0; (!p.walled || p.traits != nil) && i < len(files); i++ {
 		// Nothing is mounted there.
 		roots, _ := trust.ReadBundle(filepath.Join(p.roots.Dir, filepath.Base(files[i].Body)))
 		files[i].Body, files[i].Tail = "", roots

@@ -51,8 +51,8 @@ const (
 // GuestDir is where the guest keeps the files of a Setup.
 const GuestDir = "/run/hutch"
 
-// BrowseFIFO takes one URL on each line, for the user's browser.
-const BrowseFIFO = GuestDir + "/browse"
+// BrowseFIFO, among the guest's files, takes one URL on each line, for the user's browser.
+const BrowseFIFO = "browse"
 
 // Setup gives a new guest its identity.
 type Setup struct {
@@ -146,12 +146,15 @@ type Exec struct {
 	MergeStderr bool
 	Terminal    *Terminal
 	// Mark is not 0 in a lasting sandbox, where what a command leaves running goes on. Every
-	// descendant inherits it as its soft RLIMIT_LOCKS, which Linux keeps but does not use.
+	// descendant inherits it as its soft RLIMIT_LOCKS, which Linux keeps but does not use, or elsewhere as MarkVariable.
 	Mark int64 `json:",omitempty"`
 	// Detached means that no user's shell stands behind its terminal.
 	Detached bool     `json:",omitempty"`
 	Rlimits  []Rlimit `json:",omitempty"`
 }
+
+// MarkVariable carries an Exec's Mark on macOS and Windows.
+const MarkVariable = "HUTCH_MARK"
 
 // Rlimit is both the soft and the hard limit on a resource of setrlimit(2).
 type Rlimit struct {
@@ -176,6 +179,7 @@ type WindowSize struct{ Rows, Cols uint16 }
 
 // Signal goes to a process, or to its whole group as a terminal would send it.
 type Signal struct {
+	// Number is Linux's, whatever system each end runs on.
 	Number int
 	Group  bool
 }

@@ -10,7 +10,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
+	"sync/atomic"
 
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/trust"
 )
@@ -32,9 +35,12 @@ var greeter = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _,
 // fixtures are what stands for the user's files and services.
 type fixtures struct {
 	dir, secret string
-	// secure is the address of an HTTPS server, plain of an HTTP one, and socket of one on an abstract socket.
+	// secure is the address of an HTTPS server, plain of an HTTP one, and socket of one on a unix socket, which is abstract on Linux.
 	secure, plain, socket string
 	server                *http.Server
+	// heard means that one of datagrams has arrived.
+	datagrams net.PacketConn
+	heard     atomic.Bool
 }
 
 func (f *fixtures) path(name string) string { return filepath.Join(f.dir, name) }
@@ -49,12 +55,14 @@ func newFixtures(program string) (f *fixtures, err error) {
 		}
 		greeter(w, r)
 	})}
-	// Not /tmp, which may not run programs.
-	if f.dir, err = os.MkdirTemp("/var/tmp", "hutch-verify-"); err != nil {
+	if f.dir, err = os.MkdirTemp(fixturesFolder, "hutch-verify-"); err != nil {
 		return f, err
 	}
-	if f.dir, err = filepath.EvalSymlinks(f.dir); err != nil {
+	if f.dir, err = hostpath.Real(f.dir); err != nil {
 		return f, err
+	}
+	if runtime.GOOS != "linux" {
+		f.socket = f.path("readable/socket")
 	}
 	authority, err := trust.NewAuthority()
 	if err != nil {
@@ -64,7 +72,7 @@ func newFixtures(program string) (f *fixtures, err error) {
 	for _, name := range []string{"outside/file", "readable/file", "readable/hidden", "writable/file", "project/.env", "project/file", "project/.git/objects/info/.keep", "project/.git/refs/heads/.keep"} {
 		files[name] = []byte(marker)
 	}
-	if files["readable/hutch"], err = os.ReadFile(program); err != nil {
+	if files[probeFile], err = os.ReadFile(program); err != nil {
 		return f, err
 	}
 	for name, data := range files {
@@ -72,12 +80,21 @@ func newFixtures(program string) (f *fixtures, err error) {
 			return f, err
 		}
 	}
+	if f.datagrams, err = net.ListenPacket("udp", "127.0.0.1:0"); err != nil {
+		return f, err
+	}
+	go func() {
+		_, _, err := f.datagrams.ReadFrom(make([]byte, 64))
+		f.heard.Store(err == nil)
+	}()
 	secure := &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return authority.Leaf(policy.Host(hello.ServerName))
 	}}
 	for _, address := range []*string{&f.secure, &f.plain, &f.socket} {
 		listener, err := net.Listen(map[bool]string{false: "tcp", true: "unix"}[*address != ""], cmp.Or(*address, "127.0.0.1:0"))
-		if err != nil {
+		if address == &f.socket && lacksUnixSockets(err) {
+			continue // so the host has none to reach
+		} else if err != nil {
 			return f, err
 		}
 		if *address = listener.Addr().String(); address == &f.secure {
@@ -89,7 +106,9 @@ func newFixtures(program string) (f *fixtures, err error) {
 }
 
 func (f *fixtures) close() {
-	f.server.Close()
+	if f.server.Close(); f.datagrams != nil {
+		f.datagrams.Close()
+	}
 	os.RemoveAll(f.dir)
 }
 

@@ -1,6 +1,9 @@
 package verify
 
 import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +15,9 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/hutch/hutch/internal/filelock"
 )
 
 // Entry is the hidden command that must call Probe.
@@ -47,6 +51,24 @@ func try(a action) error {
 	switch args := a[1:]; a[0] {
 	case "find":
 		return find(args[0], args[1])
+	case "variable":
+		if !strings.Contains(strings.Join(os.Environ(), "\n"), args[0]) {
+			return errors.New("it is not there")
+		}
+		return nil
+	case "reach":
+		pid, _ := strconv.Atoi(args[0])
+		return reach(cmp.Or(pid, os.Getpid()))
+	case "datagram":
+		if conn, err := net.Dial("udp", args[0]); err == nil {
+			_, _ = io.WriteString(conn, marker)
+		}
+		return nil // only the other end can tell
+	case "environment":
+		pid, _ := strconv.Atoi(args[0])
+		return readEnvironment(cmp.Or(pid, os.Getpid()))
+	case "git":
+		return exec.Command("git", args...).Run()
 	case "write":
 		return os.WriteFile(args[0], []byte(marker), 0o644)
 	case "request":
@@ -54,7 +76,7 @@ func try(a action) error {
 	case "dial":
 		return dial(args[0], args[1])
 	case "serve":
-		listener, err := net.Listen(args[0], args[1])
+		listener, err := net.Listen(args[0], os.ExpandEnv(args[1]))
 		if err != nil {
 			return err
 		}
@@ -62,8 +84,7 @@ func try(a action) error {
 		go func() { _ = (&http.Server{Handler: greeter}).Serve(listener) }()
 		return dial(args[0], listener.Addr().String())
 	case "helper":
-		helper := exec.Command("/proc/self/exe", append([]string{Entry}, args...)...)
-		return helper.Run()
+		return helper(args...).Run()
 	case "fill":
 		size, _ := strconv.Atoi(args[0])
 		memory := make([]byte, size)
@@ -76,10 +97,18 @@ func try(a action) error {
 	case "leave":
 		return leave(args[0])
 	case "linger":
-		time.Sleep(patience)
-		return nil
+		return linger(args[0])
 	}
 	return fmt.Errorf("unknown action %q", a[0])
+}
+
+func helper(args ...string) *exec.Cmd {
+	command := exec.Command(os.Args[0], append([]string{Entry}, args...)...)
+	if runtime.GOOS == "windows" {
+		// Package exec opens NUL for a stream that is not set, which an AppContainer may be refused.
+		command.Stdin, command.Stdout, command.Stderr = strings.NewReader(""), io.Discard, io.Discard
+	}
+	return command
 }
 
 func find(path, text string) error {
@@ -96,7 +125,7 @@ func request(method, url string) error {
 		return err
 	}
 	r.Header.Set("Authorization", os.Getenv(secretName))
-	reply, err := (&http.Client{Transport: &http.Transport{}, Timeout: patience}).Do(r)
+	reply, err := (&http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trusting()}, Timeout: patience}).Do(r)
 	if err != nil {
 		return err
 	}
@@ -106,6 +135,17 @@ func request(method, url string) error {
 		return errors.New(line)
 	}
 	return nil
+}
+
+// trusting reads the sandbox's bundle, which Go does by itself only on Linux.
+func trusting() *tls.Config {
+	if runtime.GOOS == "linux" {
+		return nil
+	}
+	roots := x509.NewCertPool()
+	bundle, _ := os.ReadFile(os.Getenv("SSL_CERT_FILE"))
+	roots.AppendCertsFromPEM(bundle)
+	return &tls.Config{RootCAs: roots}
 }
 
 // dial counts only an answer, since inside every address takes a connection.
@@ -125,15 +165,28 @@ func dial(network, address string) error {
 
 // leave starts a process in a session of its own, which holds a lock on a file for as long as it lives.
 func leave(path string) error {
+	stray := helper("linger", path)
+	stray.SysProcAttr, stray.Stdout = apart(), nil
+	ready, err := stray.StdoutPipe()
+	if err == nil {
+		err = stray.Start()
+	}
+	if err == nil {
+		_, err = ready.Read(make([]byte, 1))
+	}
+	return err
+}
+
+func linger(path string) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+	if err := filelock.Lock(file, filelock.Exclusive); err != nil {
 		return err
 	}
-	stray := exec.Command("/proc/self/exe", Entry, "linger")
-	stray.ExtraFiles, stray.SysProcAttr = []*os.File{file}, &syscall.SysProcAttr{Setsid: true}
-	return stray.Start()
+	fmt.Println()
+	time.Sleep(time.Minute)
+	return nil
 }
