@@ -66,6 +66,9 @@ func (c *Client) Attach(ctx context.Context, name string, id int, t Terminal) (r
 type Process struct {
 	ID   int      `json:"id"`
 	Args []string `json:"args"`
+	// Label is the one that it was started under by Join. PID is its first process's, inside, while it runs.
+	Label string `json:"label,omitempty"`
+	PID   int    `json:"pid,omitempty"`
 	// State is "running", "restarting" or "exited".
 	State    string `json:"state"`
 	Detached bool   `json:"detached"`
@@ -93,7 +96,7 @@ func (c *Client) Processes(ctx context.Context, name string) ([]Process, error) 
 			state = "restarting"
 		}
 		return Process{
-			ID: p.ID, Args: link.Strings(p.Args), State: state, Detached: p.Detached, NeedsYou: p.NeedsYou, Started: p.Started,
+			ID: p.ID, Args: link.Strings(p.Args), Label: p.Label, PID: p.PID, State: state, Detached: p.Detached, NeedsYou: p.NeedsYou, Started: p.Started,
 			Ended: p.Ended, Status: p.Status, Reason: p.Reason, Restarts: p.Restarts, Pids: p.Pids, RSS: p.RSS,
 		}
 	}), err

@@ -133,3 +133,6 @@ func (c *Conn) SendWithin(limit time.Duration, frame link.Frame) error {
 	_ = c.socket.SetWriteDeadline(time.Now().Add(limit))
 	return c.SendBytes(frame.Type, frame.Payload)
 }
+
+// Socket is for what follows the frames.
+func (c *Conn) Socket() *net.UnixConn { return c.socket }

@@ -26,6 +26,8 @@ const (
 	typeAnswer
 	// TypeAlert is a notice that cannot wait for a command's end.
 	TypeAlert
+	// TypeLeave ends an OpJoin. The keeper answers with an Ending, as TypeResult.
+	TypeLeave
 )
 
 // Op is what a Request asks.
@@ -53,6 +55,9 @@ const (
 	OpAttach    Op = "attach" // ID or else Process, and Link; streams
 	OpPack      Op = "pack"   // Path; streams
 	OpUnpack    Op = "unpack" // Path, Name; streams
+	OpJoin      Op = "join"   // ID or Name, Process, User, Link, Alone, Secrets: a Started; streams
+	OpFile      Op = "file"   // File; streams
+	OpDial      Op = "dial"   // Port; then the connection's own bytes
 )
 
 // Request is the first frame of a connection.
@@ -70,6 +75,10 @@ type Request struct {
 	IfIdle     bool           `json:",omitempty"`
 	Why        string         `json:",omitempty"`
 	Path, Name string         `json:",omitempty"`
+	Alone      bool           `json:",omitempty"`
+	Secrets    []string       `json:",omitempty"`
+	File       *link.FileOp   `json:",omitempty"`
+	Port       uint16         `json:",omitempty"`
 }
 
 // The states of a sandbox.
@@ -99,15 +108,19 @@ type Status struct {
 // Process is a command, or what one has left running.
 type Process struct {
 	store.Process
-	Pids     int
-	RSS      int64
-	NeedsYou bool
+	PID, Pids int
+	RSS       int64
+	NeedsYou  bool
 }
 
 // Started is a detached command's id, or else why it could not start.
 type Started struct {
 	ID   int
 	Exit link.Exit
+	// The rest is for OpJoin. Package hutch documents the fields.
+	PID int      `json:",omitempty"`
+	New bool     `json:",omitempty"`
+	Env []string `json:",omitempty"`
 }
 
 // Refusal counts like refusals of the gate. Package hutch documents the fields.

@@ -168,11 +168,15 @@ func (g *guest) handle(channel *link.Channel) {
 		if err = frame.Decode(&where); err == nil {
 			err = g.people.asUsual(func() error { return archive.Unpack(channel.Reader(), archive.Target{To: where.To, Name: where.Name}) })
 		}
-		// The keeper may be sending still.
-		defer func() {
-			channel.Close()
-			_, _ = io.Copy(io.Discard, channel.Conn())
-		}()
+		defer drain(channel)
+	case link.TypeFileOp:
+		var op link.FileOp
+		if err = frame.Decode(&op); err == nil {
+			err = g.fileOp(channel, op)
+		}
+		if op.Op == link.FileWrite {
+			defer drain(channel)
+		}
 	case link.TypeShutdown:
 		g.killAll()
 		if g.people.giveBack(); g.network != nil {
@@ -237,11 +241,19 @@ func (g *guest) gate(gated link.Gated) error {
 	return nil
 }
 
-// pack stops when the keeper closes its end, which it does if nobody wants the rest.
+// drain is for a keeper that may be sending still.
+func drain(channel *link.Channel) {
+	channel.Close()
+	_, _ = io.Copy(io.Discard, channel.Conn())
+}
+
+// closeWithKeeper stops a long answer when the keeper closes its end, which it does if nobody wants the rest.
+func closeWithKeeper(channel *link.Channel) {
+	_, _ = channel.Receive()
+	channel.Close()
+}
+
 func pack(channel *link.Channel, path string) error {
-	go func() {
-		_, _ = channel.Receive()
-		channel.Close()
-	}()
+	go closeWithKeeper(channel)
 	return archive.Pack(channel.Writer(link.TypeStdout), path)
 }

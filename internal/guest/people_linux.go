@@ -88,10 +88,16 @@ func (p *people) actAs(who link.Account, do func() error) error {
 	return confine.ActAs(who.UID, who.GID, do)
 }
 
-func (p *people) asUsual(do func() error) error {
+func (p *people) asUsual(do func() error) error { return p.as("", do) }
+
+func (p *people) as(user string, do func() error) error {
+	who, err := p.find(user)
+	if err != nil {
+		return err
+	}
 	defer p.giveBack()
-	defer p.noteStranger(p.usual)()
-	return p.actAs(p.usual, do)
+	defer p.noteStranger(who)()
+	return p.actAs(who, do)
 }
 
 // owners returns an account for each real uid among some processes, or all.

@@ -46,6 +46,9 @@ func (r *Reasoned) Unwrap() error { return r.error }
 // The reasons. Package hutch documents them.
 const (
 	AlreadyCheckedOut = "already-checked-out"
+	NoFile            = "no-file"
+	Denied            = "denied"
+	WrongType         = "wrong-type"
 	BranchExists      = "branch-exists"
 	Busy              = "busy"
 	Conflict          = "conflict"

@@ -26,14 +26,24 @@ import (
 // maxCommands bounds those that run at once in a lasting sandbox.
 const maxCommands = 1024
 
-// add gives a command its id.
-func (r *resident) add(request control.Request) (*process, error) {
-	user := r.plan.user
-	p := &process{Process: *request.Process}
+// account returns who the guest should act as, for a user that a client has named.
+func (r *resident) account(user string) (string, error) {
 	if r.plan.onImage() {
-		p.User = request.User
-	} else if own := r.plan.walled && (request.User == user.name || request.User == strconv.Itoa(user.uid)); !own && request.User != "" && request.User != r.plan.policy.User {
-		return nil, hint.Wrap(fmt.Errorf("the %s backend has one account", r.plan.backendName), "drop --user, choose it for the whole sandbox with `hutch set --user`, or use an image")
+		return user, nil
+	}
+	own := r.plan.walled && (user == r.plan.user.name || user == strconv.Itoa(r.plan.user.uid))
+	if !own && user != "" && user != r.plan.policy.User {
+		return "", hint.Wrap(fmt.Errorf("the %s backend has one account", r.plan.backendName), "drop --user, choose it for the whole sandbox with `hutch set --user`, or use an image")
+	}
+	return "", nil
+}
+
+// add gives a command its id.
+func (r *resident) add(request control.Request) (_ *process, err error) {
+	user := r.plan.user
+	p := &process{Process: *request.Process, alone: make(chan struct{}, 1)}
+	if p.User, err = r.account(request.User); err != nil {
+		return nil, err
 	}
 	if len(p.Args) == 0 {
 		p.Args = link.Bytes([]string{user.shell})
@@ -271,21 +281,21 @@ func (r *resident) noteLeftovers() {
 	}
 }
 
-// takeInput passes a client's frames to a process, until the client goes.
-func (r *resident) takeInput(c *control.Conn, p *process) {
+// takeInput passes a client's frames to a process, until the client goes or says that it leaves.
+func (r *resident) takeInput(c *control.Conn, p *process) (left, fed bool) {
 	defer r.watchedBy(c)()
 	for {
 		frame, err := c.Receive()
-		if err != nil {
-			return
+		if err != nil || frame.Type == control.TypeLeave {
+			return err == nil, fed
 		}
 		typed := frame.Type == link.TypeInput && len(frame.Payload) > 0
-		if typed {
+		if fed = fed || typed; typed {
 			r.typed(p, frame.Payload)
 		}
 		if typed || frame.Type == link.TypeSignal {
 			_ = r.wake(nil) // it may have been put to sleep by hand
-		} else if p.Detached && frame.Type != link.TypeResize {
+		} else if p.Detached && frame.Type != link.TypeResize && (!p.Pipes || frame.Type != link.TypeInput) {
 			continue // it outlives this client's input and output
 		}
 		r.mu.Lock()

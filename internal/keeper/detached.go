@@ -97,11 +97,14 @@ func (r *resident) supervise(p *process, haveTurn bool) (started <-chan error, e
 func (r *resident) show(p *process, log *store.Log, frame link.Frame) {
 	p.showing.Lock()
 	defer p.showing.Unlock()
-	if frame.Type == link.TypeTerminal {
+	patience := stuckViewer
+	if p.Joined {
+		patience = stuckJoiner
+	} else if frame.Type == link.TypeTerminal {
 		log.Append(frame.Payload)
 	}
 	p.viewers = slices.DeleteFunc(p.viewers, func(viewer *control.Conn) bool {
-		if viewer.SendWithin(stuckViewer, frame) == nil {
+		if viewer.SendWithin(patience, frame) == nil {
 			return false
 		}
 		viewer.Close()
@@ -129,6 +132,10 @@ func (r *resident) recordEnd(p *process, exit link.Exit, reason string, timedOut
 	r.mu.Unlock()
 	_ = r.save("") // it is tried again at the stop
 	nudge(r.rethink)
+	r.showExit(p, exit)
+}
+
+func (r *resident) showExit(p *process, exit link.Exit) {
 	payload, _ := json.Marshal(exit)
 	r.show(p, nil, link.Frame{Type: link.TypeExit, Payload: payload})
 }
@@ -206,13 +213,13 @@ func (r *resident) serveAttach(c *control.Conn, request control.Request) {
 	r.takeInput(c, p)
 	p.showing.Lock()
 	defer p.showing.Unlock()
-	p.viewers = slices.DeleteFunc(p.viewers, func(viewer *control.Conn) bool { return viewer == c })
+	r.dropViewer(p, c)
 }
 
 func (r *resident) attachable(request control.Request, size link.WindowSize) (*process, error) {
 	r.mu.Lock()
 	i := slices.IndexFunc(r.processes, func(p *process) bool {
-		return p.Detached && (p.channel != nil || !p.runs()) && (p.ID == request.ID || request.ID == 0 && p.Shell && p.runs())
+		return p.Detached && !p.Pipes && (p.channel != nil || !p.runs()) && (p.ID == request.ID || request.ID == 0 && p.Shell && p.runs())
 	})
 	if i >= 0 {
 		defer r.mu.Unlock()

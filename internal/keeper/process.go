@@ -33,6 +33,9 @@ type process struct {
 	// showing is held while output goes to the log and the viewers.
 	showing sync.Mutex
 	size    link.WindowSize
+	// alone is held by the client that has joined it alone. ending is that of its last run.
+	alone  chan struct{}
+	ending control.Ending
 	// backOff is the wait before its next restart, which is due then.
 	backOff time.Duration
 	due     time.Time
@@ -109,7 +112,9 @@ func (l *life) listProcesses() []control.Process {
 	var list []control.Process
 	l.mu.Lock()
 	for _, p := range l.processes {
-		list = append(list, control.Process{Process: p.Process, NeedsYou: p.needsYou()})
+		if list = append(list, control.Process{Process: p.Process, NeedsYou: p.needsYou()}); p.runs() {
+			list[len(list)-1].PID = p.pid
+		}
 	}
 	l.mu.Unlock()
 	if l.governor == nil {

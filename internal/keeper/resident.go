@@ -56,6 +56,9 @@ type resident struct {
 	// lent are the secrets that running commands have asked for.
 	lent []string
 
+	// labelling is held while a process is looked for by its label, and started.
+	labelling sync.Mutex
+
 	// state guards the rest. life is nil until the sandbox has started.
 	state sync.Mutex
 	*life
@@ -171,7 +174,7 @@ func (r *resident) begin(notify func(string)) error {
 	l := newLife(context.Background(), p, r.log, notify, true)
 	l.use = func() (func(), error) { return r.use(nil) }
 	for _, stored := range last.Processes {
-		l.processes = append(l.processes, &process{Process: stored})
+		l.processes = append(l.processes, &process{Process: stored, alone: make(chan struct{}, 1)})
 	}
 	if err = l.beginWork(); err == nil {
 		err = l.open()
@@ -238,7 +241,7 @@ func (r *resident) save(reason string) error {
 	r.state.Unlock()
 	r.mu.Lock()
 	for _, p := range r.processes {
-		if p.Detached {
+		if p.Detached && !p.Joined {
 			state.Processes = append(state.Processes, p.Process)
 		}
 	}

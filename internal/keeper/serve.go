@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/hutch/hutch/internal/control"
@@ -36,7 +34,7 @@ func (r *resident) serve(c *control.Conn, request control.Request) {
 		c.Answer(nil, r.amend(*cmp.Or(request.Policy, &policy.Policy{})))
 	case control.OpReload:
 		c.Answer(r.revise(nil, c.Notify))
-	case control.OpWake, control.OpBoost, control.OpStart, control.OpExec, control.OpAttach, control.OpPack, control.OpUnpack:
+	case control.OpWake, control.OpBoost, control.OpStart, control.OpExec, control.OpAttach, control.OpJoin, control.OpPack, control.OpUnpack, control.OpFile, control.OpDial:
 		if done, err := r.use(c); err != nil {
 			c.Answer(nil, err)
 		} else {
@@ -85,6 +83,12 @@ func (r *resident) serveAwake(c *control.Conn, request control.Request) {
 		r.serveExec(c, request)
 	case control.OpAttach:
 		r.serveAttach(c, request)
+	case control.OpJoin:
+		r.serveJoin(c, request)
+	case control.OpFile:
+		r.serveFile(c, *cmp.Or(request.File, &link.FileOp{}))
+	case control.OpDial:
+		r.serveDial(c, request.Port)
 	default:
 		r.serveCopy(c, request)
 	}
@@ -123,43 +127,5 @@ func (r *resident) serveSleep(c *control.Conn, request control.Request) {
 	_, _ = c.Receive()
 	if r.turn.Unlock(); wasAwake {
 		_ = r.wake(nil) // or else its next use will
-	}
-}
-
-// serveCopy joins the client to the guest, which packs or unpacks what the sandbox itself sees.
-func (r *resident) serveCopy(c *control.Conn, request control.Request) {
-	path := request.Path
-	if rest, inHome := strings.CutPrefix(path+"/", "~/"); inHome {
-		path = r.plan.user.home + "/" + strings.TrimSuffix(rest, "/")
-	} else if !filepath.IsAbs(path) {
-		path = r.plan.dir + "/" + path
-	}
-	if placed := r.plan.placed(filepath.Clean(path)); placed != filepath.Clean(path) {
-		path = placed + path[len(strings.TrimRight(path, "/.")):]
-	}
-	kind, what := link.TypePack, any(path)
-	if request.Op == control.OpUnpack {
-		kind, what = link.TypeUnpack, link.Unpack{To: path, Name: request.Name}
-	}
-	channel, err := r.link.Open(kind, what)
-	if c.Answer(nil, r.unlessStopping(err)); err != nil {
-		return
-	}
-	defer channel.Close()
-	go func() {
-		forward(channel, c.Channel)
-		channel.Close()
-	}()
-	forward(c.Channel, channel)
-}
-
-// forward copies frames until from ends. It reads on if to has gone, or the sender would wait for ever.
-func forward(to, from *link.Channel) {
-	for {
-		frame, err := from.Receive()
-		if err != nil {
-			return
-		}
-		_ = to.SendBytes(frame.Type, frame.Payload)
 	}
 }

@@ -133,7 +133,7 @@ func (s Sandbox) Logs(ctx context.Context, id int, follow bool, yield func(id in
 		if err != nil {
 			return err
 		}
-		list = slices.DeleteFunc(list, func(p control.Process) bool { return !p.Detached || id != 0 && p.ID != id })
+		list = slices.DeleteFunc(list, func(p control.Process) bool { return !p.Detached || p.Joined || id != 0 && p.ID != id })
 		if len(list) == 0 && id != 0 && len(readers) == 0 {
 			return hint.Wrap(keeper.NoProcess(s.Name, id), "only one that was started with `exec -d` has logs")
 		}

@@ -43,6 +43,7 @@ const (
 	TypeBrowse    // guest: a URL that a process has written to BrowseFIFO
 	TypeLook      // keeper: a Look; the guest answers with a Seen, as TypeDone
 	TypeGated     // keeper: a Gated, in the place of the last
+	TypeFileOp    // keeper: a FileOp, and content as TypeInput; the guest sends content or FileInfos as TypeStdout, then replies
 
 	// TypeFirstFree and above are for protocols that carry these frames among their own.
 	TypeFirstFree Type = 128

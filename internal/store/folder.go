@@ -161,6 +161,10 @@ type Process struct {
 	Detached bool `json:"detached,omitempty"`
 	Shell    bool `json:"shell,omitempty"`
 	Restart  bool `json:"restart,omitempty"`
+	// Joined marks a detached one that has no log and is never stored. Label is the name that it is joined by, and Pipes means that it has no terminal.
+	Joined bool   `json:"joined,omitempty"`
+	Label  string `json:"label,omitempty"`
+	Pipes  bool   `json:"pipes,omitempty"`
 
 	Started  time.Time `json:"started"`
 	Ended    time.Time `json:"ended,omitzero"`

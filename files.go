@@ -1,0 +1,131 @@
+package hutch
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/lasting"
+	"github.com/hutch/hutch/internal/link"
+)
+
+// Files are those of a lasting sandbox, as its commands see them and with their rights. Each method wakes it.
+// A relative path starts at the workspace, and ~ is the home. A path is at most 4096 bytes of UTF-8.
+// An error may have ReasonNoFile, ReasonPathExists, ReasonDenied, ReasonWrongType, or ReasonTooLarge for a full disk.
+type Files struct {
+	// User is as in Exec.
+	User    string
+	sandbox lasting.Sandbox
+}
+
+// Files starts nothing.
+func (c *Client) Files(name string) Files { return Files{sandbox: c.sandbox(name)} }
+
+// FileInfo describes a file, or what a link leads to. Its text comes from the sandbox.
+type FileInfo struct {
+	// Path is absolute.
+	Path string `json:"path"`
+	// Type is "file", "dir" or "other".
+	Type string `json:"type"`
+	Size int64  `json:"size"`
+	// Mode holds the permission bits.
+	Mode     uint32    `json:"mode"`
+	Modified time.Time `json:"modified"`
+	Owner    string    `json:"owner"`
+	Group    string    `json:"group"`
+	// Link is a link's text.
+	Link string `json:"link,omitempty"`
+}
+
+// maxListing bounds what a guest may say of files, in bytes.
+const maxListing = 64 << 20
+
+func (f Files) do(ctx context.Context, op link.FileOp, content io.Reader) (infos []FileInfo, err error) {
+	op.User = f.User
+	answer, err := f.sandbox.File(ctx, op, content)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Close()
+	for lines := json.NewDecoder(io.LimitReader(answer, maxListing)); ; {
+		var info link.FileInfo
+		if err := lines.Decode(&info); errors.Is(err, io.EOF) {
+			return infos, nil
+		} else if err != nil {
+			return nil, err
+		}
+		infos = append(infos, FileInfo(info))
+	}
+}
+
+func (f Files) one(ctx context.Context, op link.FileOp, content io.Reader) (FileInfo, error) {
+	infos, err := f.do(ctx, op, content)
+	if len(infos) != 1 {
+		return FileInfo{}, cmp.Or(err, errors.New("the sandbox did not describe the file"))
+	}
+	return infos[0], nil
+}
+
+// Stat describes one.
+func (f Files) Stat(ctx context.Context, path string) (FileInfo, error) {
+	return f.one(ctx, link.FileOp{Op: link.FileStat, Path: path}, nil)
+}
+
+// List describes what is in a folder, by name, down to depth levels. It fails past 100,000 entries.
+func (f Files) List(ctx context.Context, dir string, depth int) ([]FileInfo, error) {
+	return f.do(ctx, link.FileOp{Op: link.FileList, Path: dir, Depth: depth}, nil)
+}
+
+// Open reads a regular file from an offset on. Revealed secrets are masked in it.
+func (f Files) Open(ctx context.Context, path string, offset int64) (io.ReadCloser, error) {
+	answer, err := f.sandbox.File(ctx, link.FileOp{Op: link.FileRead, Path: path, User: f.User, Offset: offset}, nil)
+	if err != nil {
+		return nil, err
+	}
+	content := bufio.NewReader(answer)
+	if _, err := content.Peek(1); errors.Is(err, io.EOF) {
+		return io.NopCloser(strings.NewReader("")), answer.Close()
+	} else if err != nil {
+		answer.Close()
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{content, answer}, nil
+}
+
+// WriteOptions say how to write a file.
+type WriteOptions struct {
+	// Exclusive fails if anything is at the path, and leaves nothing if the write fails.
+	Exclusive bool
+}
+
+// Write makes or replaces a file, and the folders above it. If content fails within its first MiB, nothing changes.
+func (f Files) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (FileInfo, error) {
+	if content == nil {
+		content = strings.NewReader("")
+	}
+	return f.one(ctx, link.FileOp{Op: link.FileWrite, Path: path, Exclusive: options.Exclusive}, content)
+}
+
+// MakeDir makes a folder, which must not exist, and those above it.
+func (f Files) MakeDir(ctx context.Context, path string) (FileInfo, error) {
+	return f.one(ctx, link.FileOp{Op: link.FileMakeDir, Path: path}, nil)
+}
+
+// Move renames a file or a folder, over any file that is there.
+func (f Files) Move(ctx context.Context, from, to string) (FileInfo, error) {
+	return f.one(ctx, link.FileOp{Op: link.FileMove, Path: from, To: to}, nil)
+}
+
+// Remove deletes a file, or a folder with all that is in it. That there is none is no error.
+func (f Files) Remove(ctx context.Context, path string) error {
+	_, err := f.do(ctx, link.FileOp{Op: link.FileRemove, Path: path}, nil)
+	return err
+}

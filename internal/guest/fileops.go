@@ -1,0 +1,175 @@
+package guest
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/hutch/hutch/internal/disk"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/link"
+)
+
+// heldBack is how much of a write must have arrived before the old content is dropped.
+const heldBack = 1 << 20
+
+var (
+	errNotRegular = errors.New("is not a regular file")
+	errTooMany    = fmt.Errorf("has over %d entries", link.MaxEntries)
+)
+
+// fileOp returns an error that begins with its reason and a space.
+func (g *guest) fileOp(channel *link.Channel, op link.FileOp) error {
+	err := g.people.as(op.User, func() error { return doFileOp(channel, op) })
+	if err == nil {
+		return nil
+	}
+	reason := ""
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		reason = hint.NoFile
+	case errors.Is(err, fs.ErrExist):
+		reason = hint.PathExists
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.EBUSY):
+		reason = hint.Denied
+	case disk.IsFull(err), errors.Is(err, errTooMany):
+		reason = hint.TooLarge
+	case errors.Is(err, errNotRegular), errors.Is(err, syscall.EISDIR), errors.Is(err, syscall.ENOTDIR):
+		reason = hint.WrongType
+	}
+	return fmt.Errorf("%s %w", reason, err)
+}
+
+func doFileOp(channel *link.Channel, op link.FileOp) (err error) {
+	out := bufio.NewWriterSize(channel.Writer(link.TypeStdout), chunkSize)
+	defer out.Flush()
+	d := describer{json.NewEncoder(out), ownerNames()}
+	switch op.Op {
+	case link.FileStat:
+	case link.FileRead:
+		return readFile(channel, op)
+	case link.FileList:
+		return d.list(op.Path, max(op.Depth, 1), new(0))
+	case link.FileWrite:
+		err = writeFile(channel.Reader(), op)
+	case link.FileMakeDir:
+		if err = os.MkdirAll(filepath.Dir(op.Path), 0o777); err == nil {
+			err = os.Mkdir(op.Path, 0o777)
+		}
+	case link.FileMove:
+		if _, err = os.Lstat(op.Path); err == nil {
+			err = cmp.Or(os.MkdirAll(filepath.Dir(op.To), 0o777), os.Rename(op.Path, op.To))
+		}
+		op.Path = op.To
+	case link.FileRemove:
+		return os.RemoveAll(op.Path)
+	default:
+		return fmt.Errorf("unknown operation %q", op.Op)
+	}
+	if err != nil {
+		return err
+	}
+	return d.describe(op.Path)
+}
+
+// openRegular never waits at a FIFO, and never opens the guest's own memory.
+func openRegular(path string, flag int) (*os.File, error) {
+	file, err := os.OpenFile(path, flag|syscall.O_NONBLOCK, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || isProcessFile(file) {
+		file.Close()
+		return nil, fmt.Errorf("%s %w", path, errNotRegular)
+	}
+	return file, nil
+}
+
+func readFile(channel *link.Channel, op link.FileOp) error {
+	file, err := openRegular(op.Path, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	go closeWithKeeper(channel)
+	_, err = io.Copy(channel.Writer(link.TypeStdout), io.NewSectionReader(file, op.Offset, math.MaxInt64-op.Offset))
+	return err
+}
+
+// writeFile works in place, so that links, modes and watchers see an ordinary write.
+func writeFile(content io.Reader, op link.FileOp) error {
+	first, err := io.ReadAll(io.LimitReader(content, heldBack))
+	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(op.Path), 0o777)); err != nil {
+		return err
+	}
+	flag := os.O_WRONLY | os.O_CREATE | os.O_TRUNC
+	if op.Exclusive {
+		flag |= os.O_EXCL
+	}
+	file, err := openRegular(op.Path, flag)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, io.MultiReader(bytes.NewReader(first), content))
+	if err = cmp.Or(err, file.Close()); err != nil && op.Exclusive {
+		_ = os.Remove(op.Path)
+	}
+	return err
+}
+
+type describer struct {
+	out   *json.Encoder
+	names func(fs.FileInfo) (owner, group string)
+}
+
+func (d describer) describe(path string) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	entry := link.FileInfo{Path: path, Type: "other"}
+	if info.Mode()&fs.ModeSymlink != 0 {
+		entry.Link, _ = os.Readlink(path)
+		if target, err := os.Stat(path); err == nil {
+			info = target
+		}
+	}
+	if info.IsDir() {
+		entry.Type = "dir"
+	} else if info.Mode().IsRegular() {
+		entry.Type = "file"
+	}
+	entry.Size, entry.Mode, entry.Modified = info.Size(), uint32(info.Mode().Perm()), info.ModTime().UTC()
+	entry.Owner, entry.Group = d.names(info)
+	return d.out.Encode(entry)
+}
+
+// list enters no link below dir, and passes over what it cannot read there.
+func (d describer) list(dir string, depth int, count *int) error {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return cmp.Or(err, fmt.Errorf("%s: %w", dir, syscall.ENOTDIR))
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if *count++; *count > link.MaxEntries {
+			return fmt.Errorf("the folder %w", errTooMany)
+		}
+		path := filepath.Join(dir, entry.Name())
+		if d.describe(path) != nil || !entry.IsDir() || depth == 1 {
+			continue
+		}
+		if err := d.list(path, depth-1, count); errors.Is(err, errTooMany) {
+			return err
+		}
+	}
+	return err
+}
