@@ -24,6 +24,8 @@ var floors = [][]string{
 	{"keeper"},
 	{"lasting", "verify", "starter"},
 	{"."},
+	{"code"},
+	{"mcp"},
 	{"cli", "testkit"},
 	{"backendtest"},
 	{"cmd/hutch", "backendtest/probe", "bench", "e2e", "slow"},

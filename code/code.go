@@ -1,0 +1,65 @@
+// Package code runs a model's code in a lasting sandbox: shell, Python, JavaScript and TypeScript.
+//
+// Python and JavaScript run in contexts that keep their variables. A context is a process in the sandbox, so it
+// outlives the caller, and needs only the sandbox's own python, node or bun. All that comes back was written
+// there: its size is bounded, but it is no more to be trusted than the code was.
+package code
+
+import (
+	"io"
+	"time"
+
+	"github.com/hutch/hutch"
+)
+
+// The languages. JavaScript and TypeScript share their contexts.
+const (
+	Shell      = "shell"
+	Python     = "python"
+	JavaScript = "javascript"
+	TypeScript = "typescript"
+)
+
+const (
+	// DefaultTimeout is that of a Call that has none.
+	DefaultTimeout = 300 * time.Second
+	// DefaultContext is the one that an empty name means.
+	DefaultContext = "default"
+)
+
+// Interpreter runs code in one sandbox. It holds no connection, and may be used from many goroutines.
+type Interpreter struct {
+	client  *hutch.Client
+	sandbox string
+}
+
+// New starts nothing.
+func New(client *hutch.Client, sandbox string) *Interpreter { return &Interpreter{client, sandbox} }
+
+// Call is a piece of code to run.
+type Call struct {
+	Code string
+	// Language is one of the constants, or a short name such as py, bash, js or ts. If it is empty or "auto", Detect picks.
+	Language string
+	// Context names the variables to use. Calls in one context take turns. The shell keeps nothing between calls.
+	Context string
+	// Dir and User are as in hutch.Exec. In a context, they count only for the call that starts it.
+	Dir, User string
+	// Env and Secrets are as in hutch.Exec, and last for this call.
+	Env, Secrets []string
+	// Timeout interrupts the code. It includes the wait for its turn.
+	Timeout time.Duration
+	// Stdout and Stderr get all output as it comes, and OnDisplay each of the Displays.
+	Stdout, Stderr io.Writer
+	OnDisplay      func(Display)
+}
+
+// Context is a Python or JavaScript process that holds variables.
+type Context struct {
+	Language string `json:"language"`
+	Name     string `json:"name"`
+	// ID is that of its hutch.Process, and RSS its memory in bytes.
+	ID      int       `json:"id"`
+	RSS     int64     `json:"rss"`
+	Started time.Time `json:"started"`
+}
