@@ -4,17 +4,23 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 )
 
 // Family is the Source of a sandbox that shares the host's /proc. It has only the guest, as process 1, and the guest's
 // descendants, under the host's ids. The guest must be a subreaper, or orphans leave. Once it has gone there is nobody.
 func Family(guestPID int) Source {
-	proc, _ := Open("/proc")
-	f := family{proc: proc}
+	f := family{proc: hostsProc()}
 	f.guest, _ = f.find(guestPID)
 	return f
 }
+
+// hostsProc is never closed, so all families share it.
+var hostsProc = sync.OnceValue(func() Mount {
+	proc, _ := Open("/proc")
+	return proc
+})
 
 type family struct {
 	proc  Mount
