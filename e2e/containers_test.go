@@ -87,6 +87,7 @@ func TestAnImagesVolumeIsPartOfTheRoot(t *testing.T) {
 	u.rejects("wake", box)
 	u.must("set", box, "--reset=runtime")
 	equal(t, u.in(box, "cat /data/db"), "kept")
+	u.must("rm", box)
 }
 
 func TestAContainerLivesAsASandboxDoes(t *testing.T) {

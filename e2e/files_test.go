@@ -19,7 +19,7 @@ func TestProjectIsUntouchedEvenByAKill(t *testing.T) {
 	u.gitInit()
 	u.write(".env", "A=1")
 	u.write("app/.env", "B=2")
-	const list = "find . | sort"
+	const list = "find . | grep -v ^./.git/refs/hutch | sort" // a run that lasts pins its commits there
 	before := u.outside(list)
 	s := u.start()
 	s.ask("(while :; do sleep 1; done) 9>>/tmp/held &")

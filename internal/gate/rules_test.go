@@ -37,11 +37,11 @@ func TestNewRulesCutOnlyWhatCouldEvadeThem(t *testing.T) {
 	want(t, statuses(), "200 200")
 	b.follow(policy.NetList, "plain.test|api.test", "other.test")
 	want(t, statuses(), "200 200")
-	b.follow(policy.NetList, "plain.test|api.test", "POST plain.test|GET api.test")
+	b.follow(policy.NetList, "plain.test|api.test", "POST plain.test|GET api.test/shut")
 	if _, err := tunnel.Read(make([]byte, 1)); err == nil || strings.Contains(err.Error(), "timeout") {
 		t.Errorf("the tunnel outlived a request rule: %v", err)
 	}
-	status, _ := exchangeRaw(t, opened, simpleGet("api.test"))
+	status, _ := exchangeRaw(t, opened, strings.Replace(simpleGet("api.test"), "GET /", "GET /shut?", 1))
 	want(t, status, 403)
 }
 

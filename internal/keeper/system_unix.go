@@ -42,12 +42,12 @@ func (p *plan) resource(here, onLinux int) int {
 	return here
 }
 
-// ownLimit returns the limit on each process that has ended this one, or "".
+// ownLimit returns the limit on each process that has ended this one, or "". The kernel counts CPU time in ticks, which under load is more than it reports.
 func ownLimit(exit link.Exit, l policy.Limits) string {
 	switch signal := syscall.Signal(exit.Status - 128); {
 	case l.FileSize > 0 && signal == unix.SIGXFSZ:
 		return limitFileSize
-	case l.CPUSeconds > 0 && (signal == unix.SIGXCPU || signal == unix.SIGKILL && exit.CPUSeconds > 0.9*float64(l.CPUSeconds)):
+	case l.CPUSeconds > 0 && (signal == unix.SIGXCPU || signal == unix.SIGKILL && exit.CPUSeconds > 0.5*float64(l.CPUSeconds)):
 		return limitCPUTime
 	}
 	return ""
