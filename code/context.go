@@ -14,23 +14,6 @@ import (
 
 const labelPrefix = "code:"
 
-// languageNamed returns "" for one that is to be detected.
-func languageNamed(name string) (string, error) {
-	switch strings.ToLower(name) {
-	case "", "auto":
-		return "", nil
-	case Shell, "sh", "bash":
-		return Shell, nil
-	case Python, "py", "python3":
-		return Python, nil
-	case JavaScript, "js", "node":
-		return JavaScript, nil
-	case TypeScript, "ts":
-		return TypeScript, nil
-	}
-	return "", hint.Wrap(fmt.Errorf("there is no language %.40q", name), "choose python, shell, javascript or typescript")
-}
-
 // label names a context's process.
 func label(language, name string) (string, error) {
 	language, err := languageNamed(language)

@@ -3,24 +3,53 @@ package code
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"time"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/hint"
 )
 
+// MaxCode is the most bytes of a Call's Code.
+const MaxCode = 8 << 20
+
+// askTimeout bounds the commands that we run for ourselves.
 const askTimeout = 20 * time.Second
 
-// Run runs code.
-func (i *Interpreter) Run(ctx context.Context, call Call) (Result, error) {
-	language, err := languageNamed(call.Language)
-	if err != nil {
-		return Result{}, err
+// Run runs code and waits for it. Code that fails, crashes or times out is no error: see the Result.
+// If ctx ends first, the code is interrupted, and the Result has the output so far.
+func (i *Interpreter) Run(ctx context.Context, call Call) (result Result, err error) {
+	if call.Language, err = languageNamed(call.Language); err != nil {
+		return result, err
 	}
-	language, call.Timeout = cmp.Or(language, Detect(call.Code)), cmp.Or(call.Timeout, DefaultTimeout)
-	if language != Shell {
-		call.Code = map[bool]string{true: "python3", false: "node"}[language == Python] + " - <<'END_OF_CODE'\n" + call.Code + "\nEND_OF_CODE"
+	switch {
+	case len(call.Code) > MaxCode:
+		return result, hint.Because(hint.TooLarge, fmt.Errorf("the code is over %d MiB", MaxCode>>20), "put the data in a file, and read it from there")
+	case call.Timeout < 0:
+		return result, hint.Wrap(errors.New("the timeout is negative"), "give one like 90s")
+	case call.Language == "":
+		call.Language = Detect(call.Code)
 	}
+	call.Timeout = cmp.Or(call.Timeout, DefaultTimeout)
 	o := newOutput(call)
-	result, err := i.runShell(ctx, call, o)
-	result.Language = language
+	if call.Language == Shell {
+		result, err = i.runShell(ctx, call, o)
+	} else {
+		result, err = i.runInContext(ctx, call, o)
+	}
+	if result.Language = call.Language; result.TimedOut {
+		timeout := Error{Name: "Timeout", Value: fmt.Sprintf("the code was stopped after %v", call.Timeout)}
+		if result.Error != nil && result.Error.Traceback != "" {
+			timeout.Traceback = result.Error.Traceback + "\n" + timeout.String() // it shows where the time went
+		}
+		result.Status, result.Error = hutch.StatusTimeout, &timeout
+	}
+	if err != nil {
+		result.Stdout, result.Stderr = o.stdout.String(), o.stderr.String()
+		return result, err
+	}
 	i.keep(ctx, call, o, &result)
-	return result, err
+	i.adviseInstall(ctx, call, &result)
+	return result, nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // shellScript reads the code from stdin, since an argument holds only 128 KiB, and shows in every process list.
-const shellScript = `run='eval "$(cat)" </dev/null'
+const shellScript = `run='HUTCH_CODE=$(cat) && eval "$HUTCH_CODE" </dev/null'
 command -v bash >/dev/null && exec bash -c "$run" bash
 exec sh -c "$run" sh`
 

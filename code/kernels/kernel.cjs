@@ -1,0 +1,226 @@
+// Runs the calls of one JavaScript context, on Node or Bun. protocol.go describes what it reads and writes.
+"use strict";
+
+const fs = require("node:fs");
+const modules = require("node:module");
+const util = require("node:util");
+const vm = require("node:vm");
+
+const [REQUESTS, STDOUT, STDERR] = [3, 4, 5];
+/** @type {any} */
+const shared = globalThis;
+const { Bun } = shared;
+
+/** @typedef {[kind: string, value?: string | Uint8Array][]} Fields */
+/** @typedef {{nonce: string, code: string, typescript: boolean, env: Record<string, string>}} Request */
+
+let nonce = "";
+let count = 0;
+/** Ends the wait for the call that runs. @type {((error: unknown) => void) | undefined} */
+let abandon;
+
+/** @param {Fields} fields */
+function send(fields, to = STDOUT) {
+  const data = Buffer.concat(fields.flatMap(([kind, value = ""]) => [Buffer.from(`\0${nonce}${kind}\0`), Buffer.from(value)]));
+  for (let sent = 0; sent < data.length; ) {
+    try {
+      sent += fs.writeSync(to, data, sent);
+    } catch (error) {
+      if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
+    }
+  }
+}
+
+/** @param {unknown} value */
+function show(value, main = false) {
+  /** @type {Fields} */
+  const fields = [[main ? "M" : "D"]];
+  const magic = value instanceof Uint8Array ? Buffer.from(value.subarray(0, 3)).toString("hex") : "";
+  if (value instanceof Uint8Array && (magic === "89504e" || magic === "ffd8ff")) {
+    fields.push([magic === "89504e" ? "p" : "j", value]);
+  } else {
+    fields.push(["t", util.inspect(value, { depth: 4 })]);
+  }
+  if (Array.isArray(value) || value?.constructor === Object) {
+    try {
+      fields.push(["o", JSON.stringify(value)]);
+    } catch {
+      // With a cycle or a BigInt, the text is all there is.
+    }
+  }
+  send([...fields, ["O"]]);
+}
+
+/** Runs step so that SIGINT can stop an endless loop in it. @param {() => unknown} step */
+function breakable(step) {
+  shared.__hutch.step = step;
+  return vm.runInThisContext("__hutch.step()", { breakOnSigint: true, displayErrors: false });
+}
+
+/** Throws a SyntaxError with the line and a caret. @param {string} code */
+function parse(code, filename = "") {
+  new vm.Script(`(async () => {\n${code}\n})`, { filename, lineOffset: -1 });
+}
+
+/** Makes a script of a module, on the same lines. @param {string} code */
+function withoutImports(code) {
+  const statement = /(?<=^|;)[ \t]*(?:import\s*(?:([\w$\s,{}*]+?)\s*from\s*)?(["'][^"'\n]+["'])(?:\s*with\s*(\{[^}]*\}))?|export\s+(?:default\s+|\{[^}]*\})?)/gm;
+  for (let found; (found = statement.exec(code)); ) {
+    const [whole, names = "", from, attributes = "{}"] = found;
+    const before = code.slice(0, found.index);
+    try {
+      parse(before + "\n;");
+    } catch {
+      continue; // it is inside a string or a comment
+    }
+    const loaded = `await __hutch.load(${from}, {with: ${attributes}})`;
+    const bindings = [
+      names.match(/^[\w$]+/)?.[0].replace(/.+/, "{default: $&}"),
+      names.match(/\*\s*as\s+([\w$]+)/)?.[1],
+      names.match(/\{[^}]*\}/)?.[0].replace(/\s+as\s+/g, ": "),
+    ].filter(Boolean);
+    const script = from ? bindings.map((binding) => `const ${binding} = ${loaded};`).join("") || `void ${loaded};` : "";
+    const done = before + script.replaceAll("\n", " ") + whole.replace(/[^\n]/g, "");
+    code = done + code.slice(found.index + whole.length);
+    statement.lastIndex = done.length;
+  }
+  return code;
+}
+
+/** The inspector's scripts have no import(). @param {string} code */
+function withoutImportCalls(code) {
+  return code.replace(/(?<![.\w$])import(?=\s*\()/g, (word, at) => {
+    try {
+      parse(code.slice(0, at) + "@" + code.slice(at));
+      return word; // only a string or a comment can hold an @
+    } catch {
+      return "__hutch.load";
+    }
+  });
+}
+
+/** @param {string} code */
+function withoutTypes(code) {
+  if (!modules.stripTypeScriptTypes) throw new Error(`TypeScript needs Node 22.13 or Bun, and this is Node ${process.version}`);
+  const { emitWarning } = process;
+  process.emitWarning = () => {}; // that it is experimental is no news about the user's code
+  try {
+    return modules.stripTypeScriptTypes(code);
+  } catch (error) {
+    if (/** @type {NodeJS.ErrnoException} */ (error).code !== "ERR_UNSUPPORTED_TYPESCRIPT_SYNTAX") throw error;
+    return modules.stripTypeScriptTypes(code, { mode: "transform" }); // enums; it moves lines
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}
+
+/** @type {import("node:inspector").Session | undefined} */
+let session;
+
+/**
+ * Only V8's inspector has the console's rules: top-level await, and let and const that may be declared again.
+ * @param {Request} request @param {string} name
+ */
+function evaluateOnNode({ code, typescript }, name) {
+  if (!session) (session = new (require("node:inspector").Session)()).connect();
+  const inspector = session;
+  code = withoutImports(typescript ? withoutTypes(code) : code);
+  parse(code, name);
+  code = withoutImportCalls(code);
+  const options = { expression: `${code}\n//# sourceURL=${name}`, replMode: true, awaitPromise: true, objectGroup: name };
+  return new Promise((resolve, reject) =>
+    breakable(() =>
+      inspector.post("Runtime.evaluate", options, (failure, answer) => {
+        if (failure) return reject(interruption());
+        const { objectId, unserializableValue, value } = answer.exceptionDetails?.exception ?? answer.result;
+        const settle = answer.exceptionDetails ? reject : resolve;
+        if (!objectId) return settle(unserializableValue ? vm.runInThisContext(unserializableValue) : value);
+        shared.__hutch.settle = settle;
+        inspector.post("Runtime.callFunctionOn", { objectId, functionDeclaration: "function () { 'use strict'; __hutch.settle(this) }" });
+        inspector.post("Runtime.releaseObjectGroup", { objectGroup: name });
+      }),
+    ),
+  );
+}
+
+/** @param {Request} request @param {string} filename */
+async function evaluateOnBun({ code, typescript }, filename) {
+  const script = new Bun.Transpiler({ loader: typescript ? "ts" : "js", target: "browser", replMode: true }).transformSync(code);
+  const options = { filename, breakOnSigint: true, importModuleDynamically: shared.__hutch.load };
+  return (await vm.runInThisContext(script, options))?.value;
+}
+
+function interruption() {
+  return Object.assign(new Error("the code was interrupted"), { name: "Interrupt", stack: "" });
+}
+
+/** @param {any} error @returns {Fields} */
+function describe(error) {
+  if (error?.code === "ERR_SCRIPT_EXECUTION_INTERRUPTED") error = interruption();
+  if (typeof error?.message !== "string") return [["N", "Error"], ["V", util.inspect(error)], ["S", "1"]];
+  const ours = /^\s+at (?!.*call-\d+|.*\/.*:\d+:\d+)|^\s+at .*(node:|\[eval\]|%5Beval%5D)/;
+  const lines = String(error.stack ?? "").split("\n");
+  const trace = lines.filter((line) => !ours.test(line)).join("\n");
+  return [["N", String(error.name)], ["V", error.message], ["T", trace], ["S", error.name === "Interrupt" ? "130" : "1"]];
+}
+
+/** @param {Request} request */
+async function call(request) {
+  nonce = request.nonce;
+  const before = Object.keys(request.env).map((name) => /** @type {const} */ ([name, process.env[name]]));
+  Object.assign(process.env, request.env);
+  send([["B"]], STDERR);
+  send([["B"]]);
+  /** @type {Fields} */
+  let failure = [];
+  try {
+    const value = await new Promise((resolve, reject) => {
+      abandon = reject;
+      (Bun ? evaluateOnBun : evaluateOnNode)(request, `call-${++count}`).then(resolve, reject);
+    });
+    if (value !== undefined) show(value, true);
+  } catch (error) {
+    failure = describe(error);
+  }
+  abandon = undefined;
+  await new Promise(setImmediate); // for what is already due to print
+  for (const [name, value] of before) {
+    if (value === undefined) delete process.env[name];
+    else process.env[name] = value;
+  }
+  send([["E"]], STDERR);
+  send([...failure, ["C", String(count)], ["E"]]);
+}
+
+async function main() {
+  delete process.env.HUTCH_KERNEL;
+  shared.require = modules.createRequire(process.cwd() + "/");
+  shared.display = (/** @type {unknown[]} */ ...values) => values.forEach((value) => show(value));
+  shared.__hutch = {
+    load: (/** @type {string} */ name, /** @type {ImportCallOptions} */ options) =>
+      Bun ? import(Bun.resolveSync(name, process.cwd())) : import(name, options),
+  };
+  // Output that waits in a queue would come after the end mark, or fill the memory.
+  for (const stream of [process.stdout, process.stderr]) /** @type {any} */ (stream)._handle?.setBlocking?.(true);
+  process.on("SIGINT", () => abandon?.(interruption()));
+  for (const event of ["uncaughtException", "unhandledRejection"]) process.on(event, (error) => (abandon ?? console.error)(error));
+
+  const requests = Bun ? Bun.file(REQUESTS).stream() : new (require("node:net").Socket)({ fd: REQUESTS, writable: false });
+  const decoder = new TextDecoder();
+  let rest = "";
+  for await (const piece of requests) {
+    const lines = (rest + decoder.decode(piece, { stream: true })).split("\n");
+    rest = lines.pop() ?? "";
+    for (const line of lines.filter(Boolean)) {
+      let request;
+      try {
+        request = JSON.parse(line);
+      } catch {
+        continue; // its caller went away in mid-line
+      }
+      await call(request);
+    }
+  }
+}
+
+main();
