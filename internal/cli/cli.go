@@ -87,7 +87,7 @@ func (a *app) addCommands(root *cobra.Command, args []string) {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run:", []*cobra.Command{a.runCommand(), a.createCommand(), a.execCommand(), a.attachCommand(), a.cpCommand()}},
+		{"Run:", []*cobra.Command{a.runCommand(), a.createCommand(), a.execCommand(), a.codeCommand(), a.attachCommand(), a.cpCommand()}},
 		{"Look:", []*cobra.Command{a.lsCommand(), a.psCommand(), a.logsCommand(), a.statsCommand(), a.eventsCommand(), a.explainCommand()}},
 		{"Policy:", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.initCommand(), a.trustCommand(), a.verifyCommand(), a.secretCommand(), schemaCommand()}},
 		{"Review a copy:", []*cobra.Command{a.diffCommand(), a.mergeCommand(), a.discardCommand(), a.undoCommand()}},
