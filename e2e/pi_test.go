@@ -123,10 +123,9 @@ func TestPiDoesATaskThroughTheExtension(t *testing.T) {
 	u.needs("curl", "curl")
 	shared := u.write("~/shared", "for the sandbox too")
 	u.write("~/.config/hutch/config.toml", fmt.Sprintf("version = 1\nro = [%q]\nmemory = '256MiB'\n[boost]\nmemory = '512MiB'\n", shared))
-	search, _ := json.Marshal(searchFor(realKey))
 	r, transcript := u.play(append(u.task(), []piStep{
 		{"read", `{"path": "` + shared + `"}`, `^for the sandbox too$`},
-		{"bash", `{"command": ` + string(search) + `}`, `^found-0`},
+		{"bash", `{"command": "env; cat /proc/[0-9]*/environ"}`, `HUTCH_SANDBOX=pi-`},
 		{"bash", `{"command": "seq 3000 > ~/long"}`, `no output`},
 		{"read", `{"path": "~/long"}`, `Use offset=2001`},
 		{"write", `{"path": ".pi/extensions/mine.ts", "content": ""}`, `Read-only`},
@@ -154,7 +153,7 @@ func TestPiWorksInACopyElsewhereWithOnlyBusybox(t *testing.T) {
 	busybox := testkit.Require(t, "busybox", "install busybox")
 	u.outside("mkdir ~/applets; " + busybox + " --install -s ~/applets")
 	u.write("~/.config/hutch/config.toml", fmt.Sprintf("version = 1\nbackend = 'landlock'\nro = [%q]\nenv = ['PATH=%[1]s']\n", u.abs("~/applets")))
-	r, transcript := u.play(append(steps, piStep{"bash", `{"command": "command -v rg || command -v git || command -v bash || grep --help"}`, `^BusyBox`}))
+	r, transcript := u.play(append(steps, piStep{"bash", `{"command": "command -v rg || command -v git || command -v bash || grep --help"}`, `^BusyBox`}), "--no-builtin-tools")
 	lacks(t, transcript, "for my eyes only")
 	contains(t, u.read("src/add.sh"), "$1 - $2")
 	_, name, _ := strings.Cut(strings.TrimSpace(r.stderr), "then hutch merge ")
@@ -228,6 +227,7 @@ func TestPiKeepsASandboxForEachConversation(t *testing.T) {
 }
 
 func TestPiRunsNoToolWhenTheExtensionOrHutchFails(t *testing.T) {
+	touch := toolCall{"bash", map[string]any{"command": "touch ran"}}
 	everyTool := func(want string) []piStep {
 		return []piStep{
 			{"bash", `{"command": "touch ran"}`, want},
@@ -248,11 +248,16 @@ func TestPiRunsNoToolWhenTheExtensionOrHutchFails(t *testing.T) {
 			u.write("~/.config/hutch/config.toml", "version = 1\nmemory = 'plenty'\n")
 			contains(u.t, u.rpc().bang("touch ran"), "Nothing was run", "plenty", `"exitCode":125`)
 		},
+		"the package is gone": func(u piUser) {
+			u.install(u.abs("~/gone"))
+			// Pi starts without it, so only the flag that the manual gives can help.
+			u.succeeded("pi", u.finish(u.pi(newModel(u.t, touch), "--no-builtin-tools", "-p", "go")))
+		},
 		"the extension does not load": func(u piUser) {
 			testkit.Check(u.t, os.CopyFS(u.abs("~/extension"), os.DirFS("../integrations/pi")))
 			u.write("~/extension/src/control.ts", "throw new Error('damaged')")
 			u.install(u.abs("~/extension"))
-			r := u.finish(u.pi(newModel(u.t, toolCall{"bash", map[string]any{"command": "touch ran"}}), "-p", "go"))
+			r := u.finish(u.pi(newModel(u.t, touch), "-p", "go"))
 			contains(u.t, r.stderr, "damaged")
 		},
 	} {

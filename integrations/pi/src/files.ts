@@ -62,7 +62,9 @@ async function load(box: Sandbox, path: string, signal?: AbortSignal): Promise<B
 /** Takes no signal: an abort halfway would leave half a file. */
 async function save(box: Sandbox, path: string, content: string): Promise<void> {
 	const input = bounded("file", content, MAX_FILE);
-	await reaching(box, path, "--rw", box.sh(WRITE, [path, posix.dirname(path)], { input }));
+	// A file that is not there yet cannot be shared, so the remedy names its folder.
+	const folder = posix.dirname(path);
+	await reaching(box, folder, "--rw", box.sh(WRITE, [path, folder], { input }));
 }
 
 /** Puts the model's own path back into a result or an error. */

@@ -26,6 +26,10 @@ export function matching(paths: string[], glob: string, ignoreCase = false): str
 	const anywhere = glob.includes("/") ? "" : "(?:.*/)?";
 	const body = translate(bounded("glob", glob, 4096).replace(/^(\.?\/)+/, ""));
 	const pattern = new RegExp(`^${anywhere}${body}/?$`, ignoreCase ? "is" : "s");
-	// Many stars can backtrack for hours, and only a script can be given a timeout.
-	return [...runInNewContext("paths.filter((path) => pattern.test(path))", { paths, pattern }, { timeout: 5000 })];
+	try {
+		// Many stars can backtrack for hours, and only a script can be given a timeout.
+		return [...runInNewContext("paths.filter((path) => pattern.test(path))", { paths, pattern }, { timeout: 5000 })];
+	} catch {
+		throw new Error("The glob takes too long to match; use fewer wildcards, or a narrower path");
+	}
 }

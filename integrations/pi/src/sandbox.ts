@@ -49,6 +49,7 @@ export class Sandbox {
 
 	/** Turns a model's path into one inside, by its text alone. That is absolute, so nothing takes it for a flag. */
 	resolve(given = "."): string {
+		if (given.includes("\0")) throw new Error("A path cannot hold a NUL");
 		const plain = bounded("path", given, 4096).replace(/^@/, "");
 		const inHome = beneath("~", plain);
 		if (inHome !== undefined) return posix.resolve(this.home + inHome);
