@@ -76,6 +76,8 @@ func TestProgramLinksOnlyKnownModules(t *testing.T) {
 		"github.com/google/go-containerregistry", "github.com/klauspost/compress",
 		// What go-containerregistry brings.
 		"github.com/docker/", "github.com/opencontainers/", "github.com/sirupsen/logrus",
+		// The MCP SDK, and what it brings.
+		"github.com/modelcontextprotocol/go-sdk", "github.com/google/jsonschema-go", "github.com/segmentio/", "github.com/yosida95/uritemplate",
 	}
 	for _, path := range goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./cmd/hutch") {
 		if !slices.ContainsFunc(known, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {

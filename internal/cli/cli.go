@@ -101,7 +101,7 @@ func (a *app) addCommands(root *cobra.Command, args []string) {
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.imageCommand(), a.pruneCommand(), a.doctorCommand(), versionCommand())
+	root.AddCommand(a.mcpCommand(), a.imageCommand(), a.pruneCommand(), a.doctorCommand(), versionCommand())
 }
 
 // action makes do a command's RunE.
