@@ -39,7 +39,7 @@ var signs = sync.OnceValue(func() (all []sign) {
 		{Shell, `^(` + strings.Join(strings.Fields(commands), "|") + `)($|[\s;|&<>])`},
 		{Python, `^` + name + `(\.` + name + `)* +(is|in|not in|if|and|or|for) `},
 		{Shell, `^(\.{0,2}/|~|\$|\. |>|: |! |"\$|\[\[? +(-\w |["$!])|\{ .*; *\}|\{$|\( *[a-z]+ +[^-+*/%<>=\s].*(&&|;))`},
-		{Shell, `^[\w.-]+(/[\w.-]+)*\.(sh|bash)\b|^\d*[a-zA-Z][\w.+-]* +(--?[a-zA-Z]|[\pL\pN_"'$~.]|/\S|\*\.|<<|&&|\|\||\\$)`},
+		{Shell, `^[\w.-]+(/[\w.-]+)*\.(sh|bash)\b|^\d*[a-zA-Z][\w.+-]* +(--?[a-zA-Z]|-\d+ +\w|<\([a-z]+ |[\pL\pN_"'$~.]|/\S|\*\.|<<|&&|\|\||\\$)`},
 		{Shell, `^[a-zA-Z][\w-]* *(\| *(head|tail|grep|sort|wc|less|jq|tee)\b|2>|>>? *\S*\.(txt|log|json|csv)$|&$)`},
 		{Python, ``},
 	} {

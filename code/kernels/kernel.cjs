@@ -21,7 +21,11 @@ let abandon;
 
 /** @param {Fields} fields */
 function send(fields, to = STDOUT) {
-  const data = Buffer.concat(fields.flatMap(([kind, value = ""]) => [Buffer.from(`\0${nonce}${kind}\0`), Buffer.from(value)]));
+  writeAll(to, Buffer.concat(fields.flatMap(([kind, value = ""]) => [Buffer.from(`\0${nonce}${kind}\0`), Buffer.from(value)])));
+}
+
+/** @param {number} to @param {Uint8Array} data */
+function writeAll(to, data) {
   for (let sent = 0; sent < data.length; ) {
     try {
       sent += fs.writeSync(to, data, sent);
@@ -130,7 +134,7 @@ function evaluateOnNode({ code, typescript }, name) {
   const options = { expression: `${code}\n//# sourceURL=${name}`, replMode: true, awaitPromise: true, objectGroup: name };
   return new Promise((resolve, reject) =>
     breakable(() =>
-      inspector.post("Runtime.evaluate", options, (failure, answer) => {
+      inspector.post("Runtime.evaluate", options, (failure, /** @type {any} */ answer) => {
         if (failure) return reject(interruption());
         const { objectId, unserializableValue, value } = answer.exceptionDetails?.exception ?? answer.result;
         const settle = answer.exceptionDetails ? reject : resolve;
@@ -157,6 +161,12 @@ function interruption() {
 /** @param {any} error @returns {Fields} */
 function describe(error) {
   if (error?.code === "ERR_SCRIPT_EXECUTION_INTERRUPTED") error = interruption();
+  if (Bun && error?.errors?.[0]?.name === "BuildMessage") error = error.errors[0];
+  if (error?.name === "BuildMessage" && error.position) {
+    const { line, column, lineText } = error.position;
+    const stack = `call-${count}:${line}\n${lineText}\n${"^".padStart(column)}\n\nSyntaxError: ${error.message}`;
+    error = { name: "SyntaxError", message: error.message, stack };
+  }
   if (typeof error?.message !== "string") return [["N", "Error"], ["V", util.inspect(error)], ["S", "1"]];
   const ours = /^\s+at (?!.*call-\d+|.*\/.*:\d+:\d+)|^\s+at .*(node:|\[eval\]|%5Beval%5D)/;
   const lines = String(error.stack ?? "").split("\n");
@@ -192,6 +202,22 @@ async function call(request) {
   send([...failure, ["C", String(count)], ["E"]]);
 }
 
+/** Output that waits in a queue would come after the end mark, or fill the memory. Bun's console even drops it. */
+function unbufferOutput() {
+  for (const [name, fd] of Object.entries({ stdout: 1, stderr: 2 })) {
+    const write = (/** @type {string | Uint8Array} */ data, /** @type {any[]} */ ...rest) => {
+      const encoding = Buffer.isEncoding(rest[0]) ? rest[0] : "utf8";
+      writeAll(fd, typeof data === "string" ? Buffer.from(data, encoding) : data);
+      if (typeof rest.at(-1) === "function") process.nextTick(rest.at(-1));
+      return true;
+    };
+    // In place of the stream's own method, which an interrupt in mid-write would leave waiting for good.
+    const stream = Object.assign(new (require("node:stream").Writable)(), { fd, write });
+    Object.defineProperty(process, name, { value: stream });
+  }
+  shared.console = new console.Console(process.stdout, process.stderr);
+}
+
 async function main() {
   delete process.env.HUTCH_KERNEL;
   shared.require = modules.createRequire(process.cwd() + "/");
@@ -200,8 +226,7 @@ async function main() {
     load: (/** @type {string} */ name, /** @type {ImportCallOptions} */ options) =>
       Bun ? import(Bun.resolveSync(name, process.cwd())) : import(name, options),
   };
-  // Output that waits in a queue would come after the end mark, or fill the memory.
-  for (const stream of [process.stdout, process.stderr]) /** @type {any} */ (stream)._handle?.setBlocking?.(true);
+  unbufferOutput();
   process.on("SIGINT", () => abandon?.(interruption()));
   for (const event of ["uncaughtException", "unhandledRejection"]) process.on(event, (error) => (abandon ?? console.error)(error));
 
