@@ -31,6 +31,7 @@ var benchmarks = []benchmark{
 	{"large", "the same in a large repository, beside an empty one", benchLarge},
 	{"copy", "time to run in a copy of a project, beside `git worktree add`", benchCopy},
 	{"exec", "time to run `true` in a lasting sandbox, awake and asleep", benchExec},
+	{"code", "time for a call to a warm Python context, beside starting `python3 -c`", benchCode},
 	{"image", "time to run `true` on a small and a large image, beside `docker run --rm`", benchImage},
 	{"container", "time to run `true` in a sandbox on Docker, beside `docker exec`", benchContainer},
 	{"idle", "memory of an idle sandbox, among many", benchIdle},
