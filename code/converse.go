@@ -117,6 +117,10 @@ func (i *Interpreter) converse(ctx context.Context, call Call, o *output, deadli
 	result.Limit, result.Refusals = ended.Limit, ended.Refusals
 	switch {
 	case a.complete():
+		// A stop, or a crash between calls, leaves no other trace.
+		if joint.New && result.Error != nil && slices.Contains([]string{"NameError", "ReferenceError"}, result.Error.Name) {
+			result.Notices = append(result.Notices, "this call started a new context, which has no variables from earlier ones")
+		}
 	case !a.begun() && !joint.New && !result.TimedOut:
 		return result, errStale
 	case !a.begun() && joint.New:

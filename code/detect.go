@@ -31,6 +31,7 @@ var signs = sync.OnceValue(func() (all []sign) {
 		{Python, `^(if|elif|for|while|match)\b.*:( |$)|^for .* in [\w.]+\(`},
 		{"", `^(if|for|while)\b`},
 		{Shell, `^[\w-]+ *\(\) *(\{|$)\s*\S.*|^[\w-]+ *\(\) *\{`},
+		{Python, `^\w+=[\w.]+ +(if|and|or|in|is|not) |^\w+ +(\+|==|!=|<=|>=) |^\w+ - [\w.]+\(`},
 		// An assignment with no spaces may be either, unless it expands something or comes before a command.
 		{Shell, `^\w+=("[^"]*|[^\s'"(\[{]*)[$` + "`" + `]|^\w+=([~/]|\.\.?/)`},
 		{Shell, `^(\w+=("[^"]*"|'[^']*'|[^\s'"(\[{,;]*) +)+(\./|/\w|&&|[a-z][\w-]*($| +[^\s=]))`},

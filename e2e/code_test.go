@@ -71,7 +71,7 @@ func TestCodeKeepsPythonsVariables(t *testing.T) {
 
 			contains(t, u.must("code", "box", "--contexts"), "default", "other")
 			u.must("code", "box", "--restart")
-			contains(t, n.text("x"), "NameError")
+			contains(t, n.text("x"), "NameError", "started a new context")
 		})
 	}
 }
@@ -81,6 +81,16 @@ func TestCodeSurvivesBadInput(t *testing.T) {
 	n := u.notebook()
 	n.text("import os, signal, sys, time; kept = 1")
 	soon := 200 * time.Millisecond
+
+	// This one takes seconds of waiting, so it runs beside the rest.
+	stuck := make(chan string, 1)
+	go func() {
+		ctx, hangUp := context.WithCancel(t.Context())
+		defer hangUp()
+		_, _ = n.Run(ctx, code.Call{Code: "import signal; signal.signal(2, signal.SIG_IGN); print(1); signal.pause()", Context: "deaf", Stdout: onOutput(hangUp)})
+		next, err := n.Run(t.Context(), code.Call{Code: "6 * 7", Context: "deaf"})
+		stuck <- fmt.Sprint(next.Text(), err)
+	}()
 
 	r := n.call(code.Call{Code: "while True: pass", Timeout: soon})
 	equal(t, fmt.Sprint(r.Status, r.TimedOut), "124 true")
@@ -109,6 +119,7 @@ func TestCodeSurvivesBadInput(t *testing.T) {
 	contains(t, n.call(code.Call{Code: "signal.signal(2, signal.SIG_IGN); time.sleep(600)", Timeout: soon}).Text(), "Timeout", "variables are lost")
 	contains(t, n.text("import ctypes; print('before'); ctypes.string_at(0)"), "before", "segmentation fault", "variables are lost")
 	equal(t, n.text("1 + 1"), "2")
+	contains(t, <-stuck, "42", "without its variables")
 
 	contains(t, u.rejects("code", "box", "-l", "cobol", "-c", "1"), "no language")
 	contains(t, u.rejects("code", "box", "--interrupt", "--context", "none"), "no context")
