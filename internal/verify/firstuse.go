@@ -45,6 +45,10 @@ func FirstUse(ctx context.Context, host keeper.Host, name string, notify func(st
 }
 
 func prove(ctx context.Context, host keeper.Host, name string) error {
+	host.Prove = nil
+	if err := host.Probe(name); err != nil {
+		return err
+	}
 	plain := policy.Policy{Backend: name, Workspace: string(policy.Private), Net: string(policy.NetList), File: os.DevNull}
 	proofs, err := Run(ctx, host, plain, func(string) {})
 	var surprises []string
