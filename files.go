@@ -14,7 +14,7 @@ import (
 	"github.com/hutch/hutch/internal/link"
 )
 
-// Files are those of a lasting sandbox, as its commands see them and with their rights. Each method wakes it.
+// Files are those of a lasting sandbox, as its commands see them and with their rights, but for /proc. Each method wakes it.
 // A relative path starts at the workspace, and ~ is the home. A path is at most 4096 bytes of UTF-8.
 // An error may have ReasonNoFile, ReasonPathExists, ReasonDenied, ReasonWrongType, or ReasonTooLarge for a full disk.
 type Files struct {
@@ -59,7 +59,9 @@ func (f Files) do(ctx context.Context, op link.FileOp, content io.Reader) (infos
 		} else if err != nil {
 			return nil, err
 		}
-		infos = append(infos, FileInfo(info))
+		if infos = append(infos, FileInfo(info)); len(infos) > link.MaxEntries {
+			return nil, errors.New("the sandbox has described too many files")
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"net"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -59,7 +60,12 @@ func TestFilesAreReachedWithACommandsRights(t *testing.T) {
 	equal(t, reasonOf(files.Write(ctx, ".env", strings.NewReader(large), hutch.WriteOptions{})), hutch.ReasonDenied)
 	equal(t, reasonOf(files.Open(ctx, u.write("~/diary", "private"), 0)), hutch.ReasonNoFile)
 	equal(t, reasonOf(files.Open(ctx, "deep", 0)), hutch.ReasonWrongType)
-	equal(t, reasonOf(files.Open(ctx, "/proc/self/maps", 0)), hutch.ReasonWrongType)
+	equal(t, reasonOf(files.Open(ctx, "/proc/self/maps", 0)), hutch.ReasonDenied)
+	equal(t, reasonOf(files.Open(ctx, "/proc/1/exe", 0)), hutch.ReasonDenied)
+	equal(t, reasonOf(files.List(ctx, "/proc/1/fd", 1)), hutch.ReasonDenied)
+	u.in("box", "mkdir -p ~/d/e; ln -s d/e ~/l; echo beside > ~/d/f; ln -s /proc/1/environ ~/guest")
+	equal(t, read("~/l/../f", 0), "beside\n")
+	equal(t, reasonOf(files.Open(ctx, "~/guest", 0)), hutch.ReasonDenied)
 	equal(t, reasonOf(files.MakeDir(ctx, "deep")), hutch.ReasonPathExists)
 	_, err = files.Write(ctx, "deep/large", iotest.ErrReader(io.ErrNoProgress), hutch.WriteOptions{})
 	equal(t, err, io.ErrNoProgress)
@@ -135,4 +141,29 @@ func TestAPortIsDialledWithoutBeingPublished(t *testing.T) {
 	fmt.Fprintln(conn, "hello")
 	line, _ := bufio.NewReader(conn).ReadString('\n')
 	equal(t, line, "hello\n")
+}
+
+func TestAStopEndsThoseWhoJoinWithASecret(t *testing.T) {
+	u := newUser(t)
+	u.outside("printf hunter22 | hutch secret set WORD --host api.test")
+	client := u.client()
+	ctx, cancel := context.WithCancel(t.Context())
+	var joining sync.WaitGroup
+	for range 6 {
+		joining.Go(func() {
+			for ctx.Err() == nil {
+				if j, err := client.Join(ctx, "box", hutch.Join{Label: "cat", Start: &hutch.Exec{Args: []string{"cat"}}, Secrets: []string{"WORD"}}); err == nil {
+					j.Close()
+				}
+			}
+		})
+	}
+	for range 4 {
+		time.Sleep(50 * time.Millisecond)
+		patient, done := context.WithTimeout(ctx, 20*time.Second)
+		testkit.Check(t, client.Stop(patient, "box"))
+		done()
+	}
+	cancel()
+	joining.Wait()
 }

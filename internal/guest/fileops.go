@@ -12,6 +12,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/hutch/hutch/internal/disk"
@@ -49,27 +50,47 @@ func (g *guest) fileOp(channel *link.Channel, op link.FileOp) error {
 	return fmt.Errorf("%s %w", reason, err)
 }
 
+// withoutLinks resolves as much of a path as exists, by the text of each link, and its last part only if follow is set.
+// A link in /proc then leads only where its text does, and not to what the guest has open.
+func withoutLinks(path string, follow bool) (string, error) {
+	dir, name := filepath.Split(strings.TrimRight(path, "/"))
+	resolved, err := filepath.EvalSymlinks(path)
+	if (err != nil || !follow) && dir != "" && name != "" && name != "." && name != ".." {
+		if dir, err = withoutLinks(dir, true); err == nil {
+			resolved = filepath.Join(dir, name)
+		}
+	}
+	if err == nil && (strings.HasPrefix(resolved, "/proc/") || strings.HasPrefix(path, "/proc/")) {
+		err = fmt.Errorf("%s is in /proc, which only a command can use: %w", path, fs.ErrPermission)
+	}
+	return resolved, err
+}
+
 func doFileOp(channel *link.Channel, op link.FileOp) (err error) {
 	out := bufio.NewWriterSize(channel.Writer(link.TypeStdout), chunkSize)
 	defer out.Flush()
-	d := describer{json.NewEncoder(out), ownerNames()}
+	d, named := describer{json.NewEncoder(out), ownerNames()}, op.Path
+	if op.Path, err = withoutLinks(named, op.Op == link.FileRead || op.Op == link.FileList || op.Op == link.FileWrite && !op.Exclusive); err != nil {
+		return err
+	}
 	switch op.Op {
 	case link.FileStat:
 	case link.FileRead:
 		return readFile(channel, op)
 	case link.FileList:
-		return d.list(op.Path, max(op.Depth, 1), new(0))
+		return d.list(op.Path, named, max(op.Depth, 1), new(0))
 	case link.FileWrite:
+		if strings.HasSuffix(named, "/") {
+			return fmt.Errorf("%s %w", named, errNotRegular)
+		}
 		err = writeFile(channel.Reader(), op)
 	case link.FileMakeDir:
 		if err = os.MkdirAll(filepath.Dir(op.Path), 0o777); err == nil {
 			err = os.Mkdir(op.Path, 0o777)
 		}
 	case link.FileMove:
-		if _, err = os.Lstat(op.Path); err == nil {
-			err = cmp.Or(os.MkdirAll(filepath.Dir(op.To), 0o777), os.Rename(op.Path, op.To))
-		}
-		op.Path = op.To
+		op.Path, err = move(op.Path, op.To)
+		named = op.To
 	case link.FileRemove:
 		return os.RemoveAll(op.Path)
 	default:
@@ -78,12 +99,23 @@ func doFileOp(channel *link.Channel, op link.FileOp) (err error) {
 	if err != nil {
 		return err
 	}
-	return d.describe(op.Path)
+	return d.describe(op.Path, named)
+}
+
+func move(from, to string) (string, error) {
+	to, err := withoutLinks(to, false)
+	if err == nil {
+		_, err = os.Lstat(from)
+	}
+	if err != nil {
+		return "", err
+	}
+	return to, cmp.Or(os.MkdirAll(filepath.Dir(to), 0o777), os.Rename(from, to))
 }
 
 // openRegular never waits at a FIFO, and never opens the guest's own memory.
 func openRegular(path string, flag int) (*os.File, error) {
-	file, err := os.OpenFile(path, flag|syscall.O_NONBLOCK, 0o666)
+	file, err := os.OpenFile(path, flag|syscall.O_NONBLOCK|noFollow, 0o666)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +143,7 @@ func writeFile(content io.Reader, op link.FileOp) error {
 	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(op.Path), 0o777)); err != nil {
 		return err
 	}
-	flag := os.O_WRONLY | os.O_CREATE | os.O_TRUNC
+	flag := os.O_WRONLY | os.O_CREATE
 	if op.Exclusive {
 		flag |= os.O_EXCL
 	}
@@ -119,7 +151,9 @@ func writeFile(content io.Reader, op link.FileOp) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, io.MultiReader(bytes.NewReader(first), content))
+	if err = file.Truncate(0); err == nil {
+		_, err = io.Copy(file, io.MultiReader(bytes.NewReader(first), content))
+	}
 	if err = cmp.Or(err, file.Close()); err != nil && op.Exclusive {
 		_ = os.Remove(op.Path)
 	}
@@ -131,12 +165,13 @@ type describer struct {
 	names func(fs.FileInfo) (owner, group string)
 }
 
-func (d describer) describe(path string) error {
+// describe gives it the name that it was asked by.
+func (d describer) describe(path, named string) error {
 	info, err := os.Lstat(path)
 	if err != nil {
 		return err
 	}
-	entry := link.FileInfo{Path: path, Type: "other"}
+	entry := link.FileInfo{Path: filepath.Clean(named), Type: "other"}
 	if info.Mode()&fs.ModeSymlink != 0 {
 		entry.Link, _ = os.Readlink(path)
 		if target, err := os.Stat(path); err == nil {
@@ -154,7 +189,7 @@ func (d describer) describe(path string) error {
 }
 
 // list enters no link below dir, and passes over what it cannot read there.
-func (d describer) list(dir string, depth int, count *int) error {
+func (d describer) list(dir, named string, depth int, count *int) error {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return cmp.Or(err, fmt.Errorf("%s: %w", dir, syscall.ENOTDIR))
 	}
@@ -163,11 +198,11 @@ func (d describer) list(dir string, depth int, count *int) error {
 		if *count++; *count > link.MaxEntries {
 			return fmt.Errorf("the folder %w", errTooMany)
 		}
-		path := filepath.Join(dir, entry.Name())
-		if d.describe(path) != nil || !entry.IsDir() || depth == 1 {
+		path, named := filepath.Join(dir, entry.Name()), filepath.Join(named, entry.Name())
+		if d.describe(path, named) != nil || !entry.IsDir() || depth == 1 || path == "/proc" {
 			continue
 		}
-		if err := d.list(path, depth-1, count); errors.Is(err, errTooMany) {
+		if err := d.list(path, named, depth-1, count); errors.Is(err, errTooMany) {
 			return err
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/hutch/hutch/internal/hostpath"
 )
 
+const noFollow = unix.O_NOFOLLOW
+
 func isProcessFile(file *os.File) bool {
 	var system unix.Statfs_t
 	return unix.Fstatfs(int(file.Fd()), &system) != nil || system.Type == unix.PROC_SUPER_MAGIC

@@ -7,6 +7,9 @@ import (
 	"os"
 )
 
+// noFollow is not needed where there is no /proc.
+const noFollow = 0
+
 func isProcessFile(*os.File) bool { return false }
 
 // ownerNames gives none, since there is one account.

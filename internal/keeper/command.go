@@ -75,7 +75,9 @@ func (r *resident) lend(secrets []string, haveTurn bool) (p *plan, giveBack func
 		return r.current, func() {}, nil
 	}
 	if !haveTurn {
-		r.turn.Lock()
+		if !r.takeTurn() {
+			return nil, nil, control.ErrNoKeeper
+		}
 		defer r.turn.Unlock()
 	}
 	for _, text := range secrets {
@@ -301,7 +303,30 @@ func (r *resident) takeInput(c *control.Conn, p *process) (left, fed bool) {
 		r.mu.Lock()
 		channel := p.channel
 		r.mu.Unlock()
+		if !p.Pipes {
+			_ = channel.SendBytes(frame.Type, frame.Payload)
+		} else if !r.feed(channel, frame, c) {
+			return false, fed
+		}
+	}
+}
+
+// feed gives up if the client goes while a process takes no input. The frame is then sent whenever it does.
+func (r *resident) feed(channel *link.Channel, frame link.Frame, c *control.Conn) bool {
+	sent := make(chan struct{})
+	go func() {
+		defer close(sent)
 		_ = channel.SendBytes(frame.Type, frame.Payload)
+	}()
+	for {
+		select {
+		case <-sent:
+			return true
+		case <-time.After(200 * time.Millisecond):
+			if c.Gone() || r.ctx.Err() != nil {
+				return false
+			}
+		}
 	}
 }
 

@@ -3,7 +3,6 @@ package keeper
 import (
 	"errors"
 	"fmt"
-	"path"
 	"path/filepath"
 	"strings"
 
@@ -46,7 +45,7 @@ func (r *resident) serveFile(c *control.Conn, op link.FileOp) {
 		c.Answer(nil, err)
 		return
 	}
-	op.Path, op.To = path.Clean(r.plan.inside(op.Path)), path.Clean(r.plan.inside(op.To))
+	op.Path, op.To = r.plan.inside(op.Path), r.plan.inside(op.To)
 	mask := r.masker()
 	r.connect(c, link.TypeFileOp, op, func(frame link.Frame) []link.Frame {
 		if frame.Type == link.TypeStdout {

@@ -26,15 +26,16 @@ func (s Sandbox) File(ctx context.Context, op link.FileOp, content io.Reader) (i
 	if err != nil {
 		return nil, err
 	}
+	a := &answer{ctx, c, c.Reader(), context.AfterFunc(ctx, func() { c.Close() })}
 	if content != nil {
 		_, err := io.Copy(c.Writer(link.TypeInput), readErrors{ctx, content})
 		if failed, is := errors.AsType[readError](err); is {
-			c.Close()
+			a.Close()
 			return nil, failed.error
 		}
 		_ = c.Reply(nil) // if the guest has refused, its answer says why
 	}
-	return &answer{ctx, c, c.Reader(), context.AfterFunc(ctx, func() { c.Close() })}, nil
+	return a, nil
 }
 
 // readErrors tells the caller's failures from the connection's.
