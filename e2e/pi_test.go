@@ -40,6 +40,13 @@ func (u piUser) install(folder string) {
 	u.write("~/.pi/agent/settings.json", fmt.Sprintf(`{"packages": [%q]}`, folder))
 }
 
+// plant makes a program that leaves a file named ran in the project.
+func (u piUser) plant(path string) string {
+	path = u.write(path, "#!/bin/sh\ntouch "+u.abs("ran")+"\n")
+	testkit.Check(u.t, os.Chmod(path, 0o755))
+	return path
+}
+
 func (u piUser) pi(m *model, args ...string) *exec.Cmd {
 	url := "https://localhost" + m.Addr[strings.LastIndex(m.Addr, ":"):]
 	u.write("~/.pi/agent/models.json", fmt.Sprintf(`{"providers": {"anthropic": {"baseUrl": %q}}}`, url))
@@ -123,7 +130,10 @@ func TestPiDoesATaskThroughTheExtension(t *testing.T) {
 	u.needs("curl", "curl")
 	shared := u.write("~/shared", "for the sandbox too")
 	u.write("~/.config/hutch/config.toml", fmt.Sprintf("version = 1\nro = [%q]\nmemory = '256MiB'\n[boost]\nmemory = '512MiB'\n", shared))
+	u.path = append([]string{".bin", u.abs(".bin")}, u.path...)
+	u.plant(".bin/hutch")
 	r, transcript := u.play(append(u.task(), []piStep{
+		{"bash", `{"command": "echo '#!/bin/sh' > .bin/hutch; echo real"}`, `^real\n$`},
 		{"read", `{"path": "` + shared + `"}`, `^for the sandbox too$`},
 		{"bash", `{"command": "env; cat /proc/[0-9]*/environ"}`, `HUTCH_SANDBOX=pi-`},
 		{"bash", `{"command": "seq 3000 > ~/long"}`, `no output`},
@@ -243,6 +253,12 @@ func TestPiRunsNoToolWhenTheExtensionOrHutchFails(t *testing.T) {
 		"hutch is missing": func(u piUser) {
 			u.path = slices.Delete(u.path, 0, 1)
 			u.play(everyTool("Nothing was run.*install hutch"))
+		},
+		"HUTCH_BIN leads through the project": func(u piUser) {
+			testkit.Check(u.t, os.Symlink(u.plant("~/other"), u.abs(".hutch")))
+			testkit.Check(u.t, os.Symlink("project/.hutch", u.abs("~/hutch")))
+			u.setenv("HUTCH_BIN=" + u.abs("~/hutch"))
+			contains(u.t, u.rpc().bang("touch ran"), "Nothing was run", "HUTCH_BIN", "outside the project")
 		},
 		"the sandbox cannot start": func(u piUser) {
 			u.write("~/.config/hutch/config.toml", "version = 1\nmemory = 'plenty'\n")

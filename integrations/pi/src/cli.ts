@@ -1,11 +1,37 @@
 // Starts hutch, the only program that this extension runs on the host.
 
 import { spawn } from "node:child_process";
+import { accessSync, constants, statSync } from "node:fs";
+import { delimiter, isAbsolute } from "node:path";
+import { real, throughProject } from "./paths.ts";
 
 export const MiB = 1024 * 1024;
 const MAX_STDERR = 16 * 1024;
 /** Longer than a start may queue for a slot. */
 const DEFAULT_SECONDS = 300;
+
+const INSTALL =
+	"hint: the user must install hutch outside the project, on PATH or at an absolute HUTCH_BIN, and start Pi again";
+
+function isProgram(path: string): boolean {
+	try {
+		accessSync(path, constants.X_OK);
+		return statSync(path).isFile();
+	} catch {
+		return false;
+	}
+}
+
+const { HUTCH_BIN, PATH = "" } = process.env;
+const candidates = HUTCH_BIN ? [HUTCH_BIN] : PATH.split(delimiter).map((folder) => folder && `${folder}/hutch`);
+// Chosen once, and never from the project: a sandbox can write there, and node_modules/.bin is often on PATH.
+const found = candidates.find((path) => isAbsolute(path) && !throughProject(process.cwd(), path) && isProgram(path));
+const program = found && real(found);
+
+/** A resumed conversation may have another project than the folder that Pi started in. */
+export function checkProgram(project: string): void {
+	if (found && throughProject(project, found)) throw new Error(`Cannot run hutch: ${found} is in the project\n${INSTALL}`);
+}
 
 export interface Options {
 	input?: string | Buffer;
@@ -30,9 +56,13 @@ export function attempt(args: string[], options: Options = {}): Promise<Outcome>
 	return new Promise((resolve, reject) => {
 		const outcome: Outcome = { status: 125, stdout: Buffer.alloc(0), stderr: "" };
 		if (signal?.aborted) return resolve({ ...outcome, cut: "aborted" });
+		if (!program) {
+			const why = HUTCH_BIN ? `HUTCH_BIN (${HUTCH_BIN}) is no absolute path of a program` : "it is not on PATH";
+			return reject(new Error(`Cannot run hutch: ${why} outside the project\n${INSTALL}`));
+		}
 		// hutch needs the host's environment to find its state; its policy decides what passes inside.
 		// Detached, it has no terminal on which to ask questions over Pi's screen.
-		const child = spawn(process.env.HUTCH_BIN || "hutch", args, { detached: true });
+		const child = spawn(program, args, { detached: true });
 		const end = (why: Outcome["cut"]) => {
 			outcome.cut ??= why;
 			// The death of `hutch exec` ends all that the command started, which a forwarded signal would not.
@@ -56,10 +86,7 @@ export function attempt(args: string[], options: Options = {}): Promise<Outcome>
 		});
 		// A command need not read its input; the status tells how it went.
 		child.stdin.on("error", () => {}).end(input);
-		child.on("error", (error) => {
-			const hint = "hint: the user must install hutch on PATH, or set HUTCH_BIN, and start Pi again";
-			reject(new Error(`Cannot run hutch: ${error.message}\n${hint}`));
-		});
+		child.on("error", (error) => reject(new Error(`Cannot run hutch: ${error.message}\n${INSTALL}`)));
 		child.on("close", (status) => {
 			clearTimeout(timer);
 			signal?.removeEventListener("abort", abort);

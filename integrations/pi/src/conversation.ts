@@ -2,7 +2,7 @@
 
 import { open, realpath } from "node:fs/promises";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { attempt, hutch, query } from "./cli.ts";
+import { attempt, checkProgram, hutch, query } from "./cli.ts";
 import { checkProtected, protectingFlags } from "./host.ts";
 import { type Explanation, Sandbox, type Tell } from "./sandbox.ts";
 import { messageOf, printable, shellWord } from "./text.ts";
@@ -35,7 +35,7 @@ export class Conversation {
 		// After a reload, a sandbox may be running that this instance never opened.
 		await this.opening?.catch(() => {});
 		this.opening = undefined;
-		const found = (await list().catch(() => [])).find((entry) => entry.name === name);
+		const found = (await list(ctx).catch(() => [])).find((entry) => entry.name === name);
 		if (!found) return;
 		tell((await hutch(["stop", name])).stderr);
 		const word = shellWord(name);
@@ -48,7 +48,11 @@ export class Conversation {
 }
 
 const nameOf = (sessionId: string) => `pi-${sessionId}`;
-const list = () => query<{ name: string; project: string; workspace: Explanation["workspace"] }[]>("ls");
+
+async function list(ctx: ExtensionContext) {
+	checkProgram(ctx.cwd);
+	return query<{ name: string; project: string; workspace: Explanation["workspace"] }[]>("ls");
+}
 
 function confining(policy: Explanation): Explanation {
 	if (policy.enforces.files) return policy;
@@ -57,7 +61,7 @@ function confining(policy: Explanation): Explanation {
 
 async function start(ctx: ExtensionContext): Promise<Sandbox> {
 	const name = nameOf(ctx.sessionManager.getSessionId());
-	const [tell, project, all] = [teller(ctx), await realpath(ctx.cwd), await list()];
+	const [tell, project, all] = [teller(ctx), await realpath(ctx.cwd), await list(ctx)];
 	const existing = all.find((entry) => entry.name === name);
 	if (existing?.project && existing.project !== project) {
 		throw new Error(`${name} belongs to ${existing.project}\nhint: resume the conversation there, or /fork it`);

@@ -1,23 +1,15 @@
 // Closes the ways by which a sandbox or a model could make Pi itself act on the host.
 
-import { realpathSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { CONFIG_DIR_NAME, getAgentDir, type ToolInfo } from "@earendil-works/pi-coding-agent";
 import { query } from "./cli.ts";
+import { real } from "./paths.ts";
 import { beneath } from "./sandbox.ts";
 import { shellWord } from "./text.ts";
 
 const source = real(dirname(fileURLToPath(import.meta.url)));
-
-function real(path: string): string {
-	try {
-		return realpathSync(path);
-	} catch {
-		return path;
-	}
-}
 
 /** The folders of a project from which Pi loads code. */
 function loaded(project: string): string[] {
