@@ -40,6 +40,14 @@ func (u piUser) install(folder string) {
 	u.write("~/.pi/agent/settings.json", fmt.Sprintf(`{"packages": [%q]}`, folder))
 }
 
+const piSecret = "made-up-password"
+
+// reveal writes a config.toml that has these settings and reveals piSecret as WORD.
+func (u piUser) reveal(settings string) {
+	u.outside("echo " + piSecret + " | hutch secret set WORD")
+	u.write("~/.config/hutch/config.toml", "version = 1\nreveal = ['WORD']\n"+settings)
+}
+
 // plant makes a program that leaves a file named ran in the project.
 func (u piUser) plant(path string) string {
 	path = u.write(path, "#!/bin/sh\ntouch "+u.abs("ran")+"\n")
@@ -132,7 +140,10 @@ func TestPiDoesATaskThroughTheExtension(t *testing.T) {
 	u.write("~/.config/hutch/config.toml", fmt.Sprintf("version = 1\nro = [%q]\nmemory = '256MiB'\n[boost]\nmemory = '512MiB'\n", shared))
 	u.path = append([]string{".bin", u.abs(".bin")}, u.path...)
 	u.plant(".bin/hutch")
-	r, transcript := u.play(append(u.task(), []piStep{
+	steps := u.task()
+	u.write(".env", "KEY=for my eyes only")
+	u.outside("ln -sf .env AGENTS.md")
+	r, transcript := u.play(append(steps, []piStep{
 		{"bash", `{"command": "echo '#!/bin/sh' > .bin/hutch; echo real"}`, `^real\n$`},
 		{"read", `{"path": "` + shared + `"}`, `^for the sandbox too$`},
 		{"bash", `{"command": "env; cat /proc/[0-9]*/environ"}`, `HUTCH_SANDBOX=pi-`},
@@ -174,12 +185,14 @@ func TestPiWorksInACopyElsewhereWithOnlyBusybox(t *testing.T) {
 // piRPC is a Pi that takes commands as its own user interface would give them.
 type piRPC struct {
 	t      *testing.T
+	model  *model
 	stdin  io.Writer
 	stdout *bufio.Reader
 }
 
 func (u piUser) rpc() piRPC {
-	command := u.pi(newModel(u.t), "--mode", "rpc")
+	m := newModel(u.t)
+	command := u.pi(m, "--mode", "rpc")
 	stdin, err := command.StdinPipe()
 	testkit.Check(u.t, err)
 	stdout, err := command.StdoutPipe()
@@ -189,7 +202,7 @@ func (u piUser) rpc() piRPC {
 		stdin.Close()
 		_ = command.Wait()
 	})
-	return piRPC{u.t, stdin, bufio.NewReader(stdout)}
+	return piRPC{u.t, m, stdin, bufio.NewReader(stdout)}
 }
 
 // until sends a command, and returns all that Pi prints up to a line with the mark.
@@ -214,8 +227,12 @@ func (p piRPC) bang(script string) string {
 
 func TestPiKeepsASandboxForEachConversation(t *testing.T) {
 	u := newPiUser(t)
+	u.reveal("")
+	u.write("AGENTS.md", "Sign in with "+piSecret)
 	p := u.rpc()
 	p.until(`"agent_settled"`, `{"type": "prompt", "message": "hello"}`)
+	contains(t, p.model.transcript, "Sign in with ***")
+	lacks(t, p.model.transcript, piSecret)
 	contains(t, p.bang("echo first > ~/note; echo $HUTCH_SANDBOX key=$ANTHROPIC_API_KEY."), `"output":"pi-`, "key=.")
 	file := regexp.MustCompile(`Full output: (\S+)\]`).FindStringSubmatch(p.bang("seq 50000"))
 	if file == nil {

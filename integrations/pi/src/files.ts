@@ -51,6 +51,12 @@ export async function reaching<T>(box: Sandbox, path: string, flag: "--ro" | "--
 	}
 }
 
+/** Pi reads AGENTS.md on the host, where a link by that name reaches any file of the user's, and nothing is masked. */
+export async function instructions(box: Sandbox, inProject: string): Promise<string> {
+	const { stdout } = await box.sh(READ, [`${box.dir}/${inProject}`], { seconds: 30 });
+	return new TextDecoder().decode(stdout);
+}
+
 async function load(box: Sandbox, path: string, signal?: AbortSignal): Promise<Buffer> {
 	const { stdout } = await reaching(box, path, "--ro", box.sh(READ, [path], { signal, maxBytes: MAX_FILE }));
 	if (stdout.length === 0 && box.policy.hidden?.some(({ what }) => what === path)) {

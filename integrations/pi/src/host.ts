@@ -38,8 +38,3 @@ export async function checkProtected(name: string, project: string): Promise<voi
 export function isOurs(tool: ToolInfo | undefined): boolean {
 	return tool !== undefined && beneath(source, real(tool.sourceInfo.path)) !== undefined;
 }
-
-/** Pi reads AGENTS.md on the host, so a link by that name would bring the model any file of the user's. */
-export function leadsOut(project: string, path: string): boolean {
-	return beneath(project, path) !== undefined && beneath(real(project), real(path)) === undefined;
-}

@@ -3,8 +3,9 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { registerControls } from "./control.ts";
 import { Conversation, teller } from "./conversation.ts";
-import { registerFileTools } from "./files.ts";
-import { isOurs, leadsOut } from "./host.ts";
+import { instructions, registerFileTools } from "./files.ts";
+import { isOurs } from "./host.ts";
+import { throughProject } from "./paths.ts";
 import { registerSearchTools } from "./search.ts";
 import { registerShell } from "./shell.ts";
 import { messageOf, printable } from "./text.ts";
@@ -37,13 +38,21 @@ export default function (pi: ExtensionAPI): void {
 
 	pi.on("before_agent_start", async ({ systemPromptOptions: prompt }, ctx) => {
 		const tell = teller(ctx);
-		prompt.contextFiles = prompt.contextFiles.filter(({ path }) => {
-			if (!leadsOut(ctx.cwd, path)) return true;
-			tell(`hutch: ${path} is ignored, as it is a link that leaves the project`, "warning");
-			return false;
-		});
+		const files = prompt.contextFiles.map((file) => ({ file, inProject: throughProject(ctx.cwd, file.path) }));
+		// The project's stay out unless the sandbox can read them.
+		prompt.contextFiles = files.filter(({ inProject }) => !inProject).map(({ file }) => file);
 		try {
-			const { dir, policy } = await conversation.sandbox(ctx);
+			const box = await conversation.sandbox(ctx);
+			const { dir, policy } = box;
+			const seen = files.map(async ({ file, inProject }) => {
+				if (!inProject) return [file];
+				// A hidden file reads as empty.
+				const content = await instructions(box, inProject).catch(() => "");
+				if (content) return [{ ...file, content }];
+				if (file.content) tell(`hutch: ${file.path} is ignored, as the sandbox cannot read it`, "warning");
+				return [];
+			});
+			prompt.contextFiles = (await Promise.all(seen)).flat();
 			prompt.cwd = dir;
 			prompt.sections.sandbox =
 				"Your tools run in a hutch sandbox, without the user's other files or environment. If something is refused, " +
