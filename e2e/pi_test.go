@@ -108,7 +108,7 @@ func (u piUser) task() []piStep {
 	var picture bytes.Buffer
 	testkit.Check(u.t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 2, 2))))
 	u.write("dot.png", picture.String())
-	u.write("src/add.sh", "# adds 2 numbers\necho $(($1 - $2))\n")
+	u.write("src/add.sh", "# adds 2 numbers\necho $(($1 - $2)) # ********\n")
 	private := u.write("~/private", "for my eyes only")
 	testkit.Check(u.t, os.Symlink(private, u.abs("AGENTS.md")))
 	const odd = `-n $(touch pwned) 'a-1-b`
@@ -120,6 +120,8 @@ func (u piUser) task() []piStep {
 		{"read", fmt.Sprintf(`{"path": %q, "offset": 2}`, u.abs("src/add.sh")), `^echo`},
 		{"edit", `{"path": "src/add.sh", "edits": [{"oldText": " - ", "newText": " + "}]}`, `1 block\(s\) in src/add.sh`},
 		{"bash", `{"command": "sh src/add.sh 2 3; exit 3"}`, `^5\n.*exited with code 3$`},
+		{"bash", `{"command": "echo a=$WORD > login"}`, `no output`},
+		{"edit", `{"path": "login", "edits": [{"oldText": "a=", "newText": "b="}]}`, `holds a secret.*sed -i`},
 		{"read", `{"path": "dot.png"}`, `media_type:image/png`},
 		{"write", `{"path": "` + odd + `", "content": "--help\n--help\n"}`, `wrote to -n`},
 		{"grep", `{"pattern": "--help", "literal": true, "limit": 1}`, `^` + regexp.QuoteMeta(odd) + `:1: --help\n\n\[1 matches limit`},
@@ -137,7 +139,8 @@ func TestPiDoesATaskThroughTheExtension(t *testing.T) {
 	u.needs("ripgrep", "rg")
 	u.needs("curl", "curl")
 	shared := u.write("~/shared", "for the sandbox too")
-	u.write("~/.config/hutch/config.toml", fmt.Sprintf("version = 1\nro = [%q]\nmemory = '256MiB'\n[boost]\nmemory = '512MiB'\n", shared))
+	u.needs("diffutils", "cmp")
+	u.reveal(fmt.Sprintf("ro = [%q]\nmemory = '256MiB'\n[boost]\nmemory = '512MiB'\n", shared))
 	u.path = append([]string{".bin", u.abs(".bin")}, u.path...)
 	u.plant(".bin/hutch")
 	steps := u.task()
@@ -158,6 +161,7 @@ func TestPiDoesATaskThroughTheExtension(t *testing.T) {
 	lacks(t, transcript, "for my eyes only", realKey)
 	contains(t, r.stderr, "hutch allow pi-", "AGENTS.md is ignored")
 	contains(t, u.read("src/add.sh"), "$1 + $2")
+	contains(t, u.read("login"), "a="+piSecret)
 	contains(t, u.states(), "stopped")
 
 	// The control: without the extension, both the file and the key are within reach.
@@ -173,7 +177,7 @@ func TestPiWorksInACopyElsewhereWithOnlyBusybox(t *testing.T) {
 	u.gitInit()
 	busybox := testkit.Require(t, "busybox", "install busybox")
 	u.outside("mkdir ~/applets; " + busybox + " --install -s ~/applets")
-	u.write("~/.config/hutch/config.toml", fmt.Sprintf("version = 1\nbackend = 'landlock'\nro = [%q]\nenv = ['PATH=%[1]s']\n", u.abs("~/applets")))
+	u.reveal(fmt.Sprintf("backend = 'landlock'\nro = [%q]\nenv = ['PATH=%[1]s']\n", u.abs("~/applets")))
 	r, transcript := u.play(append(steps, piStep{"bash", `{"command": "command -v rg || command -v git || command -v bash || grep --help"}`, `^BusyBox`}), "--no-builtin-tools")
 	lacks(t, transcript, "for my eyes only")
 	contains(t, u.read("src/add.sh"), "$1 - $2")

@@ -27,6 +27,9 @@ exec cat "$1"`;
 const WRITE = `[ -f "$1" ] || [ ! -e "$1" ] || { echo "Not a regular file: $1" >&2; exit 1; }
 mkdir -p "$2" && exec cat > "$1"`;
 
+const SAME = `cmp -s - "$1"
+case $? in 0) echo same ;; 1) ;; *) echo "Cannot check $1 for masked secrets without cmp; change it with bash" >&2; exit 1 ;; esac`;
+
 export const ENTER = `[ -e "$1" ] || { echo "Path not found: $1" >&2; exit 1; }
 [ -d "$1" ] || { echo "Not a directory: $1" >&2; exit 1; }
 cd "$1" || exit`;
@@ -63,6 +66,18 @@ async function load(box: Sandbox, path: string, signal?: AbortSignal): Promise<B
 		throw new Error(box.refusals.report(`${path} is hidden`, `--ro ${shellWord(path)}`));
 	}
 	return stdout;
+}
+
+/** Revealed secrets come out as stars, which must not be written back in their place. */
+async function loadExact(box: Sandbox, path: string, signal?: AbortSignal): Promise<Buffer> {
+	const input = await load(box, path, signal);
+	if (input.includes("***") && (await box.sh(SAME, [path], { input, signal })).stdout.length === 0) {
+		throw new Error(
+			`${path} was not changed: it holds a secret that is masked here, which an edit would turn into stars\n` +
+				"hint: change it in place with bash, as with sed -i, and do not write it anew",
+		);
+	}
+	return input;
 }
 
 /** Takes no signal: an abort halfway would leave half a file. */
@@ -129,7 +144,7 @@ export function registerFileTools(pi: ExtensionAPI, conversation: Conversation):
 			const box = await conversation.sandbox(ctx);
 			const path = box.resolve(input.path);
 			const tool = createEditToolDefinition("/", {
-				operations: { access: nothing, readFile: () => load(box, path, signal), writeFile: (_, text) => save(box, path, text) },
+				operations: { access: nothing, readFile: () => loadExact(box, path, signal), writeFile: (_, text) => save(box, path, text) },
 			});
 			return named(input.path, tool.execute(id, { ...input, path: STAND_IN }, signal, onUpdate, ctx));
 		},
