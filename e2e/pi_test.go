@@ -178,8 +178,11 @@ func TestPiWorksInACopyElsewhereWithOnlyBusybox(t *testing.T) {
 	busybox := testkit.Require(t, "busybox", "install busybox")
 	u.outside("mkdir ~/applets; " + busybox + " --install -s ~/applets")
 	u.reveal(fmt.Sprintf("backend = 'landlock'\nro = [%q]\nenv = ['PATH=%[1]s']\n", u.abs("~/applets")))
-	r, transcript := u.play(append(steps, piStep{"bash", `{"command": "command -v rg || command -v git || command -v bash || grep --help"}`, `^BusyBox`}), "--no-builtin-tools")
-	lacks(t, transcript, "for my eyes only")
+	steps = append(steps, piStep{"bash", `{"command": "touch $WORD"}`, `no output`})
+	r, transcript := u.play(append(steps, piStep{"bash", `{"command": "command -v rg || command -v git || command -v bash || grep --help"}`, `^BusyBox`}),
+		"--no-builtin-tools", "-p", "begin", "/pi-sandbox diff")
+	contains(t, r.stderr, piSecret)
+	lacks(t, transcript, "for my eyes only", piSecret)
 	contains(t, u.read("src/add.sh"), "$1 - $2")
 	_, name, _ := strings.Cut(strings.TrimSpace(r.stderr), "then hutch merge ")
 	u.must("merge", name)

@@ -38,6 +38,7 @@ async function boost(box: Sandbox): Promise<string> {
 	return paragraphs((await hutch(["boost", box.name])).stderr, await status(box));
 }
 
+/** For the user alone: `hutch diff` masks no secret, not even in a name, so this must never be a message or a result. */
 async function diff(box: Sandbox): Promise<string> {
 	const { stdout, stderr } = await hutch(["diff", box.name, "--stat", "--no-pager"]);
 	const { content, truncated } = truncateHead(stdout.toString(), { maxLines: 100 });
