@@ -10,8 +10,7 @@ const MAX_STDERR = 16 * 1024;
 /** Longer than a start may queue for a slot. */
 const DEFAULT_SECONDS = 300;
 
-const INSTALL =
-	"hint: the user must install hutch outside the project, on PATH or at an absolute HUTCH_BIN, and start Pi again";
+const INSTALL = "hint: the user must install hutch outside the project, on PATH or at an absolute HUTCH_BIN, and start Pi again";
 
 function isProgram(path: string): boolean {
 	try {

@@ -144,7 +144,11 @@ export function registerFileTools(pi: ExtensionAPI, conversation: Conversation):
 			const box = await conversation.sandbox(ctx);
 			const path = box.resolve(input.path);
 			const tool = createEditToolDefinition("/", {
-				operations: { access: nothing, readFile: () => loadExact(box, path, signal), writeFile: (_, text) => save(box, path, text) },
+				operations: {
+					access: nothing,
+					readFile: () => loadExact(box, path, signal),
+					writeFile: (_, text) => save(box, path, text),
+				},
 			});
 			return named(input.path, tool.execute(id, { ...input, path: STAND_IN }, signal, onUpdate, ctx));
 		},
