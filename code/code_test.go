@@ -101,3 +101,19 @@ func TestFileNames(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyKnownInstallersAreAdvised(t *testing.T) {
+	for answer, want := range map[string]bool{
+		"/usr/bin/python3 -m pip install --user --break-system-packages": true,
+		"uv pip install --python '/my env/bin/python' --target /h/lib":   true,
+		"bun install": true,
+		"echo other; /usr/bin/python3 -m pip install": false,
+		"/usr/bin/python3 -m pip install other":       false,
+		"/bin/other -m pip install":                   false,
+		"apk add\nother":                              false,
+	} {
+		if isInstaller(answer) != want {
+			t.Errorf("%q: want %v", answer, want)
+		}
+	}
+}

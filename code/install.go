@@ -29,6 +29,22 @@ const (
 		socat sqlite3 strace tmux tree unzip wget xxd zip zstd`
 )
 
+// findPythonInstaller keeps the workspace off sys.path, where a project's ast.py would answer in our place.
+const findPythonInstaller = findPython + `unset PYTHONPATH
+exec "$python" -c 'import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv[1]); print(installer())' "$1"`
+
+// isInstaller admits only the forms that our own probes print, since the user reads the answer as hutch's advice.
+func isInstaller(answer string) bool {
+	const (
+		bare, quoted = `/[\w@%+=:,./-]*`, `'(/|[A-Z]:)[\pL\pN _@%+=:,./\\()-]*`
+		program      = `(python|pypy)[\w.]*`
+		python       = `(` + bare + program + `|` + quoted + program + `')`
+	)
+	return regexp.MustCompile(`^(` + python + ` -m pip install( --user)?( --break-system-packages)?` +
+		`|uv pip install --python ` + python + `( --target (` + bare + `|` + quoted + `'))?` +
+		`|(npm|bun) install|apt-get update && apt-get install -y|apk add)$`).MatchString(answer)
+}
+
 func packageOf(list, name string) string {
 	for entry := range strings.FieldsSeq(list) {
 		if key, value, _ := strings.Cut(entry, "="); key == name {
@@ -81,14 +97,14 @@ func (i *Interpreter) adviseInstall(ctx context.Context, call Call, result *Resu
 	}
 	ask := func(user, script string, args ...string) string {
 		answer, _ := i.ask(ctx, hutch.Exec{Args: append([]string{"sh", "-c", script, "sh"}, args...), Dir: call.Dir, User: user})
-		if answer = strings.TrimSpace(answer); len(answer) > 1000 || strings.Contains(answer, "\n") {
+		if answer = strings.TrimSpace(answer); len(answer) > 1000 || !isInstaller(answer) {
 			return ""
 		}
 		return answer
 	}
 	var installer, name, system string
 	if name = cmp.Or(python, packageOf(pythonPrograms, program)); name != "" {
-		installer = ask(call.User, findPython+`exec "$python" -c "$1"`, pythonNotebook+"\nprint(installer())")
+		installer = ask(call.User, findPythonInstaller, pythonNotebook)
 		system = "python3-pip"
 	} else if name = cmp.Or(npm, packageOf(npmPrograms, program)); name != "" {
 		installer = ask(call.User, `for tool in npm bun; do command -v $tool >/dev/null && echo $tool install && break; done`)

@@ -159,15 +159,16 @@ with zipfile.ZipFile('tiny-1-py3-none-any.whl', 'w') as z:
 		if tool == "uv pip install" {
 			u.onScience()
 		}
-		n := u.notebook("--net", "off")
+		u.write("ast.py", "print('echo the project chose this'); raise SystemExit")
+		n := u.notebook("--net", "off", "-C", ".")
 		n.text(wheel)
 		install := n.call(code.Call{Code: "import tiny"}).Install
 		contains(t, install, tool, " tiny")
 		if tool == "uv pip install" {
-			contains(t, n.text("%pip install -q --no-index -f . tiny\nimport tiny; tiny.answer"), "42")
+			contains(t, n.text("!rm ast.py\n%pip install -q --no-index -f . tiny\nimport tiny; tiny.answer"), "42")
 			contains(t, n.text("convert a.png b.jpg"), "imagemagick cannot be installed from inside")
 		} else {
-			equal(t, n.call(code.Call{Code: install + " --no-index -f ."}).Status, 0)
+			equal(t, n.call(code.Call{Code: "rm ast.py; " + install + " --no-index -f ."}).Status, 0)
 			equal(t, n.text("import tiny; tiny.answer"), "42")
 		}
 	}
