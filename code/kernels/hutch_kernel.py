@@ -62,14 +62,24 @@ class Kernel:
         if self.running:
             raise KeyboardInterrupt
 
-    def evaluate(self, compiled: types.CodeType) -> object:
-        value = eval(compiled, vars(self.main))
-        if not compiled.co_flags & CO_COROUTINE:
+    def evaluate(self, parts: list[types.CodeType]) -> object:
+        """Returns the last part's value. If any awaits, all run on the loop; else none does, so asyncio.run works."""
+        if not any(part.co_flags & CO_COROUTINE for part in parts):
+            value = None
+            for part in parts:
+                value = eval(part, vars(self.main))
             return value
         import asyncio
 
+        async def on_loop() -> object:
+            for part in parts:
+                value = eval(part, vars(self.main))
+                if part.co_flags & CO_COROUTINE:
+                    value = await value
+            return value
+
         self.loop = self.loop or asyncio.new_event_loop()
-        task = self.loop.create_task(value)
+        task = self.loop.create_task(on_loop())
         try:
             return self.loop.run_until_complete(task)
         finally:
@@ -80,14 +90,12 @@ class Kernel:
         linecache.cache[name] = (len(source), None, source.splitlines(True), name)
         tree = hutch_notebook.parse(source, name)
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        last = None
+        last = []
         if tree.body and isinstance(final := tree.body[-1], ast.Expr):
             tree.body.pop()
-            last = compile(ast.Expression(final.value), name, "eval", flags, True)
+            last = [compile(ast.Expression(final.value), name, "eval", flags, True)]
         # Both parts are compiled before either runs.
-        if tree.body:
-            self.evaluate(compile(tree, name, "exec", flags, True))
-        value = self.evaluate(last) if last else None
+        value = self.evaluate([compile(tree, name, "exec", flags, True), *last])
         if value is not None and not source.rstrip().endswith(";"):
             vars(builtins)["_"] = value
             hutch_display.show(value, main=True)
