@@ -39,7 +39,8 @@ func New(client *hutch.Client, sandbox string) *Interpreter { return &Interprete
 // Call is a piece of code to run.
 type Call struct {
 	Code string
-	// Language is one of the constants, or a short name such as py, bash, js or ts. If it is empty or "auto", Detect picks.
+	// Language is one of the constants, or a short name such as py, bash, js or ts. If it is empty or "auto", Detect picks,
+	// except that a variable of the Python context wins over a program of its name.
 	Language string
 	// Context names the variables to use. Calls in one context take turns. The shell keeps nothing between calls.
 	Context string
@@ -52,6 +53,9 @@ type Call struct {
 	// Stdout and Stderr get all output as it comes, and OnDisplay each of the Displays.
 	Stdout, Stderr io.Writer
 	OnDisplay      func(Display)
+
+	// probe runs nothing: the status says whether Python has a variable that Code names.
+	probe bool
 }
 
 // Context is a Python or JavaScript process that holds variables.

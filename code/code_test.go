@@ -117,3 +117,14 @@ func TestOnlyKnownInstallersAreAdvised(t *testing.T) {
 		}
 	}
 }
+
+func TestPlainJavaScriptIsDetected(t *testing.T) {
+	for source, want := range map[string]string{
+		"const x = 5": JavaScript, "console.log(1)": JavaScript, "import fs from 'fs'": JavaScript, "let n: number = 1": TypeScript,
+		"let x=5": Shell, "function f() { ls; }": Shell, "var = 1": Python, "import os": Python,
+	} {
+		if got := Detect(source); got != want {
+			t.Errorf("%q is %s", source, got)
+		}
+	}
+}

@@ -77,7 +77,7 @@ func (i *Interpreter) converse(ctx context.Context, call Call, o *output, deadli
 		env[name] = standIn
 	}
 	nonce := rand.Text()
-	line, err := json.Marshal(request{nonce, call.Code, call.Language == TypeScript, env})
+	line, err := json.Marshal(request{nonce, call.Code, call.Language == TypeScript, env, call.probe})
 	if err != nil {
 		return Result{}, err
 	}

@@ -25,6 +25,9 @@ var signs = sync.OnceValue(func() (all []sign) {
 		{Python, `^#!.*python`},
 		{Shell, `^#!`},
 		{"", `^(#|$)`},
+		{TypeScript, `^(const|let|var) +[\w$]+ *: *\S.*=`},
+		{JavaScript, `^(const +[\w$]+ *=|var +[\w$]+ *=|let +[\w$]+ +=|(const|let|var) +[{\[].*[}\]] *=|console\.(log|error|warn|info|table|dir)\(|// )`},
+		{JavaScript, `^(async +function\b|function +[\w$]+ *\( *[\w${\[]|import +([\w$\s,{}*]+ from *)?["'])`},
 		{Python, `^(![^\s]|%+\w|@\w)`},
 		{Python, `^(import|from|def|class|async|await|with|try|del|assert|raise|lambda|pass|print|not|global|return|yield)($|[\s:(])`},
 		{Shell, `^for (\(\(|\w+ in .*; *do\b)|^(if|while|until) .*; *(then|do)\b|^(if|while) (\[\[? |! )|^(then|do|fi|done)$`},
@@ -49,8 +52,8 @@ var signs = sync.OnceValue(func() (all []sign) {
 	return all
 })
 
-// Detect tells Python from Shell, by the first line that can be only one of them. It does not parse, so broken
-// Python is still Python. What could be either, like x=1, is Python, where it has a lasting effect.
+// Detect tells Python from Shell and plain JavaScript, by the first line that can be only one of them. It does not
+// parse, so broken Python is still Python. What could be several, like x=1, is Python, where it has a lasting effect.
 func Detect(code string) string {
 	const longestLine, mostLines = 2000, 1000
 	seen := 0

@@ -25,6 +25,8 @@ type request struct {
 	Code       string            `json:"code"`
 	TypeScript bool              `json:"typescript"`
 	Env        map[string]string `json:"env"`
+	// Probe asks Python only whether Code names a variable: the status is 0 if so.
+	Probe bool `json:"probe,omitempty"`
 }
 
 // What the displays of one call may take.

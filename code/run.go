@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
@@ -29,7 +31,7 @@ func (i *Interpreter) Run(ctx context.Context, call Call) (result Result, err er
 	case call.Timeout < 0:
 		return result, hint.Wrap(errors.New("the timeout is negative"), "give one like 90s")
 	case call.Language == "":
-		call.Language = Detect(call.Code)
+		call.Language = i.detect(ctx, call)
 	}
 	call.Timeout = cmp.Or(call.Timeout, DefaultTimeout)
 	o := newOutput(call)
@@ -52,4 +54,24 @@ func (i *Interpreter) Run(ctx context.Context, call Call) (result Result, err er
 	i.keep(ctx, call, o, &result)
 	i.adviseInstall(ctx, call, &result)
 	return result, nil
+}
+
+// detect is Detect, but a Python variable wins over the program `date` or JavaScript's `console`.
+func (i *Interpreter) detect(ctx context.Context, call Call) string {
+	language, name := Detect(call.Code), strings.TrimSpace(call.Code)
+	if strings.HasPrefix(name, "console.") {
+		name = "console"
+	}
+	if language == Python || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		return language
+	}
+	if id, _ := i.find(ctx, Python, call.Context); id == 0 {
+		return language
+	}
+	// A busy context must not hold up `ls` for long.
+	probe := Call{Code: name, Language: Python, Context: call.Context, probe: true}
+	if result, err := i.converse(ctx, probe, newOutput(probe), time.Now().Add(time.Second)); err == nil && result.Status == 0 {
+		return Python
+	}
+	return language
 }

@@ -135,6 +135,10 @@ class Kernel:
 
     def call(self, request: dict[str, Any]) -> None:
         self.nonce = request["nonce"].encode()
+        if request.get("probe"):
+            self.send([("B", ""), ("E", "")], STDERR)
+            self.send([("B", ""), ("S", "0" if request["code"] in vars(self.main) else "1"), ("E", "")])
+            return
         self.count += 1
         before = {name: os.environ.get(name) for name in request["env"]}
         set_environment(request["env"])

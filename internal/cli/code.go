@@ -23,7 +23,7 @@ func (a *app) codeCommand() *cobra.Command {
 	var call code.Call
 	command := &cobra.Command{
 		Use: "code NAME [FILE or -]", Short: "Run Python, shell or JavaScript, and keep the variables",
-		Long: "Run code from a file, stdin or -c in a lasting sandbox. Python is told from shell by itself. Python and\n" +
+		Long: "Run code from a file, stdin or -c in a lasting sandbox. The language is told from the code. Python and\n" +
 			"JavaScript keep their variables, and the last expression is printed. Charts are saved as pictures.",
 		Example: `  hutch code dev -c 'x = 6'
   hutch code dev -c 'x * 7'
