@@ -65,6 +65,7 @@ func TestCodeKeepsPythonsVariables(t *testing.T) {
 			equal(t, u.must("code", "box", "-c", "x"), "6")
 			equal(t, n.text("ts = [asyncio.create_task(asyncio.sleep(0, i)) for i in range(3)]\nawait asyncio.gather(*ts)"), "[0, 1, 2]")
 			equal(t, n.text("asyncio.run(asyncio.sleep(0, x))"), "6")
+			contains(t, n.text("%time x"), "%time is not supported", "%pip")
 			contains(t, n.text("id"), "uid=")
 			n.text("id = 5")
 			equal(t, n.text("id"), "5")

@@ -19,6 +19,8 @@ def parse(source: str, name: str) -> ast.Module:
             lines, at = source.split("\n"), (error.lineno or 0) - 1
             found = re.match(LINE, lines[at]) if 0 <= at < len(lines) else None
             if not found:
+                if magic := 0 <= at < len(lines) and re.match(r"\s*(%%?[a-zA-Z]\w*)", lines[at]):
+                    error.msg = f"{magic[1]} is not supported; only !command, %pip, %cd, %env and %matplotlib are"
                 raise
             lines[at] = f"{found[1]}_hutch_line({found[2].strip()!r})"
             source = "\n".join(lines)
