@@ -30,3 +30,12 @@ func languageNamed(name string) (string, error) {
 	}
 	return "", hint.Wrap(fmt.Errorf("there is no language %.40q", name), "choose python, shell, javascript or typescript")
 }
+
+// Resolve returns the constant for a Call's Language, or what Detect picks if that is empty or "auto".
+func Resolve(language, code string) (string, error) {
+	language, err := languageNamed(language)
+	if err == nil && language == "" {
+		language = Detect(code)
+	}
+	return language, err
+}

@@ -18,10 +18,10 @@ const (
 )
 
 type runInput struct {
-	Code     string   `json:"code"`
-	Language string   `json:"language,omitempty" jsonschema:"shell, python, javascript or typescript; by default shell or python, as the code looks"`
+	Code     string   `json:"code,omitempty"`
+	Language string   `json:"language,omitempty" jsonschema:"shell, python, javascript or typescript; by default as the code looks"`
 	Context  string   `json:"context,omitempty" jsonschema:"a name for a separate set of variables"`
-	Restart  bool     `json:"restart,omitempty" jsonschema:"drop the variables first"`
+	Restart  bool     `json:"restart,omitempty" jsonschema:"drop the variables first; code may be left out"`
 	Timeout  float64  `json:"timeout,omitempty" jsonschema:"seconds (default 300, at most 3600)"`
 	Secrets  []string `json:"secrets,omitempty" jsonschema:"names of granted secrets, to have as environment variables"`
 }
@@ -34,11 +34,19 @@ func (s *server) runCode(ctx context.Context, _ *sdk.CallToolRequest, in runInpu
 	if err = cmp.Or(err, checkSize("code", in.Code, maxCode, "put the data in a file with write or upload")); err != nil {
 		return nil, err
 	}
-	// The shell has no variables to drop.
-	if in.Restart && in.Language != code.Shell {
-		if err := s.interpreter.Restart(ctx, in.Language, in.Context); err != nil {
+	if in.Restart {
+		if in.Language, err = code.Resolve(in.Language, in.Code); err != nil {
 			return nil, err
 		}
+		outcome := "the shell keeps no variables, so nothing is restarted"
+		if in.Language != code.Shell {
+			outcome, err = "the "+in.Language+" context is restarted", s.interpreter.Restart(ctx, in.Language, in.Context)
+		}
+		if err != nil || in.Code == "" {
+			return text(outcome), err
+		}
+	} else if in.Code == "" {
+		return nil, refuse("give code, or set restart", "code is empty")
 	}
 	ran, err := s.interpreter.Run(ctx, code.Call{
 		Code: in.Code, Language: in.Language, Context: in.Context, Secrets: secrets, Timeout: time.Duration(in.Timeout * float64(time.Second)),

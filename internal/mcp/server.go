@@ -68,7 +68,7 @@ func NewServer(client *hutch.Client, options Options) *sdk.Server {
 	out.AddReceivingMiddleware(boundErrors)
 
 	add(out, "run_code", runs, using(s, s.runCode), "Run shell, Python, JavaScript or TypeScript. Python and JavaScript keep their variables "+
-		"between calls, and the last expression is the result. Charts come back as pictures.")
+		"between calls, and the last expression is the result. Charts come back as pictures. After changing a module that is already imported, set restart.")
 	add(out, "read", looks, using(s, s.read), "Read a text file, with line numbers, or look at a PNG, JPEG, GIF or WebP picture.")
 	add(out, "write", replaces, using(s, s.write), "Make or replace a file, and the folders above it.")
 	add(out, "edit", changes, using(s, s.edit), "Replace text in a file. old_text must match exactly, and only once unless all is set.")
