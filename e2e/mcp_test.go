@@ -150,6 +150,7 @@ func TestMCPFileTools(t *testing.T) {
 	equal(t, c.must("read", arguments{"path": "n", "offset": 50000}), "50000\t50000\n")
 	c.refused("read", arguments{"path": "n", "offset": 50001}, "only 50000 lines")
 	contains(t, c.must("read", arguments{"path": "line"}), "more bytes in this line")
+	c.refused("read", arguments{"path": "d"}, "use list")
 	c.refused("read", arguments{"path": "zeros"}, "binary")
 	equal(t, len(c.refused("read", arguments{"path": "n", "offset": strings.Repeat("x", 1<<20)})) < 5000, true)
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -29,7 +30,15 @@ func (s *server) startProcess(ctx context.Context, _ *sdk.CallToolRequest, in st
 		return nil, err
 	}
 	id, err := s.client.Start(ctx, s.Sandbox, hutch.Exec{Args: []string{"sh", "-c", in.Command}, Dir: in.Dir, Secrets: secrets})
-	return text(fmt.Sprintf("started process %d", id)), err
+	if err != nil {
+		return nil, err
+	}
+	outcome := fmt.Sprintf("started process %d", id)
+	time.Sleep(100 * time.Millisecond) // enough for a mistyped command to fail
+	if p, err := s.process(ctx, id); err == nil && p.State == "exited" {
+		outcome += fmt.Sprintf(", but it has already exited with status %d; process_logs has its output", p.Status)
+	}
+	return text(outcome), nil
 }
 
 // processes leaves out the interpreters, and what a call is waiting for.

@@ -35,6 +35,9 @@ func (s *server) read(ctx context.Context, _ *sdk.CallToolRequest, in readInput)
 	}
 	file, err := s.files.Open(ctx, in.Path, 0)
 	if err != nil {
+		if info, statErr := s.files.Stat(ctx, in.Path); statErr == nil && info.Type == "dir" {
+			return nil, refuse("use list", "it is a folder")
+		}
 		return nil, err
 	}
 	defer file.Close()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -50,7 +51,9 @@ func (s *server) edit(ctx context.Context, _ *sdk.CallToolRequest, in editInput)
 		return nil, refuse("change it with run_code", "the file holds a secret, which an edit would turn into stars")
 	}
 	// Half a file is worse than an edit that ends after it was cancelled.
-	_, err = s.files.Write(context.WithoutCancel(ctx), in.Path, strings.NewReader(after), hutch.WriteOptions{})
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	_, err = s.files.Write(ctx, in.Path, strings.NewReader(after), hutch.WriteOptions{})
 	return text(fmt.Sprintf("replaced %d in %s", count, in.Path)), err
 }
 
