@@ -7,6 +7,8 @@ const util = require("node:util");
 const vm = require("node:vm");
 
 const [REQUESTS, STDOUT, STDERR] = [3, 4, 5];
+/** How many milliseconds a call waits for work that it did not await. */
+const PATIENCE = 1000;
 /** @type {any} */
 const shared = globalThis;
 const { Bun } = shared;
@@ -174,8 +176,55 @@ function describe(error) {
   return [["N", String(error.name)], ["V", error.message], ["T", trace], ["S", error.name === "Interrupt" ? "130" : "1"]];
 }
 
+/** Our own hold on the event loop, which is no work of the code's. @type {{ref(): unknown, unref(): unknown}} */
+let hold;
+/** Whether the last call left work pending. */
+let leftOver = false;
+/** Ends a wait that an error has cut short. @type {(() => void) | undefined} */
+let stopDraining;
+
+/** Tells whether the event loop runs out of work within a time. @param {number} ms @returns {Promise<boolean>} */
+function drains(ms) {
+  return new Promise((resolve) => {
+    const end = (/** @type {boolean} */ drained) => {
+      stopDraining = undefined;
+      clearTimeout(timer);
+      process.off("beforeExit", onDrain);
+      hold.ref();
+      setImmediate(resolve, drained);
+    };
+    const onDrain = () => end(true);
+    const timer = setTimeout(end, ms, false).unref();
+    stopDraining = () => end(false);
+    process.on("beforeExit", onDrain);
+    hold.unref();
+  });
+}
+
+/**
+ * Waits briefly for what the call has started, and tells whether it ended. The loop never drains beside an
+ * earlier call's server, so then only the number of resources can tell.
+ * @param {number | undefined} earlier how many there were before the call, if work was pending
+ */
+async function settles(earlier) {
+  if (earlier === undefined) return !(leftOver = !(await drains(PATIENCE)));
+  const deadline = Date.now() + PATIENCE;
+  do await drains(2);
+  while (abandon && process.getActiveResourcesInfo().length > earlier && Date.now() < deadline);
+  return process.getActiveResourcesInfo().length <= earlier;
+}
+
+/** Waits for work, unless an interrupt or an uncaught error comes first. @template T @param {() => Promise<T>} work @returns {Promise<T>} */
+function watched(work) {
+  return new Promise((resolve, reject) => {
+    abandon = reject;
+    work().then(resolve, reject);
+  });
+}
+
 /** @param {Request} request */
 async function call(request) {
+  const earlier = leftOver && !(await drains(2)) ? process.getActiveResourcesInfo().length : undefined;
   nonce = request.nonce;
   const before = Object.keys(request.env).map((name) => /** @type {const} */ ([name, process.env[name]]));
   Object.assign(process.env, request.env);
@@ -184,15 +233,15 @@ async function call(request) {
   /** @type {Fields} */
   let failure = [];
   try {
-    const value = await new Promise((resolve, reject) => {
-      abandon = reject;
-      (Bun ? evaluateOnBun : evaluateOnNode)(request, `call-${++count}`).then(resolve, reject);
-    });
+    const value = await watched(() => (Bun ? evaluateOnBun : evaluateOnNode)(request, `call-${++count}`));
     if (value !== undefined) show(value, true);
+    if (!(await watched(() => settles(earlier)))) console.error("[work is still pending, and what it prints between calls is dropped: await it to see all]");
   } catch (error) {
     failure = describe(error);
+    leftOver = true; // it may have
   }
   abandon = undefined;
+  stopDraining?.();
   await new Promise(setImmediate); // for what is already due to print
   for (const [name, value] of before) {
     if (value === undefined) delete process.env[name];
@@ -218,6 +267,14 @@ function unbufferOutput() {
   shared.console = new console.Console(process.stdout, process.stderr);
 }
 
+/** Reads only between calls, since Bun's streams cannot let go of the event loop. */
+async function* readRequests() {
+  const buffer = Buffer.alloc(1 << 16);
+  /** @returns {Promise<number>} */
+  const read = () => new Promise((resolve) => fs.read(REQUESTS, buffer, 0, buffer.length, null, (error, size) => resolve(error ? 0 : size)));
+  for (let size; (size = await read()); ) yield buffer.subarray(0, size);
+}
+
 async function main() {
   delete process.env.HUTCH_KERNEL;
   shared.require = modules.createRequire(process.cwd() + "/");
@@ -230,10 +287,11 @@ async function main() {
   process.on("SIGINT", () => abandon?.(interruption()));
   for (const event of ["uncaughtException", "unhandledRejection"]) process.on(event, (error) => (abandon ?? console.error)(error));
 
-  const requests = Bun ? Bun.file(REQUESTS).stream() : new (require("node:net").Socket)({ fd: REQUESTS, writable: false });
+  const socket = Bun ? undefined : new (require("node:net").Socket)({ fd: REQUESTS, writable: false });
+  hold = socket ?? setInterval(() => {}, 2 ** 30);
   const decoder = new TextDecoder();
   let rest = "";
-  for await (const piece of requests) {
+  for await (const piece of socket ?? readRequests()) {
     const lines = (rest + decoder.decode(piece, { stream: true })).split("\n");
     rest = lines.pop() ?? "";
     for (const line of lines.filter(Boolean)) {
@@ -246,6 +304,7 @@ async function main() {
       await call(request);
     }
   }
+  hold.unref();
 }
 
 main();
