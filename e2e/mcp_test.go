@@ -300,6 +300,7 @@ func TestMCPMergesJustWhatTheUserApproved(t *testing.T) {
 	standing.sh(`echo flagged > a; mkdir -p .github/workflows; touch .github/workflows/ci.yml; printf '\0' > binary`)
 	standing.refused("merge", nil, "approval")
 	equal(t, u.read("a"), "plain\n")
+	lacks(t, standing.end(), "the copy is kept")
 	answer = func() any { u.in("box", "true"); return true }
 	c.refused("merge", nil, "has changed since")
 	answer = func() any { return true }

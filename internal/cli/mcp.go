@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -20,6 +21,7 @@ import (
 	"github.com/hutch/hutch/internal/mcp"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/work"
 )
 
 func (a *app) mcpCommand() *cobra.Command {
@@ -60,6 +62,14 @@ func (a *app) mcpCommand() *cobra.Command {
 			options.Sandbox, options.Prepare = sandbox.name, sandbox.prepare
 			return serveStdio(ctx, mcp.NewServer(client, options))
 		}),
+	}
+	// A merge stops the sandbox first, and release says in its own words what is kept.
+	command.PreRun = func(*cobra.Command, []string) {
+		a.options.Notify = func(notice string) {
+			if !strings.HasPrefix(notice, work.CopyIsKept) {
+				say(notice)
+			}
+		}
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Sandbox, "name", "", "serve the lasting sandbox `NAME`, which is made if it is missing, and kept")
