@@ -231,12 +231,13 @@ func TestCodeRunsJavaScriptAndTypeScript(t *testing.T) {
 			equal(t, js("(await import('./six.mjs')).default + require('os').EOL + `\nimport x from 'y'`.length"), `'6\n18'`)
 			equal(t, n.call(code.Call{Code: "enum E { A = 7 }\nconst b: number = a * E.A; b", Language: "ts"}).Text(), "42")
 			contains(t, js("null.x"), "TypeError")
-			equal(t, js("void require('fs').readFile('six.mjs', () => setTimeout(console.log, 20, 'late'))"), "late")
+			equal(t, js("void setTimeout(console.log, 20, 'late')"), "late")
 			for _, failing := range []string{"void Promise.reject(new Error('oops'))", "void setTimeout(() => { throw new Error('oops') }, 20)"} {
 				r := n.call(code.Call{Code: failing, Language: "js"})
 				contains(t, fmt.Sprint(r.Status, " ", r.Text()), "1 Error: oops")
 			}
 			if runtime == "node" {
+				equal(t, js("require('fs').readFile('six.mjs', () => console.log('read'))"), "read")
 				contains(t, js("void setInterval(() => {}, 1000)"), "still pending")
 				equal(t, js("void setTimeout(console.log, 20, 'beside')"), "beside")
 			}

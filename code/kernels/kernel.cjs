@@ -176,8 +176,10 @@ function describe(error) {
   return [["N", String(error.name)], ["V", error.message], ["T", trace], ["S", error.name === "Interrupt" ? "130" : "1"]];
 }
 
-/** Our own hold on the event loop, which is no work of the code's. @type {{ref(): unknown, unref(): unknown}} */
-let hold;
+/** The stream of requests, whose hold on the event loop is no work of the code's. @type {any} */
+let requests;
+/** On Bun, those that the call has started. @type {Set<any>} */
+const timers = new Set();
 /** Whether the last call left work pending. */
 let leftOver = false;
 /** Ends a wait that an error has cut short. @type {(() => void) | undefined} */
@@ -190,14 +192,14 @@ function drains(ms) {
       stopDraining = undefined;
       clearTimeout(timer);
       process.off("beforeExit", onDrain);
-      hold.ref();
+      requests.ref();
       setImmediate(resolve, drained);
     };
     const onDrain = () => end(true);
     const timer = setTimeout(end, ms, false).unref();
     stopDraining = () => end(false);
     process.on("beforeExit", onDrain);
-    hold.unref();
+    requests.unref();
   });
 }
 
@@ -214,6 +216,16 @@ async function settles(earlier) {
   return process.getActiveResourcesInfo().length <= earlier;
 }
 
+async function settlesOnBun() {
+  const deadline = Date.now() + PATIENCE;
+  for (let calm = 0; calm < 2; calm = timers.size ? 0 : calm + 1) {
+    if (!abandon || Date.now() > deadline) return false;
+    await Bun.sleep(5); // time for a file to be read
+    for (const timer of timers) if (timer._destroyed || !timer.hasRef()) timers.delete(timer);
+  }
+  return true;
+}
+
 /** Waits for work, unless an interrupt or an uncaught error comes first. @template T @param {() => Promise<T>} work @returns {Promise<T>} */
 function watched(work) {
   return new Promise((resolve, reject) => {
@@ -224,7 +236,7 @@ function watched(work) {
 
 /** @param {Request} request */
 async function call(request) {
-  const earlier = leftOver && !(await drains(2)) ? process.getActiveResourcesInfo().length : undefined;
+  const earlier = !Bun && leftOver && !(await drains(2)) ? process.getActiveResourcesInfo().length : undefined;
   nonce = request.nonce;
   const before = Object.keys(request.env).map((name) => /** @type {const} */ ([name, process.env[name]]));
   Object.assign(process.env, request.env);
@@ -235,13 +247,14 @@ async function call(request) {
   try {
     const value = await watched(() => (Bun ? evaluateOnBun : evaluateOnNode)(request, `call-${++count}`));
     if (value !== undefined) show(value, true);
-    if (!(await watched(() => settles(earlier)))) console.error("[work is still pending, and what it prints between calls is dropped: await it to see all]");
+    if (!(await watched(() => (Bun ? settlesOnBun() : settles(earlier))))) console.error("[work is still pending, and what it prints between calls is dropped: await it to see all]");
   } catch (error) {
     failure = describe(error);
     leftOver = true; // it may have
   }
   abandon = undefined;
   stopDraining?.();
+  timers.clear();
   await new Promise(setImmediate); // for what is already due to print
   for (const [name, value] of before) {
     if (value === undefined) delete process.env[name];
@@ -267,12 +280,17 @@ function unbufferOutput() {
   shared.console = new console.Console(process.stdout, process.stderr);
 }
 
-/** Reads only between calls, since Bun's streams cannot let go of the event loop. */
-async function* readRequests() {
-  const buffer = Buffer.alloc(1 << 16);
-  /** @returns {Promise<number>} */
-  const read = () => new Promise((resolve) => fs.read(REQUESTS, buffer, 0, buffer.length, null, (error, size) => resolve(error ? 0 : size)));
-  for (let size; (size = await read()); ) yield buffer.subarray(0, size);
+/** Bun lists no resources, and after a beforeExit it dies of any uncaught error. So there, timers are all that is known. */
+function trackTimers() {
+  for (const name of ["setTimeout", "setInterval"]) {
+    shared[name] = new Proxy(shared[name], {
+      apply(start, self, args) {
+        const timer = Reflect.apply(start, self, args);
+        if (abandon) timers.add(timer);
+        return timer;
+      },
+    });
+  }
 }
 
 async function main() {
@@ -287,11 +305,11 @@ async function main() {
   process.on("SIGINT", () => abandon?.(interruption()));
   for (const event of ["uncaughtException", "unhandledRejection"]) process.on(event, (error) => (abandon ?? console.error)(error));
 
-  const socket = Bun ? undefined : new (require("node:net").Socket)({ fd: REQUESTS, writable: false });
-  hold = socket ?? setInterval(() => {}, 2 ** 30);
+  if (Bun) trackTimers();
+  requests = Bun ? Bun.file(REQUESTS).stream() : new (require("node:net").Socket)({ fd: REQUESTS, writable: false });
   const decoder = new TextDecoder();
   let rest = "";
-  for await (const piece of socket ?? readRequests()) {
+  for await (const piece of requests) {
     const lines = (rest + decoder.decode(piece, { stream: true })).split("\n");
     rest = lines.pop() ?? "";
     for (const line of lines.filter(Boolean)) {
@@ -304,7 +322,6 @@ async function main() {
       await call(request);
     }
   }
-  hold.unref();
 }
 
 main();
