@@ -172,6 +172,7 @@ function describe(error) {
   if (typeof error?.message !== "string") return [["N", "Error"], ["V", util.inspect(error)], ["S", "1"]];
   const ours = /^\s+at (?!.*call-\d+|.*\/.*:\d+:\d+)|^\s+at .*(node:|\[eval\]|%5Beval%5D)/;
   const lines = String(error.stack ?? "").split("\n");
+  if (error.message && lines[0] === error.name) lines[0] += `: ${error.message}`; // Bun sometimes leaves it out
   const trace = lines.filter((line) => !ours.test(line)).join("\n");
   return [["N", String(error.name)], ["V", error.message], ["T", trace], ["S", error.name === "Interrupt" ? "130" : "1"]];
 }
