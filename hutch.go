@@ -30,6 +30,11 @@ type Options struct {
 	// Notify, if set, is given what a person should know, such as that a sandbox is
 	// queued. The text may quote a file name or a URL. It may be called from any goroutine.
 	Notify func(notice string)
+	// Server is the URL of a hutchd, and Token an API key of its. They default to $HUTCH_SERVER and $HUTCH_TOKEN.
+	// The sandboxes are then that server's, as are the paths in a Policy, and its operator limits what a Policy may choose.
+	Server, Token string
+	// Local ignores those variables.
+	Local bool
 }
 
 // Client runs sandboxes on this machine. It is safe for concurrent use.
@@ -59,6 +64,13 @@ func Open(options Options) (*Client, error) {
 		options.Notify = func(string) {}
 	}
 	return &Client{keeper.NewHost(state, program, verify.FirstUse), options.Notify}, nil
+}
+
+// Notifying returns a Client like c, whose notices go to notify.
+func (c *Client) Notifying(notify func(notice string)) *Client {
+	other := *c
+	other.notify = notify
+	return &other
 }
 
 // Hints returns the next steps that an error of this package suggests to a person.

@@ -16,8 +16,8 @@ var floors = [][]string{
 	{"filelock", "hostpath"},
 	{"cmd/hutch/internal/headstart", "hint", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
 	{"policy", "link", "git", "pressure", "admit", "engine"},
-	{"secret", "trust", "backend", "child", "config", "account"},
-	{"govern", "winjob"},
+	{"wire", "secret", "trust", "backend", "child", "config", "account"},
+	{"govern", "winjob", "remote"},
 	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "service", "backend/native", "backend/landlock", "backend/host", "backend/seatbelt", "backend/container", "backend/appcontainer"},
 	{"gitpair", "snapshot", "review", "vault", "job", "image", "backend/builtin"},
 	{"work", "control", "push", "github", "login"},
@@ -26,9 +26,12 @@ var floors = [][]string{
 	{"."},
 	{"code"},
 	{"mcp"},
-	{"cli", "testkit"},
+	{"server/hub"},
+	{"server/api", "server/e2b/envd", "server/web", "server/preview"},
+	{"server/e2b"},
+	{"cli", "server", "testkit"},
 	{"backendtest"},
-	{"cmd/hutch", "backendtest/probe", "bench", "e2e", "slow"},
+	{"cmd/hutch", "cmd/hutchd", "backendtest/probe", "bench", "e2e", "slow"},
 }
 
 func floorOf(path string) (name string, floor int) {

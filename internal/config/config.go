@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -84,9 +85,15 @@ func usualDir(home string) string {
 	return filepath.Join(home, ".config")
 }
 
+// AwakeVariable holds the default of admission.awake. hutchd sets it by the machine's memory.
+const AwakeVariable = "HUTCH_AWAKE"
+
 // Defaults is what holds without a file.
 func Defaults() (c Config) {
 	c.Admission.Awake, c.Admission.Building, c.Admission.Wait = 4, 3, Duration{2 * time.Minute}
+	if awake, err := strconv.Atoi(os.Getenv(AwakeVariable)); err == nil {
+		c.Admission.Awake = min(max(awake, 1), 10_000)
+	}
 	c.Pressure.Warning, c.Pressure.Critical, c.Pressure.Emergency = 80, 90, 95
 	c.Terminal.Title = true
 	return c

@@ -7,21 +7,23 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/relay"
 	"github.com/hutch/hutch/internal/store"
 )
 
 // Conn is either end of a connection.
 type Conn struct {
 	*link.Channel
-	socket *net.UnixConn
+	socket relay.Conn
 }
 
 // Over wraps a socket.
-func Over(socket *net.UnixConn) *Conn { return &Conn{link.NewChannel(socket), socket} }
+func Over(socket relay.Conn) *Conn { return &Conn{link.NewChannel(socket), socket} }
 
 // ErrNoKeeper means that none runs, or that it ended before it took the Request.
 var ErrNoKeeper = errors.New("it is stopped")
@@ -53,7 +55,7 @@ func (c *Conn) Ask(ctx context.Context, request Request, notify func(string), re
 			document = append(document, frame.Payload...)
 		case frame.Type == typeAnswer && len(frame.Payload) > 0:
 			return decodeFailure(frame)
-		case frame.Type == typeAnswer && result != nil:
+		case frame.Type == typeAnswer && result != nil && document != nil:
 			return json.Unmarshal(document, result)
 		case frame.Type == typeAnswer:
 			return nil
@@ -121,7 +123,11 @@ func (c *Conn) Answer(result any, outcome error) {
 
 // Gone reports whether the other end has hung up.
 func (c *Conn) Gone() (gone bool) {
-	raw, err := c.socket.SyscallConn()
+	socket, is := c.socket.(syscall.Conn)
+	if !is {
+		return false
+	}
+	raw, err := socket.SyscallConn()
 	if err == nil {
 		err = raw.Control(func(fd uintptr) { gone = hasHungUp(fd) })
 	}
@@ -135,4 +141,4 @@ func (c *Conn) SendWithin(limit time.Duration, frame link.Frame) error {
 }
 
 // Socket is for what follows the frames.
-func (c *Conn) Socket() *net.UnixConn { return c.socket }
+func (c *Conn) Socket() relay.Conn { return c.socket }

@@ -22,7 +22,7 @@ import (
 
 // shapingVariables are those of the environment that a lasting sandbox keeps from its creator.
 func shapingVariables() []string {
-	names := slices.Concat([]string{"HOME", "SHELL", "USER", "LOGNAME", "JAVA_HOME"}, terminalVariables, hostVariables, toolchain.Variables, gitIdentity, engine.Variables)
+	names := slices.Concat([]string{"HOME", "SHELL", "USER", "LOGNAME", "JAVA_HOME", config.AwakeVariable}, terminalVariables, hostVariables, toolchain.Variables, gitIdentity, engine.Variables)
 	for _, provider := range agent.Providers {
 		names = append(names, provider.BaseURLs...)
 	}

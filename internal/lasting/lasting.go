@@ -18,6 +18,7 @@ import (
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/relay"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/work"
 )
@@ -31,6 +32,8 @@ type Sandbox struct {
 	Name string
 	// Notify is given what a person should know.
 	Notify func(string)
+	// Tunnel, if set, leads to a server that will Pass a request on. Only what streams may then be used.
+	Tunnel func(ctx context.Context, name string) (relay.Conn, error)
 }
 
 func (s Sandbox) folder() store.Folder { return s.Host.Store.Folder(s.Name) }
@@ -79,6 +82,9 @@ func (s Sandbox) Do(ctx context.Context, request control.Request, result any) er
 
 // open returns the connection of a Request that has been answered.
 func (s Sandbox) open(ctx context.Context, spec func() (store.Spec, error), request control.Request, result any) (*control.Conn, error) {
+	if s.Tunnel != nil {
+		return s.openThere(ctx, request, result)
+	}
 	deaths := 0
 	for deadline, wait := time.Now().Add(handOverTimeout), time.Millisecond; time.Now().Before(deadline); wait = min(2*wait, 200*time.Millisecond) {
 		socket, err := s.folder().Dial()

@@ -182,7 +182,7 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	fork := Sandbox{s.Host, name, s.Notify}
+	fork := Sandbox{Host: s.Host, Name: name, Notify: s.Notify}
 	spec.Policy.Publish = slices.Clone(spec.Policy.Publish)
 	for i, text := range spec.Policy.Publish {
 		if port, _ := policy.ParsePort(text); port.Host != 0 {

@@ -70,3 +70,20 @@ func Abort(conn net.Conn) {
 	}
 	conn.Close()
 }
+
+// Buffered is conn, after a reader has read ahead in it.
+func Buffered(conn net.Conn, reader io.Reader) Conn { return buffered{conn, reader} }
+
+type buffered struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (b buffered) Read(into []byte) (int, error) { return b.reader.Read(into) }
+
+func (b buffered) CloseWrite() error {
+	if half, is := b.Conn.(Conn); is {
+		return half.CloseWrite()
+	}
+	return b.Close()
+}

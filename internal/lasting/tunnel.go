@@ -1,0 +1,42 @@
+package lasting
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/relay"
+)
+
+func (s Sandbox) openThere(ctx context.Context, request control.Request, result any) (*control.Conn, error) {
+	socket, err := s.Tunnel(ctx, s.Name)
+	if err != nil {
+		return nil, err
+	}
+	c := control.Over(socket)
+	if err = c.Ask(ctx, request, s.Notify, result); err == nil {
+		return c, nil
+	}
+	if c.Close(); errors.Is(err, control.ErrHungUp) {
+		err = errors.New("the server hung up")
+	}
+	return nil, err
+}
+
+// Pass makes a request for a client on another machine, and then joins it to the keeper until either ends.
+func (s Sandbox) Pass(ctx context.Context, request control.Request, client *control.Conn) {
+	var document json.RawMessage
+	s.Notify = client.Notify
+	c, err := s.open(ctx, s.Spec, request, &document)
+	if err != nil || document == nil {
+		client.Answer(nil, err)
+	} else {
+		client.Answer(document, nil)
+	}
+	if err != nil {
+		return
+	}
+	defer context.AfterFunc(ctx, func() { c.Close() })()
+	relay.Join(client.Socket(), c.Socket())
+}

@@ -1,0 +1,141 @@
+package hub
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"sync"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/wire"
+)
+
+// maxNotices bounds those in a response's headers.
+const maxNotices = 20
+
+// response notes what the log needs, and carries the notices.
+type response struct {
+	http.ResponseWriter
+	route  string
+	caller Caller
+
+	mu      sync.Mutex
+	status  int
+	notices []string
+}
+
+type responseKey struct{}
+
+func (w *response) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *response) Flush() { _ = w.FlushError() }
+
+func (w *response) FlushError() error {
+	w.WriteHeader(http.StatusOK)
+	return http.NewResponseController(w.ResponseWriter).Flush()
+}
+
+func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	w.mu.Lock()
+	w.status = http.StatusSwitchingProtocols
+	w.mu.Unlock()
+	return http.NewResponseController(w.ResponseWriter).Hijack()
+}
+
+func (w *response) WriteHeader(status int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.status != 0 {
+		return
+	}
+	for _, notice := range w.notices {
+		w.Header().Add(wire.NoticeHeader, url.PathEscape(fmt.Sprintf("%.1000s", notice)))
+	}
+	if w.ResponseWriter.WriteHeader(status); status >= http.StatusOK {
+		w.status = status
+	}
+}
+
+func (w *response) Write(data []byte) (int, error) {
+	w.WriteHeader(http.StatusOK)
+	return w.ResponseWriter.Write(data)
+}
+
+// CallerOf returns who a handler's request is from.
+func CallerOf(ctx context.Context) Caller {
+	if w, is := ctx.Value(responseKey{}).(*response); is {
+		return w.caller
+	}
+	return Caller{}
+}
+
+// For returns the Client, with its notices going to the response of a handler's request.
+func (h *Hub) For(ctx context.Context) *hutch.Client {
+	w, is := ctx.Value(responseKey{}).(*response)
+	if !is {
+		return h.Client
+	}
+	return h.Client.Notifying(func(notice string) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if len(w.notices) < maxNotices {
+			w.notices = append(w.notices, notice)
+		}
+	})
+}
+
+// UntilClosing returns a context for a stream, which must not hold a shutdown up.
+func (h *Hub) UntilClosing(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(h.Closing, func() { cancel(errors.New("the server is shutting down")) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// StatusOf picks one for an error of package hutch. One with a next step is the caller's to mend.
+func StatusOf(err error) int {
+	if _, is := errors.AsType[*http.MaxBytesError](err); is {
+		return http.StatusRequestEntityTooLarge
+	}
+	switch reason, _ := hutch.Reason(err); {
+	case reason == hint.NotFound || reason == hint.NoFile:
+		return http.StatusNotFound
+	case reason == hint.Denied:
+		return http.StatusForbidden
+	case reason == hint.Busy:
+		return http.StatusTooManyRequests
+	case reason == hint.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case reason == hint.WrongType:
+		return http.StatusBadRequest
+	case reason != "":
+		return http.StatusConflict
+	case len(hutch.Hints(err)) > 0 || errors.Is(err, context.Canceled) || errors.Is(err, exec.ErrNotFound):
+		return http.StatusBadRequest
+	}
+	return http.StatusInternalServerError
+}
+
+// ProblemOf describes an error.
+func ProblemOf(status int, err error) wire.Problem {
+	reason, paths := hutch.Reason(err)
+	return wire.Problem{Status: status, Title: http.StatusText(status), Detail: err.Error(), Reason: reason, Hints: hutch.Hints(err), Paths: paths}
+}
+
+// WriteProblem answers with an error.
+func WriteProblem(w http.ResponseWriter, _ *http.Request, status int, err error) {
+	if w.Header().Set("Content-Type", "application/problem+json"); status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(ProblemOf(status, err))
+}

@@ -1,0 +1,274 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/policy"
+)
+
+// Rules say what a caller may choose. The dashboard's user may also do what CheckOperator guards.
+type Rules struct {
+	hub *Hub
+	// Base is laid under each sandbox. Net is the widest mode that a caller may have.
+	Base    policy.Policy
+	Net     policy.NetMode
+	permits []string
+}
+
+// freeKeys reach nothing of the host's, or have a check of their own.
+var freeKeys = strings.Fields(`isolation backend user workspace copy-limit env net allow deny no-presets secret reveal inspect trace service
+	cpus memory disk pids cpu-time address-space open-files file-size timeout idle stop-after`)
+
+// The Permits that are not keys of a policy.
+const (
+	permitHost    = "host"    // the backends host and container:NAME
+	permitImages  = "images"  // pulling, importing and removing them
+	permitSecrets = "secrets" // every scope of the vault
+)
+
+// Permits lists what an operator can add to a caller's choices.
+func Permits() []string {
+	permits := []string{permitHost, permitImages, permitSecrets}
+	for _, key := range policy.Keys() {
+		if !slices.Contains(freeKeys, key.Name) && key.Name != "policy" && key.Name != "env-file" {
+			permits = append(permits, key.Name)
+		}
+	}
+	return permits
+}
+
+func readRules(h *Hub, settings Settings) (r Rules, err error) {
+	r = Rules{hub: h, permits: settings.Permits}
+	for _, permit := range r.permits {
+		if !slices.Contains(Permits(), permit) {
+			return r, hint.Wrap(fmt.Errorf("--permit cannot be %.40q", permit), "it takes "+strings.Join(Permits(), ", "))
+		}
+	}
+	base, hides, err := keeper.AbsorbFile(policy.Policy{File: settings.PolicyFile})
+	user, configErr := config.Load(h.Host.ConfigFile())
+	if err = cmp.Or(err, configErr); err != nil {
+		return r, err
+	}
+	base.File, base.Hide = "", hides
+	both := config.Merge([]config.Layer{user.Layer, {Policy: base}})
+	r.Base, r.Net = base, policy.NetMode(cmp.Or(both.Net, string(policy.NetOpen)))
+	if r.Base.Isolation = both.Isolation; both.NoPresets {
+		r.Base.NoPresets = true
+	}
+	return r, nil
+}
+
+func forbid(what, permit string) error {
+	next := "that is the operator's to choose"
+	if permit != "" {
+		next = "the operator can start hutchd with --permit " + permit
+	}
+	return hint.Because(hint.Denied, errors.New("this server does not let a caller "+what), next)
+}
+
+// CheckOperator refuses something that reaches beyond one sandbox, unless the dashboard asks.
+func (Rules) CheckOperator(ctx context.Context, what string) error {
+	if CallerOf(ctx).Operator {
+		return nil
+	}
+	return forbid(what, "")
+}
+
+func (r Rules) checkPermit(ctx context.Context, permit, what string) error {
+	if CallerOf(ctx).Operator || slices.Contains(r.permits, permit) {
+		return nil
+	}
+	return forbid(what, permit)
+}
+
+// CheckImages guards changes to the image store, since a pull is a request from the host, with its logins.
+func (r Rules) CheckImages(ctx context.Context) error {
+	return r.checkPermit(ctx, permitImages, "fetch or remove images")
+}
+
+// CheckScope guards a scope of the vault.
+func (r Rules) CheckScope(ctx context.Context, scope string) error {
+	if strings.HasPrefix(scope, "sandbox:") {
+		return nil
+	}
+	return r.checkPermit(ctx, permitSecrets, "use a scope other than sandbox:NAME")
+}
+
+// Whole returns the policy for a new sandbox.
+func (r Rules) Whole(ctx context.Context, name string, asked hutch.Policy, seed string) (hutch.Policy, error) {
+	if seed != "" && r.CheckScope(ctx, "") != nil {
+		return asked, forbid("seed a vault", permitSecrets)
+	}
+	if err := r.check(ctx, name, policy.Policy(asked)); err != nil {
+		return asked, err
+	}
+	whole, err := r.Base.Changed(policy.Policy(asked), nil)
+	if whole.Dir == "" {
+		if mode := policy.WorkspaceMode(asked.Workspace); mode != "" && mode != policy.Private {
+			return asked, forbid("have the server's own folder as a project", "project")
+		}
+		whole.Workspace = string(policy.Private)
+	} else if asked.Workspace == string(policy.Live) && asked.Dir == "" && r.Base.Workspace != "" && r.Base.Workspace != asked.Workspace {
+		return asked, forbid("edit the project in place", "")
+	}
+	return hutch.Policy(whole), err
+}
+
+// Change returns what to set in a sandbox, with the operator's own values in the place of those that are reset.
+func (r Rules) Change(ctx context.Context, name string, change hutch.Policy, reset []string) (hutch.Policy, error) {
+	keys := make([]string, len(reset))
+	for i, key := range reset {
+		keys[i] = strings.TrimLeft(key, "-")
+		// A reset may lift a restriction that the sandbox's owner chose.
+		if !slices.Contains(freeKeys, keys[i]) || slices.Contains([]string{"workspace", "backend", "isolation"}, keys[i]) {
+			if err := r.checkPermit(ctx, keys[i], "reset "+fmt.Sprintf("%.40s", key)); err != nil {
+				return change, err
+			}
+		}
+	}
+	if change.Workspace == string(policy.Live) {
+		if err := r.checkPermit(ctx, "project", "edit a project in place"); err != nil {
+			return change, err
+		}
+	}
+	if err := r.check(ctx, name, policy.Policy(change)); err != nil {
+		return change, err
+	}
+	whole, err := r.Base.Only(keys...).Changed(policy.Policy(change), nil)
+	return hutch.Policy(whole), err
+}
+
+func (r Rules) check(ctx context.Context, name string, asked policy.Policy) error {
+	for _, key := range policy.Keys() {
+		if len(asked.Get(key.Name)) > 0 && !slices.Contains(freeKeys, key.Name) && !slices.Contains(r.permits, key.Name) && (key.Name != "agent" || asked.Agent != "none") {
+			return forbid("choose "+key.Name, map[bool]string{true: key.Name}[slices.Contains(Permits(), key.Name)])
+		}
+	}
+	if slices.ContainsFunc(asked.Services, func(service string) bool { return !slices.Contains(policy.KnownServices, service) }) {
+		return forbid("define a service", "")
+	}
+	if asked.Isolation != "" && r.Base.Isolation != "" && asked.Isolation != r.Base.Isolation {
+		return forbid("choose isolation", "")
+	}
+	return cmp.Or(r.checkBackend(ctx, asked.Backend), r.CheckNetwork(ctx, asked), r.checkLimits(asked),
+		r.CheckCommand(ctx, name, asked.Env, slices.Concat(asked.Secrets, asked.Reveal)))
+}
+
+func (r Rules) checkBackend(ctx context.Context, backend string) error {
+	kind, image, _ := strings.Cut(backend, ":")
+	own, _, _ := strings.Cut(r.Base.Backend, ":")
+	switch {
+	case backend == "" || backend == r.Base.Backend:
+		return nil
+	case (kind == "host" || keeper.Visits(backend)) && !slices.Contains(r.permits, permitHost):
+		return forbid("choose the backend "+kind, permitHost)
+	case own != "" && own != "auto" && kind != own:
+		return forbid("choose another kind of backend than "+own, "")
+	case image == "" || keeper.Visits(backend) || r.CheckImages(ctx) == nil:
+		return nil
+	}
+	stored, err := r.hub.Client.Images()
+	if err != nil || slices.ContainsFunc(stored, func(i hutch.Image) bool { return i.Name == image || i.Name == image+":latest" }) {
+		return err
+	}
+	return hint.Wrap(forbid("fetch images", permitImages), fmt.Sprintf("or first run `hutch image pull %s` there", hint.ShellWord(fmt.Sprintf("%.200s", image))))
+}
+
+// CheckNetwork refuses a mode or an allow that is wider than the operator's.
+func (r Rules) CheckNetwork(ctx context.Context, asked policy.Policy) error {
+	modes, mode := []policy.NetMode{policy.NetOff, policy.NetList, policy.NetAsk, policy.NetOpen}, policy.NetMode(asked.Net)
+	if asked.Isolation == "strict" && mode == "" {
+		mode = policy.NetAsk
+	}
+	if slices.Index(modes, mode) > slices.Index(modes, r.Net) {
+		return r.CheckOperator(ctx, fmt.Sprintf("choose a wider network than --net %s", r.Net))
+	}
+	for _, rule := range asked.Allow {
+		if r.Net != policy.NetOpen && !slices.Contains(r.Base.Allow, rule) {
+			return r.CheckOperator(ctx, fmt.Sprintf("allow %.200q", rule))
+		}
+	}
+	return nil
+}
+
+// Ceiling is the operator's limits, or where there are none, the ceiling in config.toml.
+func (r Rules) Ceiling() (policy.Limits, error) {
+	ceiling, err := keeper.Ceiling(r.hub.Host)
+	if err != nil {
+		return ceiling, err
+	}
+	return r.Base.Limits(ceiling)
+}
+
+func (r Rules) checkLimits(asked policy.Policy) error {
+	if asked.Timeout > 0 && r.Base.Timeout > 0 && asked.Timeout > r.Base.Timeout {
+		return forbid(fmt.Sprint("choose a timeout over ", r.Base.Timeout), "")
+	}
+	wanted, err := asked.Limits(policy.Limits{})
+	if err != nil || wanted == (policy.Limits{}) {
+		return err
+	}
+	most, err := r.Ceiling()
+	over := func(wanted, most int64) bool { return most > 0 && wanted > most }
+	if err == nil && (wanted.CPUs > most.CPUs || over(wanted.Memory, most.Memory) || over(wanted.Disk, most.Disk) || over(wanted.Pids, most.Pids) ||
+		over(wanted.CPUSeconds, most.CPUSeconds) || over(wanted.AddressSpace, most.AddressSpace) || over(wanted.OpenFiles, most.OpenFiles) || over(wanted.FileSize, most.FileSize)) {
+		return forbid(fmt.Sprintf("go over its limits, which are %g CPUs, %s of memory, %s of disk and %d threads", most.CPUs, policy.FormatSize(most.Memory), policy.FormatSize(most.Disk), most.Pids), "")
+	}
+	return err
+}
+
+// CheckBoost refuses one that would pass the operator's limits.
+func (r Rules) CheckBoost(ctx context.Context) error {
+	if r.Base.CPUs+r.Base.Memory+r.Base.Disk+r.Base.Pids == "" {
+		return nil
+	}
+	return r.CheckOperator(ctx, "go over its limits")
+}
+
+// CheckCommand keeps the server's environment and the operator's secrets from a caller. secrets hold NAME or NAME@HOST.
+func (r Rules) CheckCommand(ctx context.Context, sandbox string, env, secrets []string) error {
+	if slices.ContainsFunc(env, func(entry string) bool { return !strings.Contains(entry, "=") }) {
+		return hint.Because(hint.Denied, errors.New("a variable has no value, and the server passes on none of its own"), "write it as NAME=VALUE")
+	}
+	if len(secrets) == 0 || r.CheckScope(ctx, "") == nil {
+		return nil
+	}
+	all, err := r.hub.Client.Secrets("")
+	if err != nil {
+		return err
+	}
+	for _, text := range secrets {
+		name, _, _ := strings.Cut(text, "@")
+		named := slices.DeleteFunc(slices.Clone(all), func(s hutch.Secret) bool { return s.Name != name })
+		// Were its own removed, the sandbox would be given the operator's.
+		if slices.ContainsFunc(named, func(s hutch.Secret) bool { return s.Scope == "user" || strings.HasPrefix(s.Scope, "project") }) {
+			return forbid(fmt.Sprintf("use a secret named %.100s, since the operator has one", name), permitSecrets)
+		}
+		if !slices.ContainsFunc(named, func(s hutch.Secret) bool { return s.Scope == "sandbox:"+sandbox }) {
+			return hint.Because(hint.Denied, fmt.Errorf("the sandbox has no secret of its own named %.100s", name), "set it first, with the scope "+hint.ShellWord("sandbox:"+sandbox))
+		}
+	}
+	return nil
+}
+
+// CheckRemoval keeps a sandbox from naming a secret that it has not got, which the operator could later store for themself.
+func (r Rules) CheckRemoval(ctx context.Context, secret hutch.Secret) error {
+	sandbox, own := strings.CutPrefix(secret.Scope, "sandbox:")
+	if !own || r.CheckScope(ctx, "") == nil {
+		return r.CheckScope(ctx, secret.Scope)
+	}
+	spec, _ := r.hub.Sandbox(sandbox).Spec()
+	if slices.ContainsFunc(slices.Concat(spec.Policy.Secrets, spec.Policy.Reveal), func(text string) bool { return strings.HasPrefix(text+"@", secret.Name+"@") }) {
+		return hint.Because(hint.Running, fmt.Errorf("the policy of %q names %s", sandbox, secret.Name), "first reset its secret and reveal")
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+// Package server joins the parts of hutchd, and listens.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/server/api"
+	"github.com/hutch/hutch/internal/server/hub"
+)
+
+// Listening says where and how.
+type Listening struct {
+	Address string
+	// URL is how callers reach it, if not at Address. PreviewDomain has previews as its subdomains.
+	URL, PreviewDomain string
+	CertFile, KeyFile  string
+	// Insecure allows a public Address without TLS.
+	Insecure bool
+}
+
+const (
+	maxConnections = 4096
+	// shutdownGrace is how long requests that have begun may go on.
+	shutdownGrace = 10 * time.Second
+)
+
+// Server is one that listens.
+type Server struct {
+	*hub.Hub
+	listener net.Listener
+}
+
+// Listen adds every route to h.
+func Listen(h *hub.Hub, l Listening) (*Server, error) {
+	listener, err := net.Listen("tcp", l.Address)
+	if err != nil {
+		return nil, hint.Wrap(err, "if another hutchd has that address, use it; or choose another with --listen HOST:PORT")
+	}
+	s := &Server{h, netutil.LimitListener(listener, maxConnections)}
+	if err := cmp.Or(s.secure(l), s.name(l)); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	s.mountHealth()
+	api.Mount(h)
+	return s, nil
+}
+
+func (s *Server) secure(l Listening) error {
+	if l.CertFile+l.KeyFile != "" {
+		pair, err := tls.LoadX509KeyPair(l.CertFile, l.KeyFile)
+		if err != nil {
+			return hint.Wrap(fmt.Errorf("read the certificate: %w", err), "give both --tls-cert and --tls-key, as PEM files")
+		}
+		// HTTP/1.1 only, since streams upgrade their connections.
+		s.listener = tls.NewListener(s.listener, &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12})
+	} else if !s.listener.Addr().(*net.TCPAddr).IP.IsLoopback() && !l.Insecure {
+		return hint.Wrap(fmt.Errorf("%s can be reached from other machines, and keys would go there in the clear", l.Address),
+			"give --tls-cert and --tls-key; or --insecure, if a proxy before it has TLS")
+	}
+	return nil
+}
+
+func (s *Server) name(l Listening) (err error) {
+	own := url.URL{Scheme: map[bool]string{false: "http", true: "https"}[l.CertFile != ""], Host: s.listener.Addr().String()}
+	if s.listener.Addr().(*net.TCPAddr).IP.IsUnspecified() {
+		own.Host = "127.0.0.1:" + own.Port()
+	}
+	if s.URL, err = url.Parse(strings.TrimSuffix(cmp.Or(l.URL, own.String()), "/")); err != nil || s.URL.Host == "" || s.URL.Path != "" || s.URL.Scheme != "http" && s.URL.Scheme != "https" {
+		return hint.Wrap(fmt.Errorf("--url cannot be %.200q", l.URL), "write it like https://hutch.example.com, with no path")
+	}
+	host, _, _ := net.SplitHostPort(l.Address)
+	s.AnswerTo(host)
+	s.AnswerTo(s.URL.Hostname())
+	s.PreviewDomain = strings.ToLower(cmp.Or(l.PreviewDomain, "localhost:"+own.Port()))
+	return nil
+}
+
+func (s *Server) mountHealth() {
+	s.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), sandboxes{s.Client})
+	for pattern, handler := range map[string]http.HandlerFunc{
+		"GET /metrics": promhttp.HandlerFor(s.Registry, promhttp.HandlerOpts{}).ServeHTTP,
+		"GET /healthz": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") },
+		"GET /readyz": func(w http.ResponseWriter, r *http.Request) {
+			_, _, err := s.Host.Auto()
+			if err = cmp.Or(s.Closing.Err(), s.DB.PingContext(r.Context()), err); err != nil {
+				hub.WriteProblem(w, r, http.StatusServiceUnavailable, err)
+				return
+			}
+			fmt.Fprintln(w, "ok")
+		},
+	} {
+		s.Handle(hub.Route{Pattern: pattern, Authenticate: s.ByKeyOrSession, Handler: handler})
+	}
+}
+
+// sandboxes counts them at each scrape.
+type sandboxes struct{ client *hutch.Client }
+
+var sandboxCount = prometheus.NewDesc("hutchd_sandboxes", "Sandboxes, by state.", []string{"state"}, nil)
+
+func (sandboxes) Describe(into chan<- *prometheus.Desc) { into <- sandboxCount }
+
+func (s sandboxes) Collect(into chan<- prometheus.Metric) {
+	counts := map[string]float64{"running": 0, "asleep": 0, "stopped": 0}
+	for _, sandbox := range s.client.List(context.Background()) {
+		counts[sandbox.State]++
+	}
+	for state, count := range counts {
+		into <- prometheus.MustNewConstMetric(sandboxCount, prometheus.GaugeValue, count, state)
+	}
+}
+
+// Serve returns once ctx has ended, and the requests that had begun. Every sandbox goes on.
+func (s *Server) Serve(ctx context.Context) error {
+	server := &http.Server{
+		Handler: s.Hub, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(s.listener) }()
+	go s.EndLeases()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	s.BeginClosing()
+	grace, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		s.Log.Warn("requests were cut off by the shutdown")
+	}
+	return nil
+}
