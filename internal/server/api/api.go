@@ -89,7 +89,7 @@ func schemaName(t reflect.Type, hint string) string {
 	}
 	name := huma.DefaultSchemaNamer(t, hint)
 	prefix := map[string]string{"code": "Code", "wire": "Api"}[path.Base(t.PkgPath())]
-	return prefix + strings.ToUpper(name[:1]) + name[1:]
+	return prefix + name
 }
 
 // Named is the part of a request that names a sandbox.
