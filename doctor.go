@@ -31,6 +31,13 @@ type Check struct {
 
 // Doctor checks this machine by starting real sandboxes on it.
 func (c *Client) Doctor(ctx context.Context) []Check {
+	if c.server != nil {
+		checks, err := ask[[]Check](ctx, c, "GET /doctor", nil, nil)
+		if err != nil {
+			return []Check{{Name: "server", Status: "failed", Detail: err.Error(), Hints: Hints(err)}}
+		}
+		return checks
+	}
 	if _, err := config.Load(c.host.ConfigFile()); err != nil {
 		return []Check{{Name: "config", Status: "failed", Detail: err.Error(), Hints: Hints(err)}}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"time"
+
+	"github.com/hutch/hutch/internal/remote"
 )
 
 // Event is one decision about a sandbox.
@@ -42,6 +44,9 @@ type EventFilter struct {
 
 // Events yields events, oldest first. An error is the last thing that it yields.
 func (c *Client) Events(ctx context.Context, filter EventFilter) iter.Seq2[Event, error] {
+	if c.server != nil {
+		return remote.Stream[Event](ctx, c.server, remote.Call{Route: "GET /events", Query: query("sandbox", filter.Sandbox, "denied", filter.Denied, "follow", filter.Follow), Notify: c.notify})
+	}
 	const followInterval = 200 * time.Millisecond
 	return func(yield func(Event, error) bool) {
 		reader, err := c.host.Store.ReadEvents(filter.Sandbox)

@@ -87,6 +87,9 @@ type Process struct {
 
 // Processes lists a sandbox's commands, and the last 50 detached ones that have ended. It does not wake it.
 func (c *Client) Processes(ctx context.Context, name string) ([]Process, error) {
+	if c.server != nil {
+		return ask[[]Process](ctx, c, of("GET", name, "/processes"), nil, nil)
+	}
 	list, _, err := c.sandbox(name).Processes(ctx)
 	return convert(list, func(p control.Process) Process {
 		state := "exited"
@@ -104,6 +107,9 @@ func (c *Client) Processes(ctx context.Context, name string) ([]Process, error) 
 
 // Kill ends a command and all that descends from it, for good: SIGTERM, and after two seconds SIGKILL.
 func (c *Client) Kill(ctx context.Context, name string, id int) error {
+	if c.server != nil {
+		return c.tell(ctx, of("DELETE", name, fmt.Sprint("/processes/", id)), nil, nil)
+	}
 	return c.sandbox(name).Kill(ctx, id, 0)
 }
 
@@ -111,6 +117,9 @@ func (c *Client) Kill(ctx context.Context, name string, id int) error {
 func (c *Client) Signal(ctx context.Context, name string, id int, signal syscall.Signal) error {
 	if signal < 1 || signal > 64 {
 		return hint.Wrap(fmt.Errorf("there is no signal %d", signal), "`kill -l` lists them")
+	}
+	if c.server != nil {
+		return c.tell(ctx, of("DELETE", name, fmt.Sprint("/processes/", id)), query("signal", int(signal)), nil)
 	}
 	return c.sandbox(name).Kill(ctx, id, signal)
 }
@@ -132,6 +141,9 @@ type LogFilter struct {
 // Logs yields the last 1 to 2 MiB of each detached command's output. It does not wake the sandbox.
 // An error is the last thing that it yields.
 func (c *Client) Logs(ctx context.Context, name string, filter LogFilter) iter.Seq2[Output, error] {
+	if c.server != nil {
+		return c.logsThere(ctx, name, filter)
+	}
 	return func(yield func(Output, error) bool) {
 		if err := c.sandbox(name).Logs(ctx, filter.ID, filter.Follow, func(id int, data []byte) bool { return yield(Output{id, data}, nil) }); err != nil {
 			yield(Output{}, err)

@@ -69,7 +69,7 @@ type PathAccess struct {
 // Path names the rule for a path. It works only on an Explanation that a Client has just made.
 func (e Explanation) Path(path string) (PathAccess, error) {
 	if e.judgePath == nil {
-		return PathAccess{}, errors.New("this Explanation is not from Explain or ExplainSandbox")
+		return PathAccess{}, errors.New("this Explanation is from a server, or not from Explain or ExplainSandbox")
 	}
 	verdict, err := e.judgePath(path)
 	return PathAccess(verdict), err
@@ -92,11 +92,17 @@ type Grant struct {
 
 // Explain works a policy out for a command, as Run would, and runs nothing in a sandbox.
 func (c *Client) Explain(ctx context.Context, p Policy, args ...string) (Explanation, error) {
+	if c.server != nil {
+		return askOfPolicy[Explanation](ctx, c, "POST /explain", p)
+	}
 	return newExplanation(keeper.Explain(ctx, c.host, policy.Policy(p), args))
 }
 
 // ExplainSandbox says what is in force in a lasting sandbox or a Run, or what a stopped sandbox would start with.
 func (c *Client) ExplainSandbox(ctx context.Context, name string) (Explanation, error) {
+	if c.server != nil {
+		return ask[Explanation](ctx, c, of("GET", name, "/explain"), nil, nil)
+	}
 	return newExplanation(c.sandbox(name).Explain(ctx))
 }
 

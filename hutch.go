@@ -16,6 +16,7 @@ import (
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/remote"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/verify"
 )
@@ -37,21 +38,16 @@ type Options struct {
 	Local bool
 }
 
-// Client runs sandboxes on this machine. It is safe for concurrent use.
+// Client runs sandboxes on this machine, or on a server. It is safe for concurrent use.
 type Client struct {
 	host   keeper.Host
 	notify func(string)
+	// server is nil for this machine's.
+	server *remote.Server
 }
 
 // Open makes the state folder if it is missing.
 func Open(options Options) (*Client, error) {
-	program, err := exec.LookPath(cmp.Or(options.Program, os.Getenv("HUTCH_BIN"), "hutch"))
-	if err == nil {
-		program, err = filepath.Abs(program)
-	}
-	if err != nil {
-		return nil, hint.Wrap(fmt.Errorf("find the hutch program: %w", err), "install it on PATH, or set HUTCH_BIN")
-	}
 	dir := cmp.Or(options.StateDir, store.DefaultDir(keeper.HomeDir()))
 	if options.StateDir == "" && os.Getenv("HUTCH_HOME") == "" && !filepath.IsAbs(dir) {
 		return nil, hint.Wrap(errors.New("there is no home folder to keep state in"), "set HOME or HUTCH_HOME")
@@ -63,7 +59,28 @@ func Open(options Options) (*Client, error) {
 	if options.Notify == nil {
 		options.Notify = func(string) {}
 	}
-	return &Client{keeper.NewHost(state, program, verify.FirstUse), options.Notify}, nil
+	c := &Client{host: keeper.NewHost(state, "", verify.FirstUse), notify: options.Notify}
+	if !options.Local && options.Server == "" {
+		options.Server = os.Getenv("HUTCH_SERVER")
+	}
+	if options.Server != "" {
+		c.server, err = remote.New(options.Server, cmp.Or(options.Token, os.Getenv("HUTCH_TOKEN")))
+	} else {
+		c.host.Program, err = findProgram(c.host, cmp.Or(options.Program, os.Getenv("HUTCH_BIN")))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// findProgram takes none from a folder on PATH that a sandbox has been able to write.
+func findProgram(host keeper.Host, named string) (string, error) {
+	program, err := exec.LookPath(cmp.Or(named, host.FindProgram("hutch")))
+	if err != nil {
+		return "", hint.Wrap(fmt.Errorf("find the hutch program: %s", cmp.Or(named, "none is on PATH")), "install it on PATH, outside your projects, or set HUTCH_BIN")
+	}
+	return filepath.Abs(program)
 }
 
 // Notifying returns a Client like c, whose notices go to notify.

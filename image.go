@@ -36,6 +36,9 @@ func (c *Client) catalog(options ImageOptions) (image.Catalog, error) {
 // PullImage fetches an image with the logins of Docker and Podman, and checks every digest. If that fails, nothing of it is kept.
 // The name "default" means the reference in config.toml, or else a build of hutch's own recipe.
 func (c *Client) PullImage(ctx context.Context, name string, options ImageOptions) (Image, error) {
+	if c.server != nil {
+		return ask[Image](ctx, c, "POST /images", query("name", name), nil)
+	}
 	catalog, err := c.catalog(options)
 	if err != nil {
 		return Image{}, err
@@ -47,6 +50,9 @@ func (c *Client) PullImage(ctx context.Context, name string, options ImageOption
 // ImportImage stores a tar of a root file system, a docker archive or an OCI layout. It may be compressed with gzip, zstd or bzip2.
 // If archive is an open folder, that is read as a layout.
 func (c *Client) ImportImage(ctx context.Context, name string, archive io.Reader, options ImageOptions) (Image, error) {
+	if c.server != nil {
+		return ask[Image](ctx, c, "PUT /images", query("name", name), archive)
+	}
 	images := image.Store{State: c.host.Store}
 	if file, is := archive.(*os.File); is {
 		if info, err := file.Stat(); err == nil && info.IsDir() {
@@ -71,6 +77,9 @@ type Build struct {
 
 // BuildImage has Docker or Podman build an image, and stores it.
 func (c *Client) BuildImage(ctx context.Context, name string, build Build) (Image, error) {
+	if c.server != nil {
+		return Image{}, onlyHere("a build")
+	}
 	catalog, err := c.catalog(ImageOptions{})
 	if err != nil {
 		return Image{}, err
@@ -86,12 +95,18 @@ func (c *Client) BuildImage(ctx context.Context, name string, build Build) (Imag
 
 // Images lists those in the store, by name.
 func (c *Client) Images() ([]Image, error) {
+	if c.server != nil {
+		return ask[[]Image](context.Background(), c, "GET /images", nil, nil)
+	}
 	list, err := image.Store{State: c.host.Store}.List()
 	return convert(list, func(l image.Listed) Image { return Image(l) }), err
 }
 
 // RemoveImage drops a name, and frees what nothing else uses. A sandbox that has started on the image keeps it.
 func (c *Client) RemoveImage(ctx context.Context, name string) error {
+	if c.server != nil {
+		return c.tell(ctx, "DELETE /images", query("name", name), nil)
+	}
 	if err := (image.Store{State: c.host.Store}).Remove(name); err != nil {
 		return err
 	}

@@ -67,7 +67,10 @@ func newSandbox(s control.Status) Sandbox {
 }
 
 // List returns the lasting sandboxes, the runs, and the work that waits, by name. It wakes none.
-func (c *Client) List(ctx context.Context) []Sandbox {
+func (c *Client) List(ctx context.Context) ([]Sandbox, error) {
+	if c.server != nil {
+		return c.listThere(ctx)
+	}
 	const points, workWaits = 20, "its work waits for merge or discard"
 	lasting.Sweep(c.host)
 	c.Recover(ctx)
@@ -88,7 +91,7 @@ func (c *Client) List(ctx context.Context) []Sandbox {
 		list = append(list, s)
 	}
 	slices.SortFunc(list, func(a, b Sandbox) int { return strings.Compare(a.Name, b.Name) })
-	return list
+	return list, nil
 }
 
 // Stats is what one sandbox takes, and may take. A stopped one has only the limits that its policy sets.
@@ -118,6 +121,9 @@ type Limits struct {
 
 // Stats describes a sandbox or a run. It does not wake it.
 func (c *Client) Stats(ctx context.Context, name string) (Stats, error) {
+	if c.server != nil {
+		return ask[Stats](ctx, c, of("GET", name, ""), nil, nil)
+	}
 	s, err := c.sandbox(name).Status(ctx, control.Request{Points: pulse.Points, Disk: true})
 	return Stats{
 		Sandbox: newSandbox(s), Boosted: s.Boosted, Threads: s.Threads, Disk: s.Disk, IdleSince: s.IdleSince, KeeperPID: s.KeeperPID,
@@ -127,6 +133,9 @@ func (c *Client) Stats(ctx context.Context, name string) (Stats, error) {
 
 // HeapProfile returns one of a sandbox's keeper, for `go tool pprof`.
 func (c *Client) HeapProfile(ctx context.Context, name string) (profile []byte, err error) {
+	if c.server != nil {
+		return nil, onlyHere("a heap profile")
+	}
 	started, err := c.sandbox(name).IfStarted(ctx, control.Request{Op: control.OpHeap}, &profile)
 	if err == nil && !started {
 		err = hint.Wrap(fmt.Errorf("%q is stopped, so it has no keeper", name), "`hutch wake` starts it")

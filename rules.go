@@ -7,6 +7,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/wire"
 )
 
 // AllowOptions say how long a rule holds.
@@ -17,6 +18,9 @@ type AllowOptions struct {
 
 // Allow adds a rule to a lasting sandbox or to a Run, at once. Whatever waits for it goes on.
 func (c *Client) Allow(ctx context.Context, name, rule string, options AllowOptions) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/allow"), nil, wire.Rule{Rule: rule, Always: options.Always})
+	}
 	s, rule := c.sandbox(name), strings.TrimSpace(rule)
 	rules := policy.Policy{Allow: []string{rule}}
 	if !options.Always {
@@ -34,6 +38,9 @@ func (c *Client) Allow(ctx context.Context, name, rule string, options AllowOpti
 
 // Forget undoes the Always of a rule, for the project in dir. Sandboxes that are running keep it.
 func (c *Client) Forget(dir, rule string) error {
+	if c.server != nil {
+		return onlyHere("forgetting a rule")
+	}
 	project, err := keeper.ProjectAt(c.host, dir)
 	if err != nil {
 		return err
@@ -43,15 +50,24 @@ func (c *Client) Forget(dir, rule string) error {
 
 // Deny adds a deny to a lasting sandbox or to a Run, at once, and cuts the connections that break it.
 func (c *Client) Deny(ctx context.Context, name, rule string) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/deny"), nil, wire.Rule{Rule: rule})
+	}
 	return c.sandbox(name).Amend(ctx, policy.Policy{Deny: []string{strings.TrimSpace(rule)}})
 }
 
 // Questions returns the rules that a sandbox's connections wait for, under --net ask.
 func (c *Client) Questions(ctx context.Context, name string) ([]string, error) {
+	if c.server != nil {
+		return ask[[]string](ctx, c, of("GET", name, "/questions"), nil, nil)
+	}
 	return c.sandbox(name).Questions(ctx)
 }
 
 // Decline answers one of them with no. It is not asked again until the sandbox next starts, and Allow still works.
 func (c *Client) Decline(ctx context.Context, name, question string) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/decline"), nil, wire.Rule{Rule: question})
+	}
 	return c.sandbox(name).Decline(ctx, question)
 }

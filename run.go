@@ -111,6 +111,9 @@ func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, er
 	if command.Notify == nil {
 		command.Notify = c.notify
 	}
+	if c.server != nil {
+		return c.runThere(ctx, p, command)
+	}
 	report, err := c.openReport(command.ReportFile)
 	if err != nil {
 		return Result{Status: StatusFailed}, err

@@ -11,10 +11,15 @@ import (
 	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/vault"
+	"github.com/hutch/hutch/internal/wire"
 )
 
 func (c *Client) sandbox(name string) lasting.Sandbox {
-	return lasting.Sandbox{Host: c.host, Name: name, Notify: c.notify}
+	s := lasting.Sandbox{Host: c.host, Name: name, Notify: c.notify}
+	if c.server != nil {
+		s.Tunnel = c.server.Tunnel
+	}
+	return s
 }
 
 // CreateOptions say how to create a sandbox.
@@ -30,6 +35,9 @@ type CreateOptions struct {
 //
 // It outlives this process. It sleeps when idle, stops after a long sleep, and starts again when it is used.
 func (c *Client) Create(ctx context.Context, name string, p Policy, options CreateOptions) error {
+	if c.server != nil {
+		return c.createThere(ctx, p, wire.Create{Name: name, IfMissing: options.IfMissing, Seed: options.Seed})
+	}
 	var seed *vault.Scope
 	if options.Seed != "" {
 		secrets, err := c.Secrets(options.Seed)
@@ -46,17 +54,28 @@ func (c *Client) Create(ctx context.Context, name string, p Policy, options Crea
 
 // Sleep freezes a sandbox with its processes and memory. One that is stopped stays so.
 func (c *Client) Sleep(ctx context.Context, name string) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/sleep"), nil, nil)
+	}
 	_, err := c.sandbox(name).IfStarted(ctx, control.Request{Op: control.OpSleep}, nil)
 	return err
 }
 
 // Wake thaws a sandbox, or starts it. Whatever uses one does this by itself.
 func (c *Client) Wake(ctx context.Context, name string) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/wake"), nil, nil)
+	}
 	return c.sandbox(name).Do(ctx, control.Request{Op: control.OpWake}, nil)
 }
 
 // Stop ends a sandbox's processes and frees its memory. Its files are kept. It also ends a Run.
-func (c *Client) Stop(ctx context.Context, name string) error { return c.sandbox(name).Stop(ctx) }
+func (c *Client) Stop(ctx context.Context, name string) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/stop"), nil, nil)
+	}
+	return c.sandbox(name).Stop(ctx)
+}
 
 // RemoveOptions say how to remove a sandbox.
 type RemoveOptions struct {
@@ -66,12 +85,18 @@ type RemoveOptions struct {
 
 // Remove stops a sandbox, and deletes its files, logs and secrets.
 func (c *Client) Remove(ctx context.Context, name string, options RemoveOptions) error {
+	if c.server != nil {
+		return c.tell(ctx, of("DELETE", name, ""), query("force", options.Force), nil)
+	}
 	return c.sandbox(name).Remove(ctx, options.Force)
 }
 
 // Fork makes a stopped duplicate of a sandbox, with its files, its copy, its secrets and the commands that restart.
 // The original is frozen meanwhile. The duplicate's published ports are any that are free.
 func (c *Client) Fork(ctx context.Context, name, newName string) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/fork"), nil, wire.Named{Name: newName})
+	}
 	return c.sandbox(name).Fork(ctx, newName)
 }
 
@@ -86,11 +111,17 @@ type SetOptions struct {
 // Set applies the fields of change that are not zero; lists add up. Limits, times, ports, variables, rules and
 // secrets change live, and the rest with a new start. Going from a copy to a live workspace merges the copy.
 func (c *Client) Set(ctx context.Context, name string, change Policy, options SetOptions) error {
+	if c.server != nil {
+		return c.setThere(ctx, name, change, options)
+	}
 	return c.sandbox(name).Set(ctx, policy.Policy(change), options.Reset, approver(options.Approve))
 }
 
 // Boost raises a sandbox's limits to the ceiling in config.toml, until it next stops.
 func (c *Client) Boost(ctx context.Context, name string) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/boost"), nil, nil)
+	}
 	return c.sandbox(name).Do(ctx, control.Request{Op: control.OpBoost}, nil)
 }
 
@@ -125,6 +156,13 @@ type Pruned struct {
 // have neither a name nor a sandbox.
 // It never removes a sandbox, or work that is not merged.
 func (c *Client) Prune(ctx context.Context) Pruned {
+	if c.server != nil {
+		pruned, err := ask[Pruned](ctx, c, "POST /prune", nil, nil)
+		if err != nil {
+			return Pruned{[]string{}, []string{fmt.Sprintf("anything (%v)", err)}}
+		}
+		return pruned
+	}
 	cgroups, stuck := lasting.Sweep(c.host)
 	ended, running := c.host.SweepContainers(ctx, true)
 	for _, notice := range c.Recover(ctx) {

@@ -15,9 +15,11 @@ import (
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/remote"
 	"github.com/hutch/hutch/internal/secret"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/vault"
+	"github.com/hutch/hutch/internal/wire"
 )
 
 // Secret names an entry of the vault.
@@ -57,6 +59,9 @@ const MaxSecretFile = 64 << 10
 // SetSecret puts a value in the vault. Sandboxes that use it have it at once. A final line break is dropped, unless it is a file.
 // With neither Hosts nor File, one that exists keeps those that it had.
 func (c *Client) SetSecret(ctx context.Context, s Secret, value string) error {
+	if c.server != nil {
+		return c.tell(ctx, "PUT /secrets/"+remote.Escape(s.Name), query("scope", s.Scope), wire.Secret{Value: value, Hosts: s.Hosts, File: s.File})
+	}
 	scope, err := c.scope(s.Scope)
 	if err != nil {
 		return err
@@ -133,6 +138,9 @@ type Imported struct {
 
 // ImportSecrets stores all the variables of a .env file, or none. They get the Scope and the Hosts of like.
 func (c *Client) ImportSecrets(ctx context.Context, like Secret, file io.Reader) (Imported, error) {
+	if c.server != nil {
+		return ask[Imported](ctx, c, "POST /secrets", query("scope", like.Scope, "hosts", strings.Join(like.Hosts, ",")), file)
+	}
 	imported := Imported{[]string{}, []string{}}
 	scope, err := c.scope(like.Scope)
 	if err != nil {
@@ -171,6 +179,9 @@ func (c *Client) ImportSecrets(ctx context.Context, like Secret, file io.Reader)
 
 // RemoveSecret takes one out. Its stand-ins stop working at once. What has been revealed stays inside.
 func (c *Client) RemoveSecret(ctx context.Context, s Secret) error {
+	if c.server != nil {
+		return c.tell(ctx, "DELETE /secrets/"+remote.Escape(s.Name), query("scope", s.Scope), nil)
+	}
 	scope, err := c.scope(s.Scope)
 	if err != nil {
 		return err
@@ -184,6 +195,9 @@ func (c *Client) RemoveSecret(ctx context.Context, s Secret) error {
 
 // Secrets lists those of one scope, or with "" of all. It never returns a value.
 func (c *Client) Secrets(scope string) ([]Secret, error) {
+	if c.server != nil {
+		return ask[[]Secret](context.Background(), c, "GET /secrets", query("scope", scope), nil)
+	}
 	v := vault.Vault{Store: c.host.Store}
 	scopes, err := v.Scopes()
 	if scope != "" {

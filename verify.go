@@ -21,6 +21,9 @@ type Proof struct {
 // Verify starts sandboxes with a policy, and tries each boundary from both sides, against files and servers of its own.
 // An error means that it could not try. The policy holds if no Proof is a surprise.
 func (c *Client) Verify(ctx context.Context, p Policy) ([]Proof, error) {
+	if c.server != nil {
+		return askOfPolicy[[]Proof](ctx, c, "POST /verify", p)
+	}
 	proofs, err := verify.Run(ctx, c.host, policy.Policy(p), c.notify)
 	return convert(proofs, func(p verify.Proof) Proof { return Proof(p) }), err
 }

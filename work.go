@@ -93,6 +93,9 @@ type Commit struct {
 // Recover finishes what a killed hutch began, and returns what a person should
 // know of it. Run and the methods that take a name do this by themselves.
 func (c *Client) Recover(ctx context.Context) []string {
+	if c.server != nil {
+		return nil
+	}
 	c.host.SweepContainers(ctx, false)
 	return work.Recover(c.host.Machine(ctx))
 }
@@ -115,6 +118,9 @@ func (c *Client) checkStopped(ctx context.Context, name string) error {
 
 // Diff describes the work that waits under a name, or that a running sandbox has done in its copy so far.
 func (c *Client) Diff(ctx context.Context, name string) (Diff, error) {
+	if c.server != nil {
+		return ask[Diff](ctx, c, of("GET", name, "/diff"), nil, nil)
+	}
 	var d work.Diff
 	err := c.sandbox(name).Ask(ctx, control.Request{Op: control.OpDiff}, &d)
 	// A keeper that is starting or stopping has the work, and does not answer for it.
@@ -163,6 +169,9 @@ type Merged struct {
 // Merge joins the work that waits under a name with the project as it is now.
 // If the two conflict, nothing changes. Once begun, it does not stop for ctx.
 func (c *Client) Merge(ctx context.Context, name string, options MergeOptions) (Merged, error) {
+	if c.server != nil {
+		return c.mergeThere(ctx, name, options)
+	}
 	w, err := c.open(ctx, name)
 	if err != nil {
 		return Merged{}, err
@@ -177,6 +186,9 @@ func (c *Client) Merge(ctx context.Context, name string, options MergeOptions) (
 
 // Discard drops the work that waits under a name.
 func (c *Client) Discard(ctx context.Context, name string) error {
+	if c.server != nil {
+		return c.tell(ctx, of("POST", name, "/discard"), nil, nil)
+	}
 	if err := c.checkStopped(ctx, name); err != nil {
 		return err
 	}
@@ -194,6 +206,9 @@ type Undone struct {
 // Undo takes back a merge, a discard or a run with a Checkpoint, for seven days.
 // If that would lose a later change, nothing changes.
 func (c *Client) Undo(ctx context.Context, name string) (Undone, error) {
+	if c.server != nil {
+		return ask[Undone](ctx, c, of("POST", name, "/undo"), nil, nil)
+	}
 	if err := c.checkStopped(ctx, name); err != nil {
 		return Undone{}, err
 	}

@@ -119,7 +119,8 @@ func (a *app) action(do func(ctx context.Context, client *hutch.Client, args []s
 func (a *app) completeNames(most int) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if client, err := hutch.Open(a.options); err == nil && len(args) < most {
-			for _, sandbox := range client.List(command.Context()) {
+			all, _ := client.List(command.Context())
+			for _, sandbox := range all {
 				names = append(names, sandbox.Name)
 			}
 		}

@@ -168,7 +168,8 @@ func splitPlace(ctx context.Context, client *hutch.Client, place string) (name, 
 		return "", place
 	}
 	if strings.Contains(path, ":") {
-		for _, s := range client.List(ctx) {
+		all, _ := client.List(ctx) // the copy will meet the same failure
+		for _, s := range all {
 			if rest, found := strings.CutPrefix(place, s.Name+":"); found && len(s.Name) > len(name) {
 				name, path = s.Name, rest
 			}

@@ -131,7 +131,11 @@ func (a *app) stopCommand() *cobra.Command {
 	}
 	stopAll := a.action(func(ctx context.Context, client *hutch.Client, _ []string) error {
 		var names []string
-		for _, s := range client.List(ctx) {
+		all, err := client.List(ctx)
+		if err != nil {
+			return err
+		}
+		for _, s := range all {
 			if s.Lasting || s.State != "stopped" {
 				names = append(names, s.Name)
 			}

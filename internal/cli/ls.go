@@ -30,14 +30,17 @@ func (a *app) lsCommand() *cobra.Command {
 		if *watch {
 			return watchList(ctx, client, *asJSON)
 		}
-		sandboxes := client.List(ctx)
+		sandboxes, err := client.List(ctx)
+		if err != nil {
+			return err
+		}
 		if *asJSON {
 			return printJSON(sandboxes)
 		}
 		if len(sandboxes) == 0 && console.IsTerminal(os.Stdout) {
 			say("there are none; `hutch create NAME` makes one")
 		}
-		_, err := os.Stdout.WriteString(listTable(sandboxes, 0))
+		_, err = os.Stdout.WriteString(listTable(sandboxes, 0))
 		return err
 	})
 	return command
@@ -53,8 +56,10 @@ func watchList(ctx context.Context, client *hutch.Client, asJSON bool) (err erro
 		defer fmt.Print("\x1b[?7h\x1b[?25h\x1b[?1049l")
 	}
 	for tick := time.Tick(time.Second); err == nil; {
-		switch sandboxes := client.List(ctx); {
+		switch sandboxes, failure := client.List(ctx); {
 		case ctx.Err() != nil:
+		case failure != nil:
+			return failure
 		case asJSON:
 			err = json.NewEncoder(os.Stdout).Encode(sandboxes)
 		case redraws:

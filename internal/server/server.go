@@ -119,7 +119,8 @@ func (sandboxes) Describe(into chan<- *prometheus.Desc) { into <- sandboxCount }
 
 func (s sandboxes) Collect(into chan<- prometheus.Metric) {
 	counts := map[string]float64{"running": 0, "asleep": 0, "stopped": 0}
-	for _, sandbox := range s.client.List(context.Background()) {
+	all, _ := s.client.List(context.Background()) // only one of a server can fail
+	for _, sandbox := range all {
 		counts[sandbox.State]++
 	}
 	for state, count := range counts {

@@ -29,11 +29,12 @@ type createInput struct {
 
 func (a *api) mountSandboxes() {
 	answers(a, "GET /sandboxes", "list", "List the sandboxes by name. It wakes none.", func(ctx context.Context, c *hutch.Client, in *listInput) (page wire.Page[hutch.Sandbox], _ error) {
-		page.Items, _ = list(slices.DeleteFunc(c.List(ctx), func(s hutch.Sandbox) bool { return s.Name <= in.After }), nil)
+		all, err := list(c.List(ctx))
+		page.Items = slices.DeleteFunc(all, func(s hutch.Sandbox) bool { return s.Name <= in.After })
 		if len(page.Items) > in.Limit {
 			page.Items, page.Next = page.Items[:in.Limit], page.Items[in.Limit-1].Name
 		}
-		return page, nil
+		return page, err
 	})
 	answers(a, "POST /sandboxes", "create", "Make a lasting sandbox and start it.", a.create)
 	answers(a, "GET"+sandbox, "stats", "Describe a sandbox, with its limits and pulse.", func(ctx context.Context, c *hutch.Client, in *Named) (hutch.Stats, error) {
