@@ -66,7 +66,7 @@ func TestTheCLIWorksAgainstAServer(t *testing.T) {
 	v.setenv("TOKEN="+realKey, "MINE=passed")
 	r := v.try("echo $MINE $TOKEN; curl -s http://other.test >/dev/null; exit 3", "-e", "MINE", "--secret", "TOKEN@api.test")
 	equal(t, r.status, 3)
-	contains(t, r.stdout+r.stderr, "passed hutch", "refused other.test")
+	contains(t, r.stdout+r.stderr, "passed sk-ant-api03-hutch", "refused other.test")
 	equal(t, u.states(), "work:running")
 
 	v.write("data/file", "sent")
@@ -84,7 +84,7 @@ func TestTheCLIWorksAgainstAServer(t *testing.T) {
 	contains(t, v.outside("hutch events work --denied; hutch stop work; hutch diff work"), "other.test", "+second")
 	contains(t, v.call("merge", "work").stderr, "ci.yml")
 	equal(t, u.read("notes"), "first\n")
-	v.must("merge", "work", "--yes")
+	v.must("merge", "work", "--force")
 	equal(t, u.read("notes"), "second\n")
 	v.must("undo", "work")
 	equal(t, u.read("notes"), "first\n")
@@ -141,7 +141,7 @@ func TestASandboxCannotReachTheServer(t *testing.T) {
 	d := u.hutchd()
 	d.ok("POST", "/v1/sandboxes", `{"name": "box", "policy": {"net": "open"}}`)
 	port := d.url[strings.LastIndexByte(d.url, ':'):]
-	fetch := "for host in 127.0.0.1 localhost 0.0.0.0 x.localhost; do curl -sm 5 -H 'X-API-Key: " + d.key + "' http://$host" + port + "/healthz; done; true"
+	fetch := "for host in 127.0.0.1 localhost 0.0.0.0 x.localhost; do curl -sm 5 -H 'X-API-Key: " + d.key + "' http://$host" + port + "/healthz || true; done"
 	contains(t, u.outside(fetch), "ok\nok")
 	lacks(t, u.in("box", fetch)+"\n", "ok\n")
 }

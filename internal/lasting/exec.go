@@ -151,6 +151,8 @@ func (s Sandbox) stream(ctx context.Context, request control.Request, command Co
 	switch {
 	case j.Err != nil:
 		return result, hint.Wrap(fmt.Errorf("the connection to the keeper of %q broke", s.Name), "if it was killed, the next command starts the sandbox again, with its files")
+	case strings.HasPrefix(ending.Failure, "enter "):
+		return result, hint.Wrap(errors.New(ending.Failure), "start the command in a folder that the sandbox has")
 	case ending.Failure != "":
 		return result, errors.New(ending.Failure)
 	case j.Exit.Failure != "":
