@@ -107,7 +107,9 @@ func (s *served) checkFits(ctx context.Context, asked policy.Policy) error {
 		}
 		for _, value := range asked.Get(key.Name) {
 			value = comparableValue(key.Name, value)
-			if !slices.ContainsFunc(has, func(own hutch.Setting) bool { return own.Key == key.Name && comparableValue(own.Key, own.Value) == value }) {
+			if !slices.ContainsFunc(has, func(own hutch.Setting) bool {
+				return own.Key == key.Name && comparableValue(own.Key, own.Value) == value
+			}) {
 				lacks = append(lacks, "--"+key.Name+" "+hint.ShellWord(value))
 			}
 		}
