@@ -17,6 +17,9 @@ type Policy struct {
 	Runtime string
 	// User (--user) is who commands run as: NAME or UID, with :GROUP if need be.
 	User string
+	// Account (--account) names an account to make inside, with its home in /home. Commands run as it, and Exec's User may be "root".
+	// A backend that cannot give it fails with errors.ErrUnsupported.
+	Account string
 	// Dir (-C) is the project.
 	Dir string
 	// Workspace (--workspace) is "live", "copy", "readonly" or "private".

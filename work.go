@@ -26,9 +26,10 @@ const (
 	ReasonRunning           = hint.Running    // another hutch is using the name
 	ReasonUntrusted         = hint.Untrusted  // something needs Trust first
 	ReasonTooLarge          = hint.TooLarge
-	ReasonNoFile            = hint.NoFile    // nothing is at a path inside
-	ReasonDenied            = hint.Denied    // a path is shut, or a server's policy forbids something
-	ReasonWrongType         = hint.WrongType // a file is where a folder must be, or the reverse
+	ReasonNoFile            = hint.NoFile      // nothing is at a path inside
+	ReasonDenied            = hint.Denied      // a path is shut, or a server's policy forbids something
+	ReasonUnsupported       = hint.Unsupported // the backend cannot do it; the error is also errors.ErrUnsupported
+	ReasonWrongType         = hint.WrongType   // a file is where a folder must be, or the reverse
 )
 
 // Reason returns why an error happened, or "", and the files or refs that it concerns.

@@ -202,6 +202,10 @@ func TestRootsChangesLastWithTheSandboxAndItsImage(t *testing.T) {
 	equal(t, u.must("exec", "box", "--user", "new", "id", "-u"), "77")
 	contains(t, u.call("exec", "box", "--user", "nobody-here", "id").stderr, "no account")
 
+	u.must("create", "made", "--account", "app", "--backend=native:"+image)
+	equal(t, u.must("exec", "made", "sh", "-c", "cd; echo $(id -un) $(id -u) $(pwd -P) $(grep -c ^app: /etc/passwd)"), "app 1000 /home/app 1")
+	u.must("rm", "made")
+
 	u.must("stop", "box")
 	u.must("image", "pull", push("two"))
 	u.must("fork", "box", "twin")

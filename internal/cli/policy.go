@@ -54,6 +54,7 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.StringVar(&p.Agent, "agent", "", "use the profile of agent `NAME`, or none (default: by the command)")
 	flags.StringVar(&p.Backend, "backend", "", "the `WALL`: auto (default), native, landlock, native:IMAGE, image:IMAGE on Docker or Podman, container:NAME, or host for none")
 	flags.StringVar(&p.Runtime, "runtime", "", "the OCI runtime's `NAME` for image:IMAGE, such as runsc")
+	flags.StringVar(&p.Account, "account", "", "make an account `NAME` inside, with the home /home/NAME, and run as it")
 	flags.StringVar(&p.User, "user", "", "run as `USER`: a name or UID[:GID] (default: you, or on native:IMAGE the image's)")
 	flags.StringArrayVar(&p.Services, "service", nil, "run a test service beside it, by `NAME`: postgres or redis; those of hutch.toml need no flag")
 	flags.DurationVar(&p.Timeout, "timeout", 0, "end the command after a `TIME` like 90s or 15m")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -20,7 +21,16 @@ func (g *guest) moveIn(setup link.Setup) (err error) {
 		return nil
 	}
 	own := *setup.Account
-	addAccount(own)
+	switch {
+	case !setup.Made:
+		addAccount(own)
+	case g.Accounts == 0: // with no image, the keeper sends the files
+		g.Accounts, g.people.Accounts = Renumbered, Renumbered
+	default:
+		if err := insistOn(own); err != nil {
+			return fmt.Errorf("make the account %s: %w", own.Name, err)
+		}
+	}
 	if g.people.own, g.people.usual = own, own; setup.RunAs != "" {
 		if g.people.usual, err = account.Read().Find(setup.RunAs); err != nil {
 			return err
@@ -67,6 +77,21 @@ func addAccount(a link.Account) {
 	}
 	appendLine("/etc/passwd", files.Passwd, a.UID, fmt.Sprintf("%d::%s:%s", a.GID, a.Home, usableShell(a.Shell)))
 	appendLine("/etc/group", files.Group, a.GID, "")
+}
+
+// insistOn puts an account first, since the first line with an id gives it its name.
+func insistOn(a link.Account) error {
+	files := account.Read()
+	putFirst := func(path, text string, id int, rest string) error {
+		first := fmt.Sprintf("%s:x:%d:%s\n", a.Name, id, rest)
+		if strings.HasPrefix(text, first) {
+			return nil
+		}
+		others := slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool { return strings.HasPrefix(line, a.Name+":") })
+		_ = os.Remove(path + "+")
+		return cmp.Or(os.MkdirAll("/etc", 0o755), os.WriteFile(path+"+", []byte(first+strings.Join(others, "")), 0o644), os.Rename(path+"+", path))
+	}
+	return cmp.Or(putFirst("/etc/passwd", files.Passwd, a.UID, fmt.Sprintf("%d::%s:%s", a.GID, a.Home, usableShell(a.Shell))), putFirst("/etc/group", files.Group, a.GID, ""))
 }
 
 func usableShell(shell string) string {

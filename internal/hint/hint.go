@@ -43,6 +43,11 @@ type Reasoned struct {
 
 func (r *Reasoned) Unwrap() error { return r.error }
 
+// Is keeps errors.ErrUnsupported true of an error that has come from another process.
+func (r *Reasoned) Is(target error) bool {
+	return r.Reason == Unsupported && target == errors.ErrUnsupported
+}
+
 // The reasons. Package hutch documents them.
 const (
 	AlreadyCheckedOut = "already-checked-out"
@@ -61,6 +66,7 @@ const (
 	Unmerged          = "unmerged"
 	Untrusted         = "untrusted"
 	TooLarge          = "too-large"
+	Unsupported       = "unsupported"
 )
 
 // Because gives err a reason, and a next step.

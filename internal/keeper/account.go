@@ -26,7 +26,9 @@ type account struct {
 	// home is as $HOME spells it, and homeLinks lead from there to realHome.
 	home, realHome string
 	homeLinks      []hostpath.Link
-	shell          string
+	// madeHome is that of --account. Without one, the private home is where the host's is.
+	madeHome string
+	shell    string
 }
 
 // HomeDir returns the user's home folder, or "" if nothing names one.
@@ -55,6 +57,59 @@ func currentAccount() (account, error) {
 		a.realHome, a.homeLinks = found.Path, found.Links
 	}
 	return a, nil
+}
+
+// insideHome is $HOME inside, and homeMount is where the private home is mounted.
+func (a account) insideHome() string { return cmp.Or(a.madeHome, a.home) }
+func (a account) homeMount() string  { return cmp.Or(a.madeHome, a.realHome) }
+
+// The ids and the second home of --account.
+const (
+	madeID   = 1000
+	rootHome = "/root"
+)
+
+// checkAccount comes before the backend is opened.
+func (p *plan) checkAccount() error {
+	name := p.policy.Account
+	switch {
+	case name == "":
+		return nil
+	case len(name) > 32 || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_-") != "" || name[0] < 'a' || name == "root" || name == "nobody":
+		return hint.Wrap(fmt.Errorf("--account cannot be %.40q", name), "choose a new name: a small letter, then up to 31 more, digits, - or _")
+	case p.policy.User != "":
+		return hint.Wrap(errors.New("--account and --user both say who commands run as"), "drop one of the two")
+	case !p.walled || p.traits != nil:
+		return p.cannotMakeAccount("")
+	}
+	return nil
+}
+
+func (p *plan) cannotMakeAccount(why string) error {
+	return hint.Because(hint.Unsupported, fmt.Errorf("--account: the %s backend cannot make one%s", p.backendName, why), "drop it, or use --backend native or native:IMAGE")
+}
+
+// makeAccount renames the user, once their ids are known.
+func (p *plan) makeAccount() error {
+	u, name := &p.user, p.policy.Account
+	if name == "" {
+		return nil
+	}
+	if !UsesEngine(p.backendName) { // an engine does not map the owners of files
+		u.uid, u.gid = madeID, madeID
+	} else if u.uid == 0 {
+		return p.cannotMakeAccount(" when you are root there")
+	}
+	u.name, u.group, u.fullName, u.madeHome = name, name, "", "/home/"+name
+	return nil
+}
+
+// homeOf returns $HOME for a command that runs as user.
+func (a account) homeOf(user string) string {
+	if name, _, _ := strings.Cut(user, ":"); a.madeHome != "" && (name == "root" || name == "0") {
+		return rootHome
+	}
+	return a.insideHome()
 }
 
 // lookUp returns the fields of the line with this id, or empty ones.
@@ -86,7 +141,7 @@ func (a *account) takeIDs(other link.Account) {
 // etcFiles returns the files of /etc that the sandbox has its own version of.
 // Every other account appears as nobody.
 func (a account) etcFiles() []link.File {
-	passwd := fmt.Sprintf("%s:x:%d:%d:%s:%s:%s\n", a.name, a.uid, a.gid, a.fullName, a.home, a.shell)
+	passwd := fmt.Sprintf("%s:x:%d:%d:%s:%s:%s\n", a.name, a.uid, a.gid, a.fullName, a.insideHome(), a.shell)
 	group := fmt.Sprintf("%s:x:%d:\n", a.group, a.gid)
 	if a.uid != 0 {
 		passwd += "root:x:0:0:root:/root:/bin/sh\n"
@@ -123,3 +178,7 @@ func networkFiles() []link.File {
 func (a account) ids() link.Account { return link.Account{UID: a.uid, GID: a.gid} }
 
 func isRoot(path string) bool { return filepath.Dir(path) == path }
+
+func (a account) entry() *link.Account {
+	return &link.Account{UID: a.uid, GID: a.gid, Name: a.name, Home: a.insideHome(), Shell: a.shell}
+}

@@ -28,12 +28,12 @@ const maxCommands = 1024
 
 // account returns who the guest should act as, for a user that a client has named.
 func (r *resident) account(user string) (string, error) {
-	if r.plan.onImage() {
+	if r.plan.onImage() || r.plan.user.madeHome != "" {
 		return user, nil
 	}
 	own := r.plan.walled && (user == r.plan.user.name || user == strconv.Itoa(r.plan.user.uid))
 	if !own && user != "" && user != r.plan.policy.User {
-		return "", hint.Wrap(fmt.Errorf("the %s backend has one account", r.plan.backendName), "drop --user, choose it for the whole sandbox with `hutch set --user`, or use an image")
+		return "", hint.Wrap(fmt.Errorf("the %s backend has one account", r.plan.backendName), "drop --user, choose it for the whole sandbox with `hutch set --user`, or use --account or an image")
 	}
 	return "", nil
 }
@@ -134,7 +134,7 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	}
 	dir := filepath.Join(plan.dir, string(p.Dir))
 	if rest, inHome := strings.CutPrefix(string(p.Dir)+"/", "~/"); inHome {
-		dir = filepath.Join(plan.user.home, rest)
+		dir = filepath.Join(plan.user.homeOf(p.User), rest)
 	} else if filepath.IsAbs(string(p.Dir)) {
 		dir = filepath.Clean(string(p.Dir))
 	}
@@ -142,6 +142,9 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	own.env = maps.Clone(plan.env)
 	if own.set("PWD=" + dir); exec.Terminal != nil && own.env["TERM"] == "" {
 		own.set("TERM=xterm")
+	}
+	if plan.user.homeOf(p.User) != plan.user.insideHome() {
+		own.set("HOME=" + rootHome)
 	}
 	own.set(link.Strings(p.Env)...)
 	own.setRevealed(revealed)

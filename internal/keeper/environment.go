@@ -36,7 +36,7 @@ func (p *plan) passEnvironment() {
 		p.pass(slices.Concat(terminalVariables, hostVariables, toolchain.Variables))
 	}
 	if p.set("SHELL="+p.user.shell, "PWD="+p.dir); p.interior == nil || p.walled {
-		p.set("HOME="+p.user.home, "USER="+p.user.name, "LOGNAME="+p.user.name)
+		p.set("HOME="+p.user.insideHome(), "USER="+p.user.name, "LOGNAME="+p.user.name)
 	}
 	if runtime.GOOS == "windows" && p.interior == nil {
 		p.pass([]string{"SystemRoot", "ComSpec", "PATHEXT"})

@@ -61,7 +61,12 @@ func (p *plan) planFiles(shares []share) error {
 	} else if p.mode == policy.Private {
 		kept = "for this run"
 	}
-	if p.addOwnFolder("home", p.user.realHome, "private home, "+kept); p.mode == policy.Private {
+	if p.user.madeHome != "" && !p.onImage() {
+		// The host's tools keep their caches in the host's home.
+		p.addOwnFolder("tools-home", p.user.realHome, "private, "+kept)
+		p.addOwnFolder("root-home", rootHome, "root's private home, "+kept)
+	}
+	if p.addOwnFolder("home", p.user.homeMount(), "private home, "+kept); p.mode == policy.Private {
 		p.addOwnFolder("workspace", p.dir, "private workspace, "+kept)
 	} else {
 		// A copy is planned as the project itself, so that the same paths are covered. backendPlan swaps it in.
@@ -130,7 +135,7 @@ func (p *plan) addToolchains() {
 		}
 	}
 	if p.set(found.Env...); len(found.Env) > 0 {
-		p.env["PATH"] = filepath.Join(p.user.home, toolchain.InstallRoot, "bin") + string(filepath.ListSeparator) + p.env["PATH"]
+		p.env["PATH"] = filepath.Join(p.user.insideHome(), toolchain.InstallRoot, "bin") + string(filepath.ListSeparator) + p.env["PATH"]
 	}
 }
 

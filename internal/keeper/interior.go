@@ -54,7 +54,7 @@ func (p *plan) imageKey() string { return fmt.Sprintf("%.6x", sha256.Sum256([]by
 
 // installRoot is where agents are installed. The home is the project's, whatever the backend.
 func (p *plan) installRoot() string {
-	return filepath.Join(p.user.home, toolchain.InstallRoot, "image-"+p.imageKey())
+	return filepath.Join(p.user.insideHome(), toolchain.InstallRoot, "image-"+p.imageKey())
 }
 
 // command returns what the guest should run for args.
@@ -70,8 +70,7 @@ func (p *plan) command(args [][]byte) [][]byte {
 
 // imageSetup adds what the guest must do in an image, where a mount would keep a package from replacing the file.
 func (p *plan) imageSetup(setup *link.Setup) {
-	u := p.user
-	setup.Account, setup.RunAs = &link.Account{UID: u.uid, GID: u.gid, Name: u.name, Home: u.home, Shell: u.shell}, p.interior.RunAs
+	setup.Account, setup.RunAs = p.user.entry(), p.interior.RunAs
 	setup.Files = append(setup.Files, link.File{Name: aptFile, Head: []byte(aptSettings)})
 	// update-ca-certificates puts the second in any bundle that it writes.
 	setup.Links = []link.Symlink{

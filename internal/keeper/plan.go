@@ -189,7 +189,13 @@ func (p *plan) complete(ctx context.Context, progress func(string)) (err error) 
 	if err := p.chooseWorkspace(); err != nil {
 		return err
 	}
+	if err := p.checkAccount(); err != nil {
+		return err
+	}
 	if err := p.openBackend(ctx, progress); err != nil {
+		return err
+	}
+	if err := p.makeAccount(); err != nil {
 		return err
 	}
 	if len(p.args) == 0 {

@@ -15,7 +15,7 @@ import (
 // inside returns the sandbox's own name for a path that may be relative to its workspace, or start with ~.
 func (p *plan) inside(path string) string {
 	if rest, inHome := strings.CutPrefix(path+"/", "~/"); inHome {
-		path = p.user.home + "/" + strings.TrimSuffix(rest, "/")
+		path = p.user.insideHome() + "/" + strings.TrimSuffix(rest, "/")
 	} else if !filepath.IsAbs(path) && !strings.HasPrefix(path, "/") {
 		path = p.dir + "/" + path
 	}

@@ -63,9 +63,9 @@ func (p *plan) addSecretFiles() error {
 		}
 		target := entry.File
 		if rest, inHome := strings.CutPrefix(target, "~/"); inHome {
-			target = filepath.Join(p.user.realHome, rest)
+			target = filepath.Join(p.user.homeMount(), rest)
 		} else if hostpath.Within(target, p.user.home) {
-			target = p.user.realHome + strings.TrimPrefix(target, p.user.home)
+			target = p.user.homeMount() + strings.TrimPrefix(target, p.user.home)
 		}
 		holder := p.view.holder(target)
 		if holder.Kind == backend.Shared || holder.Target == target || p.view.hasMountUnder(target) || hostpath.WithinAny(target, []string{"/proc", "/sys", "/dev", link.GuestDir}) ||

@@ -155,6 +155,9 @@ func (s *sandbox) setUpGuest(files []link.File, localPorts []uint16) error {
 	if setup.Gated = s.plan.gatedNames(); s.plan.onImage() {
 		s.plan.imageSetup(&setup)
 	}
+	if setup.Made = s.plan.user.madeHome != ""; setup.Made {
+		setup.Account = s.plan.user.entry()
+	}
 	if s.countsThreads() {
 		setup.Threads = s.plan.limits.Pids
 	}

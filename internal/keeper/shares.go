@@ -69,9 +69,9 @@ func (p *plan) parseShare(text string, s *share) (err error) {
 	}
 	s.target = filepath.Clean(s.target)
 	if hostpath.Within(s.target, p.user.home) {
-		s.target = p.user.realHome + strings.TrimPrefix(s.target, p.user.home)
+		s.target = p.user.homeMount() + strings.TrimPrefix(s.target, p.user.home)
 	}
-	if hostpath.Within(p.user.realHome, s.target) || hostpath.Within(p.dir, s.target) || hostpath.Within(link.GuestDir, s.target) ||
+	if hostpath.Within(p.user.homeMount(), s.target) || hostpath.Within(p.dir, s.target) || hostpath.Within(link.GuestDir, s.target) ||
 		s.target == "/etc" || hostpath.WithinAny(s.target, []string{"/proc", "/sys", "/dev", link.GuestDir}) {
 		return hint.Wrap(fmt.Errorf("the sandbox needs %s for itself", s.target), "choose another place inside, like /data")
 	}

@@ -72,6 +72,8 @@ type Setup struct {
 	// Account is added to an image's /etc/passwd, unless that has its id. Commands run as it, or else as RunAs.
 	Account *Account `json:",omitempty"`
 	RunAs   string   `json:",omitempty"`
+	// Made means that Account takes the place of any with its name or id, and that there is a root beside it, image or not.
+	Made bool `json:",omitempty"`
 	// Links are put in an image where that is possible.
 	Links []Symlink `json:",omitempty"`
 	Gated Gated     `json:",omitzero"`

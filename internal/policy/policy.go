@@ -17,6 +17,7 @@ type Policy struct {
 	Backend      string        `json:"backend,omitempty"`
 	Runtime      string        `json:"runtime,omitempty"`
 	User         string        `json:"user,omitempty"`
+	Account      string        `json:"account,omitempty"`
 	Dir          string        `json:"project,omitempty"`
 	Workspace    string        `json:"workspace,omitempty"`
 	CopyLimit    string        `json:"copy-limit,omitempty"`

@@ -115,6 +115,8 @@ func StatusOf(err error) int {
 		return http.StatusTooManyRequests
 	case reason == hint.TooLarge:
 		return http.StatusRequestEntityTooLarge
+	case reason == hint.Unsupported:
+		return http.StatusNotImplemented
 	case reason == hint.WrongType:
 		return http.StatusBadRequest
 	case reason != "":

@@ -25,7 +25,7 @@ type Rules struct {
 }
 
 // freeKeys reach nothing of the host's, or have a check of their own.
-var freeKeys = strings.Fields(`isolation backend user workspace copy-limit env net allow deny no-presets secret reveal inspect trace service
+var freeKeys = strings.Fields(`isolation backend user account workspace copy-limit env net allow deny no-presets secret reveal inspect trace service
 	cpus memory disk pids cpu-time address-space open-files file-size timeout idle stop-after`)
 
 // The Permits that are not keys of a policy.
