@@ -4,26 +4,42 @@ import (
 	"cmp"
 	"database/sql"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
 	"github.com/hutch/hutch"
 )
 
-// leases counts the streams that are open to each sandbox.
+// renewEvery is the least time between two writes that renew one lease. Each write allows for use until the next,
+// so after a restart a lease may end late, but never early.
+const renewEvery = 5 * time.Minute
+
+// leases has the recent use of each sandbox.
 type leases struct {
 	sync.Mutex
-	held map[string]int
+	used map[string]*use
+}
+
+type use struct {
+	open          int
+	last, renewed time.Time
+	// term is 0 if the sandbox has no lease.
+	term time.Duration
 }
 
 // Lease has a sandbox removed once it has gone so long without a stream. Work that is not merged keeps it, stopped.
 func (h *Hub) Lease(sandbox string, term time.Duration) error {
 	spec, err := h.Sandbox(sandbox).Spec()
-	if err == nil {
-		_, err = h.DB.Exec(`INSERT INTO leases VALUES ($1, $2, $3, $4) ON CONFLICT (sandbox) DO UPDATE SET born = $2, seconds = $3, due = $4`,
-			sandbox, spec.Created.UnixNano(), int64(term.Seconds()), time.Now().Add(term).Unix())
+	if err != nil {
+		return err
 	}
+	h.leases.Lock()
+	defer h.leases.Unlock()
+	if u := h.leases.used[sandbox]; u != nil {
+		*u = use{open: u.open} // the rest was of another lease
+	}
+	_, err = h.DB.Exec(`INSERT INTO leases VALUES ($1, $2, $3, $4) ON CONFLICT (sandbox) DO UPDATE SET born = $2, seconds = $3, due = $4`,
+		sandbox, spec.Created.UnixNano(), int64(term.Seconds()), time.Now().Add(term).Unix())
 	return err
 }
 
@@ -32,11 +48,11 @@ func (h *Hub) Hold(sandbox string) (release func()) {
 	count := func(change int) {
 		h.leases.Lock()
 		defer h.leases.Unlock()
-		if h.leases.held == nil {
-			h.leases.held = map[string]int{}
+		if h.leases.used == nil {
+			h.leases.used = map[string]*use{}
 		}
-		// At 0 it stays, until the next round has renewed it.
-		h.leases.held[sandbox] += change
+		u := cmp.Or(h.leases.used[sandbox], &use{})
+		h.leases.used[sandbox], u.open, u.last = u, u.open+change, time.Now()
 	}
 	count(1)
 	return func() { count(-1) }
@@ -56,21 +72,41 @@ func (h *Hub) EndLeases() {
 	}
 }
 
-func (h *Hub) endLeases() error {
+// recordUse brings the database up to date with what has been held.
+func (h *Hub) recordUse(now time.Time) error {
 	h.leases.Lock()
-	used := maps.Clone(h.leases.held)
-	maps.DeleteFunc(h.leases.held, func(_ string, count int) bool { return count == 0 })
-	h.leases.Unlock()
-	now := time.Now().Unix()
-	for sandbox := range used {
-		if _, err := h.DB.Exec(`UPDATE leases SET due = $1 + seconds WHERE sandbox = $2`, now, sandbox); err != nil {
-			return err
+	defer h.leases.Unlock()
+	for sandbox, u := range h.leases.used {
+		mayWrite := now.Sub(u.renewed) >= renewEvery
+		switch {
+		case u.open == 0 && u.term > 0 && now.Sub(u.last) > u.term:
+			if _, err := h.DB.Exec(`UPDATE leases SET due = 0 WHERE sandbox = $1`, sandbox); err != nil {
+				return err
+			}
+			delete(h.leases.used, sandbox)
+		case mayWrite && (u.open > 0 || u.last.After(u.renewed)):
+			var seconds int64
+			err := h.DB.QueryRow(`UPDATE leases SET due = $1 + seconds WHERE sandbox = $2 RETURNING seconds`, now.Add(renewEvery).Unix(), sandbox).Scan(&seconds)
+			if err != nil && !errors.Is(err, sql.ErrNoRows) {
+				return err
+			}
+			u.renewed, u.term = now, time.Duration(seconds)*time.Second
+		case mayWrite && u.term == 0:
+			delete(h.leases.used, sandbox)
 		}
+	}
+	return nil
+}
+
+func (h *Hub) endLeases() error {
+	now := time.Now()
+	if err := h.recordUse(now); err != nil {
+		return err
 	}
 	for {
 		var sandbox string
 		var born int64
-		if err := h.DB.QueryRow(`SELECT sandbox, born FROM leases WHERE due < $1 LIMIT 1`, now).Scan(&sandbox, &born); errors.Is(err, sql.ErrNoRows) {
+		if err := h.DB.QueryRow(`SELECT sandbox, born FROM leases WHERE due < $1 LIMIT 1`, now.Unix()).Scan(&sandbox, &born); errors.Is(err, sql.ErrNoRows) {
 			return nil
 		} else if err != nil {
 			return err
