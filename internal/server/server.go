@@ -22,6 +22,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/server/api"
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/preview"
 )
 
 // Listening says where and how.
@@ -58,6 +59,7 @@ func Listen(h *hub.Hub, l Listening) (*Server, error) {
 		return nil, err
 	}
 	s.mountHealth()
+	preview.Mount(h)
 	api.Mount(h)
 	return s, nil
 }

@@ -45,6 +45,14 @@ type Folder struct {
 // Folder returns the one for a name.
 func (s *Store) Folder(name string) Folder { return Folder{s.sandboxDir(name), s} }
 
+// Key is a hash of its name, in lower-case hex.
+func (f Folder) Key() string { return filepath.Base(f.Dir) }
+
+// FolderByKey returns the one that has a Key.
+func (s *Store) FolderByKey(key string) Folder {
+	return Folder{filepath.Join(s.Dir, "sandboxes", filepath.Clean("/"+key)), s}
+}
+
 // Folders lists those of lasting sandboxes and of recent runs.
 func (s *Store) Folders() []Folder {
 	parent := filepath.Join(s.Dir, "sandboxes")

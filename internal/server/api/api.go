@@ -79,6 +79,7 @@ func Mount(h *hub.Hub) {
 	a.mountStreams()
 	a.mountFiles()
 	a.mountCode()
+	a.mountPreviews()
 	a.mountMachine()
 }
 

@@ -51,6 +51,10 @@ type Hub struct {
 	// URL is the dashboard's. PreviewDomain, which may have a port, is what previews are beneath. Both are set before any route.
 	URL           *url.URL
 	PreviewDomain string
+	// PreviewToken returns the E2B-Traffic-Access-Token of the sandbox that now has a name. PreviewAllowed is false
+	// for one that a preview must not wake. Either may be nil.
+	PreviewToken   func(sandbox string) (token string, ok bool)
+	PreviewAllowed func(sandbox string) bool
 	// Closing ends when the server begins to shut down. Streams and background work should end with it.
 	Closing context.Context
 
