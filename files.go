@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"iter"
 	"strings"
 	"time"
 
@@ -40,6 +41,8 @@ type FileInfo struct {
 	Group    string    `json:"group"`
 	// Link is a link's text.
 	Link string `json:"link,omitempty"`
+	// Metadata holds up to 4096 bytes of its extended attributes whose names begin with "user.", without that.
+	Metadata map[string]string `json:"metadata,omitempty"`
 }
 
 // maxListing bounds what a guest may say of files, in bytes.
@@ -106,6 +109,10 @@ func (f Files) Open(ctx context.Context, path string, offset int64) (io.ReadClos
 type WriteOptions struct {
 	// Exclusive fails if anything is at the path, and leaves nothing if the write fails.
 	Exclusive bool
+	// Metadata, unless it is nil, replaces the file's: up to 4096 bytes of UTF-8, with 5 more counted for each key.
+	// Where attributes cannot be set, as in a sandbox that root has started, it lasts only until the sandbox stops, and
+	// commands do not see it. Outside Linux the error is errors.ErrUnsupported.
+	Metadata map[string]string
 }
 
 // Write makes or replaces a file, and the folders above it. If content fails within its first MiB, nothing changes.
@@ -113,7 +120,7 @@ func (f Files) Write(ctx context.Context, path string, content io.Reader, option
 	if content == nil {
 		content = strings.NewReader("")
 	}
-	return f.one(ctx, link.FileOp{Op: link.FileWrite, Path: path, Exclusive: options.Exclusive}, content)
+	return f.one(ctx, link.FileOp{Op: link.FileWrite, Path: path, Exclusive: options.Exclusive, Metadata: options.Metadata}, content)
 }
 
 // MakeDir makes a folder, which must not exist, and those above it.
@@ -130,4 +137,50 @@ func (f Files) Move(ctx context.Context, from, to string) (FileInfo, error) {
 func (f Files) Remove(ctx context.Context, path string) error {
 	_, err := f.do(ctx, link.FileOp{Op: link.FileRemove, Path: path}, nil)
 	return err
+}
+
+// WatchOptions say how to watch a folder.
+type WatchOptions struct {
+	// Recursive covers up to 16,384 folders beneath it, new ones too. It enters no link.
+	Recursive bool
+	// Describe fills in each event's Info.
+	Describe bool
+}
+
+// FileEvent is a change in a watched folder. Its text comes from the sandbox.
+type FileEvent struct {
+	// Op is "create", "write", "chmod", "remove", or "rename" for the old name of what has moved.
+	// The first is always "ready": no change after it is missed.
+	Op string `json:"op"`
+	// Name is relative to the folder, which itself is ".".
+	Name string `json:"name"`
+	// Info is nil if the file was no longer there.
+	Info *FileInfo `json:"info,omitempty"`
+}
+
+// maxEvent bounds what a guest may say of one, in bytes.
+const maxEvent = 256 << 10
+
+// Watch yields the changes in a folder until ctx ends, and keeps the sandbox awake. It needs a Linux sandbox, which may have 32 watches.
+// What appears in a new folder may be reported twice. An error is the last thing that it yields:
+// it has ReasonTooLarge if a limit is passed, or if changes were lost because the caller fell behind.
+func (f Files) Watch(ctx context.Context, dir string, options WatchOptions) iter.Seq2[FileEvent, error] {
+	return func(yield func(FileEvent, error) bool) {
+		answer, err := f.sandbox.File(ctx, link.FileOp{Op: link.FileWatch, Path: dir, User: f.User, Recursive: options.Recursive, Describe: options.Describe}, nil)
+		if err != nil {
+			yield(FileEvent{}, err)
+			return
+		}
+		defer answer.Close()
+		lines := bufio.NewScanner(answer)
+		for lines.Buffer(nil, maxEvent); err == nil && lines.Scan(); {
+			var event link.FileEvent
+			if err = json.Unmarshal(lines.Bytes(), &event); err == nil && !yield(FileEvent{event.Op, event.Name, (*FileInfo)(event.Info)}, nil) {
+				return
+			}
+		}
+		if ctx.Err() == nil {
+			yield(FileEvent{}, cmp.Or(lines.Err(), err, errors.New("the sandbox has ended the watch")))
+		}
+	}
 }

@@ -26,6 +26,7 @@ const heldBack = 1 << 20
 var (
 	errNotRegular = errors.New("is not a regular file")
 	errTooMany    = fmt.Errorf("has over %d entries", link.MaxEntries)
+	errFull       = errors.New("is over its limit")
 )
 
 // fileOp returns an error that begins with its reason and a space.
@@ -42,8 +43,10 @@ func (g *guest) fileOp(channel *link.Channel, op link.FileOp) error {
 		reason = hint.PathExists
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.EBUSY):
 		reason = hint.Denied
-	case disk.IsFull(err), errors.Is(err, errTooMany):
+	case disk.IsFull(err), errors.Is(err, errTooMany), errors.Is(err, errFull):
 		reason = hint.TooLarge
+	case errors.Is(err, errors.ErrUnsupported):
+		reason = hint.Unsupported
 	case errors.Is(err, errNotRegular), errors.Is(err, syscall.EISDIR), errors.Is(err, syscall.ENOTDIR):
 		reason = hint.WrongType
 	}
@@ -70,7 +73,7 @@ func doFileOp(channel *link.Channel, op link.FileOp) (err error) {
 	out := bufio.NewWriterSize(channel.Writer(link.TypeStdout), chunkSize)
 	defer out.Flush()
 	d, named := describer{json.NewEncoder(out), ownerNames()}, op.Path
-	if op.Path, err = withoutLinks(named, op.Op == link.FileRead || op.Op == link.FileList || op.Op == link.FileWrite && !op.Exclusive); err != nil {
+	if op.Path, err = withoutLinks(named, op.Op == link.FileRead || op.Op == link.FileList || op.Op == link.FileWatch || op.Op == link.FileWrite && !op.Exclusive); err != nil {
 		return err
 	}
 	switch op.Op {
@@ -79,6 +82,8 @@ func doFileOp(channel *link.Channel, op link.FileOp) (err error) {
 		return readFile(channel, op)
 	case link.FileList:
 		return d.list(op.Path, named, max(op.Depth, 1), new(0))
+	case link.FileWatch:
+		return watchFolder(channel, op, named, d)
 	case link.FileWrite:
 		if strings.HasSuffix(named, "/") {
 			return fmt.Errorf("%s %w", named, errNotRegular)
@@ -151,7 +156,13 @@ func writeFile(content io.Reader, op link.FileOp) error {
 	if err != nil {
 		return err
 	}
-	if err = file.Truncate(0); err == nil {
+	if op.Metadata != nil { // first, so that a refusal keeps the content
+		err = setMetadata(file, op.Metadata)
+	}
+	if err == nil {
+		err = file.Truncate(0)
+	}
+	if err == nil {
 		_, err = io.Copy(file, io.MultiReader(bytes.NewReader(first), content))
 	}
 	if err = cmp.Or(err, file.Close()); err != nil && op.Exclusive {
@@ -165,17 +176,26 @@ type describer struct {
 	names func(fs.FileInfo) (owner, group string)
 }
 
-// describe gives it the name that it was asked by.
 func (d describer) describe(path, named string) error {
-	info, err := os.Lstat(path)
+	entry, err := d.entry(path, named)
 	if err != nil {
 		return err
 	}
-	entry := link.FileInfo{Path: filepath.Clean(named), Type: "other"}
+	return d.out.Encode(entry)
+}
+
+// entry gives it the name that it was asked by.
+func (d describer) entry(path, named string) (*link.FileInfo, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return nil, err
+	}
+	entry := &link.FileInfo{Path: filepath.Clean(named), Type: "other"}
 	if info.Mode()&fs.ModeSymlink != 0 {
 		entry.Link, _ = os.Readlink(path)
 		if target, err := os.Stat(path); err == nil {
 			info = target
+			path, _ = filepath.EvalSymlinks(path)
 		}
 	}
 	if info.IsDir() {
@@ -185,7 +205,8 @@ func (d describer) describe(path, named string) error {
 	}
 	entry.Size, entry.Mode, entry.Modified = info.Size(), uint32(info.Mode().Perm()), info.ModTime().UTC()
 	entry.Owner, entry.Group = d.names(info)
-	return d.out.Encode(entry)
+	entry.Metadata = metadataOf(path)
+	return entry, nil
 }
 
 // list enters no link below dir, and passes over what it cannot read there.

@@ -12,10 +12,10 @@ import (
 	"github.com/hutch/hutch/internal/relay"
 )
 
-// inside returns the sandbox's own name for a path that may be relative to its workspace, or start with ~.
-func (p *plan) inside(path string) string {
+// inside returns the sandbox's own name for a path that may be relative to its workspace, or start with ~ for user's home.
+func (p *plan) inside(path, user string) string {
 	if rest, inHome := strings.CutPrefix(path+"/", "~/"); inHome {
-		path = p.user.insideHome() + "/" + strings.TrimSuffix(rest, "/")
+		path = p.user.homeOf(user) + "/" + strings.TrimSuffix(rest, "/")
 	} else if !filepath.IsAbs(path) && !strings.HasPrefix(path, "/") {
 		path = p.dir + "/" + path
 	}
@@ -27,7 +27,7 @@ func (p *plan) inside(path string) string {
 
 // serveCopy joins the client to the guest, which packs or unpacks what the sandbox itself sees.
 func (r *resident) serveCopy(c *control.Conn, request control.Request) {
-	path := r.plan.inside(request.Path)
+	path := r.plan.inside(request.Path, "")
 	kind, what := link.TypePack, any(path)
 	if request.Op == control.OpUnpack {
 		kind, what = link.TypeUnpack, link.Unpack{To: path, Name: request.Name}
@@ -45,7 +45,7 @@ func (r *resident) serveFile(c *control.Conn, op link.FileOp) {
 		c.Answer(nil, err)
 		return
 	}
-	op.Path, op.To = r.plan.inside(op.Path), r.plan.inside(op.To)
+	op.Path, op.To = r.plan.inside(op.Path, op.User), r.plan.inside(op.To, op.User)
 	mask := r.masker()
 	r.connect(c, link.TypeFileOp, op, func(frame link.Frame) []link.Frame {
 		if frame.Type == link.TypeStdout {

@@ -22,6 +22,9 @@ func (s Sandbox) File(ctx context.Context, op link.FileOp, content io.Reader) (i
 	if both := op.Path + op.To; op.Path == "" || len(op.Path) > maxPath || len(op.To) > maxPath || strings.ContainsRune(both, 0) || !utf8.ValidString(both) || op.Offset < 0 {
 		return nil, hint.Wrap(fmt.Errorf("%.200q is no path", op.Path), "give 1 to 4096 bytes of UTF-8, and no negative offset")
 	}
+	if err := checkMetadata(op.Metadata); err != nil {
+		return nil, err
+	}
 	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpFile, File: &op}, nil)
 	if err != nil {
 		return nil, err
@@ -36,6 +39,19 @@ func (s Sandbox) File(ctx context.Context, op link.FileOp, content io.Reader) (i
 		_ = c.Reply(nil) // if the guest has refused, its answer says why
 	}
 	return a, nil
+}
+
+func checkMetadata(metadata map[string]string) error {
+	size := 0
+	for key, value := range metadata {
+		if key == "" || len(key) > link.MaxMetadataKey || strings.ContainsRune(key, 0) || !utf8.ValidString(key) || !utf8.ValidString(value) {
+			return hint.Wrap(fmt.Errorf("the metadata cannot have %.40q", key), fmt.Sprintf("give UTF-8, with keys of 1 to %d bytes", link.MaxMetadataKey))
+		}
+		if size += len(link.MetadataPrefix) + len(key) + len(value); size > link.MaxMetadata {
+			return hint.Wrap(fmt.Errorf("the metadata is over %d bytes", link.MaxMetadata), "keep the rest in a file")
+		}
+	}
+	return nil
 }
 
 // readErrors tells the caller's failures from the connection's.
@@ -65,7 +81,7 @@ func (a *answer) Read(into []byte) (int, error) {
 	n, err := a.frames.Read(into)
 	if remote, is := errors.AsType[link.RemoteError](err); is {
 		reason, text, _ := strings.Cut(string(remote), " ")
-		if err = errors.New(text); slices.Contains([]string{hint.NoFile, hint.PathExists, hint.Denied, hint.TooLarge, hint.WrongType}, reason) {
+		if err = errors.New(text); slices.Contains([]string{hint.NoFile, hint.PathExists, hint.Denied, hint.TooLarge, hint.WrongType, hint.Unsupported}, reason) {
 			err = hint.WithReason(reason, err)
 		}
 	} else if errors.Is(err, io.ErrUnexpectedEOF) {

@@ -11,10 +11,18 @@ const (
 	FileMakeDir = "mkdir"
 	FileMove    = "move"
 	FileRemove  = "remove"
+	FileWatch   = "watch"
 )
 
 // MaxEntries bounds a FileList.
 const MaxEntries = 100_000
+
+// MaxMetadata bounds a file's, in bytes of keys, with MetadataPrefix, and values. MaxMetadataKey is what Linux leaves after that prefix.
+const (
+	MetadataPrefix = "user."
+	MaxMetadata    = 4096
+	MaxMetadataKey = 255 - len(MetadataPrefix)
+)
 
 // FileOp is one thing to do to a path inside, with the rights of a command.
 type FileOp struct {
@@ -23,6 +31,9 @@ type FileOp struct {
 	Offset    int64  `json:",omitempty"`
 	Depth     int    `json:",omitempty"`
 	Exclusive bool   `json:",omitempty"`
+	// Metadata is for a write, where nil and empty differ. The rest is for a watch.
+	Metadata            map[string]string `json:",omitzero"`
+	Recursive, Describe bool              `json:",omitempty"`
 }
 
 // FileInfo is one line of JSON. Package hutch documents the fields.
@@ -32,5 +43,12 @@ type FileInfo struct {
 	Mode         uint32
 	Modified     time.Time
 	Owner, Group string
-	Link         string `json:",omitempty"`
+	Link         string            `json:",omitempty"`
+	Metadata     map[string]string `json:",omitempty"`
+}
+
+// FileEvent is one line of a watch. Package hutch documents the fields.
+type FileEvent struct {
+	Op, Name string
+	Info     *FileInfo `json:",omitempty"`
 }

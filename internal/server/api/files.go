@@ -66,6 +66,14 @@ func (a *api) mountFiles() {
 	}) ([]hutch.FileInfo, error) {
 		return list(a.files(in.Place).List(ctx, in.Path, in.Depth))
 	})
+	streams(a, "GET"+sandbox+"/folder/changes", "watchFolder", "Stream the changes in a folder, after a first item whose op is ready.", func(ctx context.Context, in *struct {
+		Place
+		Recursive bool `query:"recursive"`
+		Describe  bool `query:"describe" doc:"Add each file's info."`
+	}, send func(hutch.FileEvent) error) error {
+		defer a.Hold(in.Name)()
+		return sendAll(a.files(in.Place).Watch(ctx, in.Path, hutch.WatchOptions{Recursive: in.Recursive, Describe: in.Describe}), send)
+	})
 	answers(a, "POST"+sandbox+"/folder", "makeFolder", "Make a folder.", func(ctx context.Context, _ *hutch.Client, in *Place) (hutch.FileInfo, error) {
 		return a.files(*in).MakeDir(ctx, in.Path)
 	})
