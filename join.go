@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/keeper"
@@ -26,6 +27,9 @@ type Join struct {
 	// Alone waits until no other Alone is joined. If the Joint then writes, and ends without Leave,
 	// the command and all that it has started get SIGINT.
 	Alone bool
+	// InputOnly is for one that only writes or resizes, by ID. It is sent no output, so it holds nothing up, and Leave says
+	// only that all has been passed on.
+	InputOnly bool
 	// Secrets are as in Exec, and work for as long as the Joint lasts.
 	Secrets []string
 }
@@ -46,13 +50,14 @@ type Joint struct {
 	notify  func(string)
 	result  Result
 	ended   bool
+	signal  syscall.Signal
 }
 
 // Join connects to a command of a lasting sandbox, which it wakes first. The Joint ends with ctx, or at Leave or Close.
 // The errors for a Start that cannot run are as for Client.Start.
 func (c *Client) Join(ctx context.Context, name string, j Join) (*Joint, error) {
 	conn, started, err := c.sandbox(name).Join(ctx, lasting.Join{
-		ID: j.ID, Label: j.Label, Start: (*lasting.Command)(j.Start), Rows: j.Rows, Cols: j.Cols, Alone: j.Alone, Secrets: j.Secrets,
+		ID: j.ID, Label: j.Label, Start: (*lasting.Command)(j.Start), Rows: j.Rows, Cols: j.Cols, Alone: j.Alone, InputOnly: j.InputOnly, Secrets: j.Secrets,
 	})
 	if err != nil {
 		return nil, err
@@ -87,9 +92,15 @@ func (j *Joint) receive() (link.Frame, error) {
 		j.notify(string(frame.Payload))
 	case frame.Type == link.TypeExit && frame.Decode(&exit) == nil:
 		j.ended, j.result.Status = true, exit.Status
+		if exit.Signaled {
+			j.signal = syscall.Signal(exit.Status - 128)
+		}
 	}
 	return frame, nil
 }
+
+// Status is the command's once Next has returned io.EOF, with the signal that ended it, or 0. Leave says more, and takes longer.
+func (j *Joint) Status() (status int, signal syscall.Signal) { return j.result.Status, j.signal }
 
 // Write sends input. It waits while the command takes none.
 func (j *Joint) Write(data []byte) (int, error) { return j.conn.Writer(link.TypeInput).Write(data) }

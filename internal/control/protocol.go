@@ -55,7 +55,7 @@ const (
 	OpAttach    Op = "attach" // ID or else Process, and Link; streams
 	OpPack      Op = "pack"   // Path; streams
 	OpUnpack    Op = "unpack" // Path, Name; streams
-	OpJoin      Op = "join"   // ID or Name, Process, User, Link, Alone, Secrets: a Started; streams
+	OpJoin      Op = "join"   // ID or Name, Process, User, Link, Alone, InputOnly, Secrets: a Started; streams
 	OpFile      Op = "file"   // File; streams
 	OpDial      Op = "dial"   // Port; then the connection's own bytes
 )
@@ -76,6 +76,7 @@ type Request struct {
 	Why        string         `json:",omitempty"`
 	Path, Name string         `json:",omitempty"`
 	Alone      bool           `json:",omitempty"`
+	InputOnly  bool           `json:",omitempty"`
 	Secrets    []string       `json:",omitempty"`
 	File       *link.FileOp   `json:",omitempty"`
 	Port       uint16         `json:",omitempty"`

@@ -305,6 +305,9 @@ func (r *resident) takeInput(c *control.Conn, p *process) (left, fed bool) {
 		}
 		r.mu.Lock()
 		channel := p.channel
+		if p.Pipes && frame.Type == link.TypeInput && !typed {
+			p.InputClosed = true
+		}
 		r.mu.Unlock()
 		if !p.Pipes {
 			_ = channel.SendBytes(frame.Type, frame.Payload)

@@ -22,6 +22,10 @@ const stuckJoiner = time.Minute
 
 // serveJoin connects a client to a command that goes on without it, and may start that first.
 func (r *resident) serveJoin(c *control.Conn, request control.Request) {
+	if request.InputOnly {
+		r.serveInput(c, request.ID)
+		return
+	}
 	p, isNew, err := r.joinable(c, request)
 	if failed, is := errors.AsType[*StartError](err); is {
 		c.Answer(control.Started{Exit: link.Exit{Status: failed.Status, Failure: failed.Reason}}, nil)
@@ -66,6 +70,17 @@ func (r *resident) serveJoin(c *control.Conn, request control.Request) {
 		_ = c.Send(control.TypeResult, r.endingSince(p, since, began))
 	} else if request.Alone && fed {
 		_ = r.kill(p.ID, syscall.SIGINT)
+	}
+}
+
+// serveInput never waits for showing, which a viewer that is stuck may hold.
+func (r *resident) serveInput(c *control.Conn, id int) {
+	p, _, err := r.findOrStart(c, control.Request{ID: id})
+	if c.Answer(control.Started{ID: id}, err); err != nil {
+		return
+	}
+	if left, _ := r.takeInput(c, p); left {
+		_ = c.Send(control.TypeResult, control.Ending{})
 	}
 }
 

@@ -13,12 +13,12 @@ import (
 
 // Join says which command to join. Package hutch documents the fields.
 type Join struct {
-	ID         int
-	Label      string
-	Start      *Command
-	Rows, Cols uint16
-	Alone      bool
-	Secrets    []string
+	ID               int
+	Label            string
+	Start            *Command
+	Rows, Cols       uint16
+	Alone, InputOnly bool
+	Secrets          []string
 }
 
 const maxLabel = 200
@@ -38,6 +38,7 @@ func (s Sandbox) Join(ctx context.Context, j Join) (c *control.Conn, started con
 		}
 	}
 	request.ID, request.Name, request.Alone, request.Secrets = j.ID, j.Label, j.Alone, j.Secrets
+	request.InputOnly = j.InputOnly
 	if c, err = s.open(ctx, s.Spec, request, &started); err == nil && started.Exit.Failure != "" {
 		c.Close()
 		return nil, started, &keeper.StartError{Reason: started.Exit.Failure, Status: started.Exit.Status}

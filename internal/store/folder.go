@@ -173,6 +173,8 @@ type Process struct {
 	Joined bool   `json:"joined,omitempty"`
 	Label  string `json:"label,omitempty"`
 	Pipes  bool   `json:"pipes,omitempty"`
+	// InputClosed means that a client has ended the stdin of one with Pipes.
+	InputClosed bool `json:"input_closed,omitempty"`
 
 	Started  time.Time `json:"started"`
 	Ended    time.Time `json:"ended,omitzero"`
