@@ -44,6 +44,8 @@ type Route struct {
 	Refuse func(w http.ResponseWriter, r *http.Request, status int, err error)
 	// MaxBody is 0 for the default.
 	MaxBody int64
+	// Patience is how long its body may be silent, or 0 for the default.
+	Patience time.Duration
 	// Match, if set, takes the place of Pattern and of the check of Host, and is asked before any pattern. Pattern then only names the route.
 	Match func(*http.Request) bool
 }
@@ -158,7 +160,7 @@ func (h *Hub) serve(route Route, w *response, r *http.Request) {
 		return
 	}
 	if r.ContentLength != 0 && route.Match == nil {
-		r.Body = patientBody{http.MaxBytesReader(w, r.Body, limit), control}
+		r.Body = patientBody{http.MaxBytesReader(w, r.Body, limit), control, cmp.Or(route.Patience, bodyPatience)}
 	}
 	route.Handler(w, r.WithContext(context.WithValue(r.Context(), responseKey{}, w)))
 }
@@ -178,11 +180,12 @@ func (h *Hub) floods(r *http.Request) bool {
 // patientBody ends a request whose body has stalled, however long a steady one takes.
 type patientBody struct {
 	io.ReadCloser
-	control *http.ResponseController
+	control  *http.ResponseController
+	patience time.Duration
 }
 
 func (b patientBody) Read(into []byte) (int, error) {
-	_ = b.control.SetReadDeadline(time.Now().Add(bodyPatience))
+	_ = b.control.SetReadDeadline(time.Now().Add(b.patience))
 	n, err := b.ReadCloser.Read(into)
 	if errors.Is(err, io.EOF) {
 		_ = b.control.SetReadDeadline(time.Time{})
