@@ -23,6 +23,7 @@ import (
 	"github.com/hutch/hutch/internal/server/api"
 	"github.com/hutch/hutch/internal/server/hub"
 	"github.com/hutch/hutch/internal/server/preview"
+	"github.com/hutch/hutch/internal/server/web"
 )
 
 // Listening says where and how.
@@ -61,6 +62,7 @@ func Listen(h *hub.Hub, l Listening) (*Server, error) {
 	s.mountHealth()
 	preview.Mount(h)
 	api.Mount(h)
+	web.Mount(h)
 	return s, nil
 }
 

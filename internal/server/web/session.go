@@ -1,0 +1,106 @@
+package web
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/server/hub"
+)
+
+// sessionFor is how long a browser stays signed in.
+const sessionFor = 14 * 24 * time.Hour
+
+func (d *web) mountSessions() {
+	// A GET spends nothing, since chat programs and browsers fetch links ahead.
+	d.Handle(hub.Route{Pattern: "GET /signin", Refuse: refusePage,
+		Authenticate: func(r *http.Request) (hub.Caller, bool) {
+			if caller, known := d.byLink(r); known {
+				return caller, true
+			}
+			return d.byCookie(r)
+		},
+		Handler: func(w http.ResponseWriter, r *http.Request) {
+			if _, known := d.byLink(r); known {
+				sendDoor(w, http.StatusOK, read("pages/signin.js"))
+			} else {
+				http.Redirect(w, r, "/", http.StatusSeeOther)
+			}
+		}})
+	d.Handle(hub.Route{Pattern: "POST /signin", Handler: answer(d.signIn), Authenticate: func(r *http.Request) (hub.Caller, bool) {
+		caller, known := d.byLink(r)
+		return caller, known && cmp.Or(r.Header.Get("Sec-Fetch-Site"), "same-origin") == "same-origin"
+	}})
+	d.Handle(hub.Route{Pattern: "POST /signout", Authenticate: d.ByKeyOrSession, Handler: answer(d.signOut)})
+}
+
+func (d *web) byLink(r *http.Request) (hub.Caller, bool) {
+	name, found := d.Find(hub.SignIn, r.URL.Query().Get("token"))
+	return hub.Caller{Name: name}, found
+}
+
+func (d *web) byCookie(r *http.Request) (hub.Caller, bool) {
+	name, found := d.Find(hub.PageSession, cookieOf(r))
+	return hub.Caller{Name: name}, found
+}
+
+func cookieOf(r *http.Request) string {
+	if cookie, err := r.Cookie(hub.SessionCookie); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+// setCookie makes it Lax, so that a link from elsewhere finds its user signed in. Alone it opens only files that are no secret.
+func (d *web) setCookie(w http.ResponseWriter, value string, lifetime time.Duration) {
+	http.SetCookie(w, &http.Cookie{
+		Name: hub.SessionCookie, Value: value, Path: "/", MaxAge: int(lifetime.Seconds()),
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: d.URL.Scheme == "https",
+	})
+}
+
+func (d *web) signIn(w http.ResponseWriter, r *http.Request) (any, error) {
+	name, found := d.Spend(hub.SignIn, r.URL.Query().Get("token"))
+	if !found {
+		return nil, hint.Because(hint.Denied, errors.New("the link has been used"), "`hutchd link` makes another")
+	}
+	cookie, half := rand.Text(), rand.Text()
+	if err := cmp.Or(d.Grant(hub.PageSession, cookie, name, sessionFor), d.Grant(hub.Session, cookie+" "+half, name, sessionFor)); err != nil {
+		return nil, err
+	}
+	d.setCookie(w, cookie, sessionFor)
+	return map[string]string{"session": half}, nil
+}
+
+func (d *web) signOut(w http.ResponseWriter, r *http.Request) (any, error) {
+	if err := d.Rules.CheckOperator(r.Context(), "sign out"); err != nil {
+		return nil, err
+	}
+	if _, ended := d.Spend(hub.Session, cookieOf(r)+" "+r.Header.Get(hub.SessionHeader)); !ended {
+		return nil, hint.Wrap(errors.New("the session could not be ended"), "try again")
+	}
+	d.Spend(hub.PageSession, cookieOf(r))
+	d.setCookie(w, "", -time.Second)
+	return struct{}{}, nil
+}
+
+func refusePage(w http.ResponseWriter, _ *http.Request, status int, _ error) { sendDoor(w, status, "") }
+
+// sendDoor sends the page for a browser that is not signed in. It can fetch no file yet, so its style and script are in it.
+func sendDoor(w http.ResponseWriter, status int, script string) {
+	style := read("static/style.css")
+	page := strings.NewReplacer("<!-- style -->", "<style>"+style+"</style>", "<!-- script -->", "<script>"+script+"</script>").Replace(read("pages/door.html"))
+	send(w, status, "text/html", strict+"; style-src "+digest(style)+"; script-src "+digest(script), page)
+}
+
+func digest(inline string) string {
+	// A browser hashes what it has parsed, and a checkout may have either kind of line end.
+	sum := sha256.Sum256([]byte(strings.ReplaceAll(inline, "\r\n", "\n")))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}

@@ -1,0 +1,119 @@
+// The pieces that every page is made of.
+
+import { Refusal } from "./api.js";
+import { h, the } from "./dom.js";
+
+/** @param {unknown} error @returns {Child} */
+export function describe(error) {
+	if (!(error instanceof Refusal)) return h("p", "", error instanceof Error ? error.message : String(error));
+	const { detail, paths = [], hints = [] } = error.problem;
+	return [h("p", "", detail), [...paths.slice(0, 10), ...hints].map((line) => h("p", "muted", line))];
+}
+
+/** @param {unknown} error */
+export const failure = (error) => h("div", { class: "note bad", role: "alert" }, describe(error));
+
+/** Says something for a while, or with "bad" until it is dismissed. @param {Child} content @param {"good" | "bad"} tone */
+export function toast(content, tone = "good") {
+	const box = h("div", { class: `toast ${tone}`, role: tone === "bad" ? "alert" : undefined }, h("div", "grow", content));
+	box.append(button("×", () => box.remove(), { class: "quiet", "aria-label": "Dismiss" }));
+	const all = the("#toasts");
+	all.append(box);
+	if (all.children.length > 3) all.firstElementChild?.remove();
+	if (tone === "good") setTimeout(() => box.remove(), box.querySelectorAll("button").length > 1 ? 30_000 : 6000);
+}
+
+/** Runs one action of a control at a time, and tells of its failure. It stays enabled, to keep the focus. @param {Element} control @param {() => unknown} action */
+export async function busy(control, action) {
+	if (control.hasAttribute("aria-busy")) return;
+	control.setAttribute("aria-busy", "true");
+	try {
+		await action();
+	} catch (error) {
+		toast(describe(error), "bad");
+	} finally {
+		control.removeAttribute("aria-busy");
+	}
+}
+
+/** @param {Child} label @param {() => unknown} action @param {import("./dom.js").Attributes} attributes */
+export function button(label, action, attributes = {}) {
+	const element = h("button", { type: "button", "data-key": typeof label === "string" && label, ...attributes }, label);
+	element.onclick = (event) => busy(/** @type {Element} */ (event.currentTarget), action);
+	return element;
+}
+
+/** @param {string} className @param {() => unknown} action @param {Child[]} children */
+export function form(className, action, ...children) {
+	const element = h("form", { class: className, autocomplete: "off" }, children);
+	element.onsubmit = (event) => {
+		event.preventDefault();
+		busy(element.querySelector("[type=submit]") ?? element, action);
+	};
+	return element;
+}
+
+/** @param {string} label @param {string} className */
+export const submit = (label, className = "") => h("button", { type: "submit", class: className }, label);
+
+/** @param {string} name @param {import("./dom.js").Attributes} attributes */
+export const input = (name, attributes = {}) =>
+	h("input", { name, spellcheck: "false", autocapitalize: "off", maxlength: 2048, ...attributes });
+
+/** @param {string} label @param {HTMLElement} control */
+export const field = (label, control) => h("label", "field", h("span", "", label), control);
+
+/** Asks before something that is hard to take back. @param {string} title @param {Child} body @param {string} verb @returns {Promise<boolean>} */
+export function confirmed(title, body, verb, className = "primary") {
+	const dialog = h(
+		"dialog",
+		{ "aria-labelledby": "question" },
+		h("h2", { id: "question" }, title),
+		h("div", "stack tight", body),
+	);
+	const no = button("Cancel", () => dialog.close(), { autofocus: true });
+	dialog.append(
+		h(
+			"div",
+			"actions end",
+			no,
+			button(verb, () => dialog.close("yes"), { class: className }),
+		),
+	);
+	document.body.append(dialog);
+	dialog.showModal();
+	return new Promise((resolve) => {
+		dialog.onclose = () => {
+			dialog.remove();
+			resolve(dialog.returnValue === "yes");
+		};
+	});
+}
+
+/** @param {string} title @param {Child} aside @param {Child[]} body */
+export const card = (title, aside, ...body) =>
+	h("section", { class: "card", "data-key": title }, h("header", "", h("h2", "", title), aside), body);
+
+/** @param {string} title @param {Child} text @param {string} [command] */
+export const empty = (title, text, command) =>
+	h("div", "empty", h("h3", "", title), h("p", "", text), command && h("pre", "", command));
+
+/** @param {string} text @param {string} tone */
+export const badge = (text, tone = "") => h("span", `badge ${tone}`, text);
+
+/** @param {Sandbox} s */
+export const stateOf = (s) => (s.needs_you ? badge("needs you", "warn") : badge(s.state, s.state === "running" ? "good" : ""));
+
+/** @param {string} label @param {string[]} headings @param {Child} rows */
+export function table(label, headings, rows) {
+	const head = h(
+		"tr",
+		"",
+		headings.map((text) => h("th", { scope: "col" }, text)),
+	);
+	return h(
+		"div",
+		{ class: "scroll", tabindex: 0, role: "region", "aria-label": label },
+		h("table", "", h("thead", "", head), h("tbody", "", rows)),
+	);
+}
