@@ -22,8 +22,8 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-// helpers are the hidden commands that the benchmarks of the gate start.
-var helpers = map[string]func(args []string) error{"__client": client, "__streamed": runStreamed}
+// helpers are the hidden commands that the benchmarks start.
+var helpers = map[string]func(args []string) error{"__client": client, "__streamed": runStreamed, "__adopt": adopt}
 
 // client takes an address, a path, and how many connections make how many requests each. It prints the nanoseconds that they took.
 func client(args []string) error {

@@ -21,3 +21,7 @@ func finishIsolation() error {
 func peakMemory(*os.ProcessState) int64 { return 0 }
 
 func syncDisks() {}
+
+func adopt([]string) error { return errors.ErrUnsupported }
+
+func lendCgroups(string) []string { return nil }

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -38,6 +39,9 @@ var benchmarks = []benchmark{
 	{"download", "speed of a download through the gate, beside a direct one", benchDownload},
 	{"crowd", "many connections at once", benchCrowd},
 	{"rules", "time for a request under many rules, beside under few", benchRules},
+	{"server", "time to create a sandbox, run `true` and delete it over HTTP, beside `docker run --rm`", benchServer},
+	{"command", "time to run `true` in a running sandbox over HTTP, beside a bare fork and exec", benchCommand},
+	{"load", "errors and leaks of hutchd under many clients at once", benchLoad},
 }
 
 // labVariable holds the lab's folder, and marks the process that measures.
@@ -117,12 +121,17 @@ func launch(ctx context.Context, names []string) error {
 	defer os.RemoveAll(dir)
 	l := lab{dir}
 	// bench too: `go run` leaves its own copy where only the caller can reach it.
-	if err := l.build(ctx, "cmd/hutch", "bench"); err != nil {
+	if err := l.build(ctx, "cmd/hutch", "cmd/hutchd", "bench"); err != nil {
 		return err
 	}
 	measure := exec.CommandContext(ctx, l.program("bench"), names...)
 	measure.Dir, measure.Stdout, measure.Stderr = dir, os.Stdout, os.Stderr
 	measure.Env = []string{"PATH=" + os.Getenv("PATH"), "DOCKER_HOST=" + os.Getenv("DOCKER_HOST"), labVariable + "=" + dir}
+	cgroups := lendCgroups("lent-to-" + filepath.Base(dir))
+	for _, cgroup := range cgroups {
+		defer os.Remove(cgroup)
+	}
+	measure.Env = append(measure.Env, loadVariable+"="+os.Getenv(loadVariable), cgroupsVariable+"="+strings.Join(cgroups, ":"))
 	err = runIsolated(measure)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		return errReported
