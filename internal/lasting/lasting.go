@@ -158,7 +158,8 @@ func (s Sandbox) IfStarted(ctx context.Context, request control.Request, result 
 
 // hold stops the sandbox, and keeps it stopped until the result is closed.
 func (s Sandbox) hold(ctx context.Context, why string) (io.Closer, error) {
-	for deadline := time.Now().Add(handOverTimeout); ; time.Sleep(5 * time.Millisecond) {
+	// A keeper has freed the name by the time it answers, so the first wait is none.
+	for deadline, wait := time.Now().Add(handOverTimeout), time.Duration(0); ; wait = 5 * time.Millisecond {
 		held, err := s.folder().Hold()
 		if !errors.Is(err, store.ErrInUse) {
 			return held, err
@@ -169,6 +170,7 @@ func (s Sandbox) hold(ctx context.Context, why string) (io.Closer, error) {
 		if ctx.Err() != nil || time.Now().After(deadline) {
 			return nil, hint.Because(hint.Running, fmt.Errorf("%q did not stop", s.Name), "`hutch stats` names its keeper's process, which can be killed")
 		}
+		time.Sleep(wait)
 	}
 }
 

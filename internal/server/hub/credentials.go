@@ -55,10 +55,12 @@ func (h *Hub) Grant(kind Kind, token, name string, lifetime time.Duration) error
 	return err
 }
 
+// findQuery is prepared once, since every request has it.
+const findQuery = `SELECT name FROM credentials WHERE hash = $1 AND expires >= $2`
+
 // Find returns the name of a credential that is good.
 func (h *Hub) Find(kind Kind, token string) (name string, found bool) {
-	found = token != "" && len(token) <= maxToken &&
-		h.DB.QueryRow(`SELECT name FROM credentials WHERE hash = $1 AND expires >= $2`, hash(kind, token), time.Now().Unix()).Scan(&name) == nil
+	found = token != "" && len(token) <= maxToken && h.find.QueryRow(hash(kind, token), time.Now().Unix()).Scan(&name) == nil
 	return name, found
 }
 

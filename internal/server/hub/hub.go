@@ -59,6 +59,7 @@ type Hub struct {
 	Closing context.Context
 
 	close        context.CancelFunc
+	find         *sql.Stmt
 	maxSandboxes int
 	leases       leases
 	router
@@ -85,6 +86,10 @@ func Open(settings Settings, log *slog.Logger) (h *Hub, err error) {
 	}
 	if h.DB, err = openDatabase(filepath.Join(state.Dir, "server")); err != nil {
 		return nil, hint.Wrap(fmt.Errorf("open the database in %s: %w", state.Dir, err), "it holds only keys and timers: moved away, it is made anew, and no sandbox is lost")
+	}
+	if h.find, err = h.DB.Prepare(findQuery); err != nil {
+		h.DB.Close()
+		return nil, err
 	}
 	h.Closing, h.close = context.WithCancel(context.Background())
 	h.router.init(h)

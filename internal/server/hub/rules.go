@@ -149,7 +149,7 @@ func (r Rules) Change(ctx context.Context, name string, change hutch.Policy, res
 
 func (r Rules) check(ctx context.Context, name string, asked policy.Policy) error {
 	for _, key := range policy.Keys() {
-		if len(asked.Get(key.Name)) > 0 && !slices.Contains(freeKeys, key.Name) && !slices.Contains(r.permits, key.Name) && (key.Name != "agent" || asked.Agent != "none") {
+		if !slices.Contains(freeKeys, key.Name) && !slices.Contains(r.permits, key.Name) && len(asked.Get(key.Name)) > 0 && (key.Name != "agent" || asked.Agent != "none") {
 			return forbid("choose "+key.Name, map[bool]string{true: key.Name}[slices.Contains(Permits(), key.Name)])
 		}
 	}
