@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -60,7 +61,7 @@ func (p *people) dress(l *launch, who link.Account, s *streams) (done func(), er
 		}
 		return p.noteStranger(who), nil
 	case p.Accounts == Renumbered && p.isStranger(who):
-		self, err := copyOfSelf()
+		self, err := copyOfSelf(l.attr.Files)
 		if err = cmp.Or(syscall.Access(l.path, unix.X_OK), err); err != nil {
 			self.Close()
 			return nil, err
@@ -72,12 +73,18 @@ func (p *people) dress(l *launch, who link.Account, s *streams) (done func(), er
 }
 
 // copyOfSelf is what a command starts as: through /proc/PID/exe, the real file on the host would be in reach.
-func copyOfSelf() (*os.File, error) {
+func copyOfSelf(childFDs []uintptr) (*os.File, error) {
 	fd, err := unix.MemfdCreate("hutch", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
-	copied := os.NewFile(uintptr(fd), "hutch")
+	defer unix.Close(fd)
+	// Between fork and exec, Go parks descriptors just above the child's highest, over whatever is there.
+	above, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, int(slices.Max(childFDs))+len(childFDs)+2)
+	if err != nil {
+		return nil, err
+	}
+	copied := os.NewFile(uintptr(above), "hutch")
 	return copied, appendFile(copied, "/proc/self/exe")
 }
 
