@@ -147,7 +147,7 @@ func decompressed(w http.ResponseWriter, r *http.Request) (io.Reader, error) {
 func eachFile(form *multipart.Reader, do func(filename string, content io.Reader) error) error {
 	for range maxParts + 1 {
 		part, err := form.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped one is a form that breaks off
+		if err == io.EOF { // a wrapped one is a form that breaks off
 			return nil
 		} else if err != nil {
 			return unreadable(err)
