@@ -17,7 +17,7 @@ function gauges(s) {
 	/** @param {string} label @param {"cpu" | "rss" | "output"} key @param {(n: number) => string} words @param {number} floor @param {number} limit */
 	function gauge(label, key, words, floor, limit) {
 		const values = pulse.map((point) => point[key]);
-		const peak = values.length ? `peak ${words(Math.max(...values))} in ${span(values.length * 1000)} awake` : "nothing measured";
+		const peak = values.length ? `peak ${words(Math.max(...values))} in ${span(values.length * 1000)}` : "nothing measured";
 		const value = h(
 			"p",
 			"",

@@ -8,7 +8,7 @@ import { badge, busy, button, confirmed, empty, failure, form, submit, toast } f
 
 const [maxEntries, maxUpload] = [30, 2 ** 30];
 const languages = {
-	"": "Detect the language",
+	"": "Auto-detect",
 	python: "Python",
 	shell: "Shell",
 	javascript: "JavaScript",

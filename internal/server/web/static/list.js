@@ -30,7 +30,7 @@ function row(s) {
 		h(
 			"a",
 			{ href: linkTo(s.name, tab), class: `sandbox ${s.needs_you ? "needs" : s.state}` },
-			h("span", "about", h("strong", "", s.name), about, note(s) && h("span", "why", note(s))),
+			h("span", "about", h("strong", "", s.name), about, note(s) && h("span", s.needs_you ? "why" : "muted", note(s))),
 			chart(
 				pulse.map((p) => p.cpu),
 				20,

@@ -37,7 +37,7 @@ function eventRow(e) {
 		h("td", "what", h("code", "", target(e))),
 		h("td", "muted kind", e.kind),
 	];
-	return h("tr", "", cells, h("td", "muted detail", e.reason || reply || e.rule, remedy));
+	return h("tr", "", cells, h("td", "muted detail", e.reason || reply || `rule: ${e.rule}`, remedy));
 }
 
 /** @param {Sandbox} sandbox @param {AbortSignal} signal @returns {View<Sandbox>} */
@@ -47,7 +47,7 @@ export function networkTab(sandbox, signal) {
 	const filter = input("filter", { type: "search", placeholder: "Filter", "aria-label": "Filter the connections" });
 	/** @type {Decision[]} */
 	let events = [];
-	/** In the order of their first refusal, so that no button moves as more come. @type {Map<string, {last: Decision, times: number}>} */
+	/** In the order of their first refusal, so that a repeated one moves no button. @type {Map<string, {last: Decision, times: number}>} */
 	const blocked = new Map();
 	/** @type {Set<string>} */
 	const allowed = new Set();
@@ -129,11 +129,25 @@ export function networkTab(sandbox, signal) {
 	}
 
 	const redraw = throttled(draw);
+
+	let learning = false;
+	async function learnRules() {
+		if (learning || (!sandbox.lasting && sandbox.state === "stopped")) return;
+		learning = true;
+		/** @type {{settings: {key: string, value: string}[] | null}} */
+		const { settings } = await get(`${path}/explain`, signal).catch(() => ({ settings: [] }));
+		learning = false;
+		allowed.clear();
+		for (const { key, value } of settings ?? []) if (key === "allow") allowed.add(value);
+		redraw();
+	}
+
 	/** @param {Decision[]} fresh */
 	function take(fresh) {
 		for (const e of fresh) {
 			const rule = wanted(e);
 			if (!rule) continue;
+			if (allowed.has(rule)) learnRules(); // it may have been taken back
 			blocked.set(rule, { last: e, times: (blocked.get(rule)?.times ?? 0) + (e.kind === "ask" ? 0 : 1) });
 			if (blocked.size > maxBlocked) blocked.delete([...blocked.keys()][0]);
 		}
@@ -144,11 +158,7 @@ export function networkTab(sandbox, signal) {
 
 	/** @param {AbortSignal} round */
 	async function follow(round) {
-		if (sandbox.lasting || sandbox.state !== "stopped") {
-			/** @type {{settings: {key: string, value: string}[] | null}} */
-			const { settings } = await get(`${path}/explain`, round).catch(() => ({ settings: [] }));
-			for (const { key, value } of settings ?? []) if (key === "allow") allowed.add(value);
-		}
+		await learnRules();
 		let begun = false;
 		await stream(
 			`/v1/events?follow=true&sandbox=${encodeURIComponent(sandbox.name)}`,

@@ -11,7 +11,7 @@ export function portsCard(sandbox, signal) {
 	/** @type {Set<number>} */
 	const ports = new Set();
 	const known = h("div", "actions");
-	const other = input("port", { type: "number", min: 1, max: 65535, required: true, placeholder: "3000", "aria-label": "Port" });
+	const other = input("port", { type: "number", min: 1, max: 65535, required: true, placeholder: "Port", "aria-label": "Port" });
 
 	/** @param {number} port */
 	async function preview(port) {

@@ -154,6 +154,12 @@ export function settingsPage() {
 			"stack",
 			h("div", "head", h("div", "grow", h("h1", "", "Settings"), about)),
 			trouble,
+			h(
+				"div",
+				"card row",
+				h("div", "grow", h("h2", "", "Stop everything"), awake),
+				button("Stop all", stopAll, { class: "danger" }),
+			),
 			card("Runtime", button("Check again", checkAgain), runtime, checks),
 			card(
 				"Resources",
@@ -178,12 +184,6 @@ export function settingsPage() {
 			),
 			card("Services", "", services),
 			secretsCard(),
-			h(
-				"div",
-				"card row",
-				h("div", "grow", h("h2", "", "Stop everything"), awake),
-				button("Stop all", stopAll, { class: "danger" }),
-			),
 		),
 		update(all) {
 			const n = all.filter((s) => s.state !== "stopped").length;
