@@ -236,3 +236,20 @@ func TestAPreviewAsksTheHubAboutTrafficTokensAndPauses(t *testing.T) {
 	testkit.Check(t, err)
 	contains(t, get(link.URL, ""), "__Host-hutch_preview=", "Secure")
 }
+
+func TestAServerThatHangsDoesNotKeepItsSandboxAwake(t *testing.T) {
+	t.Parallel()
+	u := newOwner(t)
+	d := u.hutchd()
+	u.must("create", "hung", "--idle", "1s")
+	u.awaitLog("hung", u.must("exec", "hung", "-d", "--", "python3", "-c",
+		"import socket, time\ns = socket.create_server(('', 8000))\nprint('listening')\nc = s.accept()\nprint('accepted')\ntime.sleep(600)"), "listening")
+	link, _, _ := d.previewLink("hung", `{"port": 8000}`)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	r, _ := http.NewRequestWithContext(ctx, "PUT", link, nil)
+	_, err := d.anyHost().RoundTrip(r) //nolint:bodyclose // there is none
+	equal(t, err != nil, true)
+	u.awaitLog("hung", "1", "accepted")
+	u.awaitStates("hung:asleep")
+}

@@ -130,8 +130,18 @@ func (p *plan) openBackend(ctx context.Context, notify func(string)) error {
 	return nil
 }
 
+// warm has the backend begin, if it can without a plan. release must follow.
+func (p *plan) warm() {
+	if cold, warms := p.backend.(backend.Warmer); warms && p.argument == "" && p.policy.Account == "" {
+		p.backend, p.cool = cold.Warm(p.host.Program)
+	}
+}
+
 // release lets go of the images that planning has opened.
 func (p *plan) release() {
+	if p.cool != nil {
+		p.cool()
+	}
 	if opened, is := p.backend.(backend.Opened); is {
 		opened.Close()
 	}

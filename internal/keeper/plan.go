@@ -79,6 +79,8 @@ type plan struct {
 	layers        layers
 	backendName   string
 	backend       backend.Backend
+	// cool undoes warm, unless the sandbox has started.
+	cool func()
 	// argument is what follows a colon in backendName. interior is nil without one.
 	argument string
 	interior *backend.Interior

@@ -1,10 +1,12 @@
 package keeper
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
@@ -92,7 +94,19 @@ func (r *resident) serveDial(c *control.Conn, port uint16) {
 	if errors.As(err, new(link.RemoteError)) {
 		err = hint.Because(hint.NoFile, fmt.Errorf("nothing listens on port %d of %q", port, r.name), "start the server with `hutch exec -d`")
 	}
-	if c.Answer(nil, r.unlessStopping(err)); err == nil {
-		relay.Join(c.Socket(), server)
+	if c.Answer(nil, r.unlessStopping(err)); err != nil {
+		return
 	}
+	joined, ended := context.WithCancel(r.ctx)
+	defer ended()
+	go func() {
+		// A server that neither answers nor closes would keep the sandbox awake for ever.
+		for pause(joined, time.Second) {
+			// An empty write tells a client that has left from one that has only finished sending.
+			if _, err := c.Socket().Write(nil); err != nil {
+				_ = server.SetReadDeadline(time.Now())
+			}
+		}
+	}()
+	relay.Join(c.Socket(), server)
 }

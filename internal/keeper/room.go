@@ -69,11 +69,8 @@ func (h Host) openRoomOn(ctx context.Context, name string, mounts []backend.Moun
 	if p.isRoom = true; p.traits != nil {
 		p.wallDir = h.Store.ScratchPath()
 	}
-	if cold, warms := p.backend.(backend.Warmer); warms {
-		var discard func()
-		p.backend, discard = cold.Warm(h.Program)
-		defer discard()
-	}
+	p.warm()
+	defer p.release()
 	if p.user, err = currentAccount(); err != nil {
 		return nil, err
 	}

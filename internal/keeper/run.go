@@ -59,16 +59,12 @@ func Run(ctx context.Context, host Host, asked policy.Policy, command Command) (
 	if p.named && p.folder().IsLasting() {
 		return Result{}, hint.Because(hint.Exists, fmt.Errorf("%q is a lasting sandbox", p.name), "use `hutch exec`, or choose another --name")
 	}
-	if cold, warms := p.backend.(backend.Warmer); warms && p.argument == "" {
-		var discard func()
-		p.backend, discard = cold.Warm(host.Program)
-		defer discard()
-	}
+	p.warm()
+	defer p.release()
 	for _, notice := range work.Recover(host.Machine(ctx)) {
 		command.Notify(notice)
 	}
 	host.SweepContainers(ctx, false)
-	defer p.release()
 	err = p.complete(ctx, func(step string) {
 		if console.IsTerminal(command.Stderr) {
 			command.Notify(step)

@@ -141,6 +141,9 @@ func lastingPlan(ctx context.Context, host Host, spec store.Spec, why purpose, n
 	p.defaultDisk, p.created, p.pins = spec.DefaultDisk, spec.Created, spec.Pins
 	p.layers.add(config.Layer{Name: "--policy", Policy: policy.Policy{Hide: hostpath.Strings(spec.HideIfThere)}}, "")
 	p.ask(spec.Policy)
+	if why == toStart {
+		p.warm()
+	}
 	if err = p.complete(ctx, notify); err == nil {
 		return p, nil
 	}

@@ -54,7 +54,7 @@ func start(t Transport, side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Ses
 	config.EnableKeepAlive = false
 	config.ConnectionWriteTimeout = math.MaxInt64
 	config.StreamOpenTimeout, config.StreamCloseTimeout = 0, 0
-	session, err := side(t.Stream, config)
+	session, err := side(&wholeFrames{ReadWriteCloser: t.Stream}, config)
 	if err != nil {
 		return nil, err
 	}
