@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -63,7 +62,7 @@ func (a *api) checked(ctx context.Context, in *commandInput) (hutch.Exec, error)
 	if c.Stdin != "" {
 		exec.Stdin = strings.NewReader(c.Stdin)
 	}
-	return exec, a.Rules.CheckCommand(ctx, in.Name, c.Env, slices.Concat(c.Secrets, c.Reveal))
+	return exec, a.Rules.CheckCommand(ctx, in.Name, c.Env, c.Secrets, c.Reveal...)
 }
 
 func (a *api) exec(ctx context.Context, in *commandInput, stdout, stderr io.Writer) (hutch.Result, error) {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/policy"
@@ -96,6 +97,14 @@ func (a *api) allow(ctx context.Context, c *hutch.Client, in *ruleInput) error {
 	return c.Allow(ctx, in.Name, in.Body.Rule, hutch.AllowOptions{Always: in.Body.Always})
 }
 
+// checkStoring looks at the hosts too, since they are allowed if the operator's policy names the secret.
+func (a *api) checkStoring(ctx context.Context, scope string, hosts []string) error {
+	if err := a.Rules.CheckScope(ctx, scope); err != nil || len(hosts) == 0 {
+		return err
+	}
+	return a.Rules.CheckSecretHosts(ctx, "NAME@"+strings.Join(hosts, ","))
+}
+
 func (a *api) mountSecrets() {
 	answers(a, "GET /secrets", "secrets", "List the names in the scopes that the caller may use.", func(ctx context.Context, c *hutch.Client, in *Scoped) ([]hutch.Secret, error) {
 		if err := a.Rules.CheckScope(ctx, in.Scope); err != nil && in.Scope != "" {
@@ -108,7 +117,7 @@ func (a *api) mountSecrets() {
 		SecretName
 		Body wire.Secret
 	}) error {
-		if err := a.Rules.CheckScope(ctx, in.Scope); err != nil {
+		if err := a.checkStoring(ctx, in.Scope, in.Body.Hosts); err != nil {
 			return err
 		}
 		return c.SetSecret(ctx, hutch.Secret{Name: in.Name, Scope: in.Scope, Hosts: in.Body.Hosts, File: in.Body.File}, in.Body.Value)
@@ -124,7 +133,7 @@ func (a *api) mountSecrets() {
 		Scoped
 		Hosts []string `query:"hosts"`
 	}, body io.Reader) (hutch.Imported, error) {
-		if err := a.Rules.CheckScope(ctx, in.Scope); err != nil {
+		if err := a.checkStoring(ctx, in.Scope, in.Hosts); err != nil {
 			return hutch.Imported{}, err
 		}
 		return a.For(ctx).ImportSecrets(ctx, hutch.Secret{Scope: in.Scope, Hosts: in.Hosts}, body)

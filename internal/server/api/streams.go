@@ -117,9 +117,8 @@ func (a *api) checkLink(ctx context.Context, name string, request control.Reques
 		runs && (request.Process == nil || request.Link == nil) {
 		return hint.WithReason(hint.Denied, fmt.Errorf("%.40q cannot be asked this way", request.Op))
 	}
-	secrets := request.Secrets
 	if p := request.Process; p != nil {
-		secrets = slices.Concat(secrets, p.Secrets, p.Reveal)
+		return a.Rules.CheckCommand(ctx, name, nil, slices.Concat(request.Secrets, p.Secrets), p.Reveal...)
 	}
-	return a.Rules.CheckCommand(ctx, name, nil, secrets)
+	return a.Rules.CheckCommand(ctx, name, nil, request.Secrets)
 }

@@ -67,6 +67,12 @@ func readRules(h *Hub, settings Settings) (r Rules, err error) {
 	return r, nil
 }
 
+// own is what the operator's files say now.
+func (r Rules) own() (policy.Policy, error) {
+	user, err := config.Load(r.hub.Host.ConfigFile())
+	return config.Merge([]config.Layer{user.Layer, {Policy: r.Base}}), err
+}
+
 func forbid(what, permit string) error {
 	next := "that is the operator's to choose"
 	if permit != "" {
@@ -160,7 +166,7 @@ func (r Rules) check(ctx context.Context, name string, asked policy.Policy) erro
 		return forbid("choose isolation", "")
 	}
 	return cmp.Or(r.checkBackend(ctx, asked.Backend), r.CheckNetwork(ctx, asked), r.checkLimits(asked),
-		r.CheckCommand(ctx, name, asked.Env, slices.Concat(asked.Secrets, asked.Reveal)))
+		r.CheckCommand(ctx, name, asked.Env, asked.Secrets, asked.Reveal...))
 }
 
 func (r Rules) checkBackend(ctx context.Context, backend string) error {
@@ -232,43 +238,4 @@ func (r Rules) CheckBoost(ctx context.Context) error {
 		return nil
 	}
 	return r.CheckOperator(ctx, "go over its limits")
-}
-
-// CheckCommand keeps the server's environment and the operator's secrets from a caller. secrets hold NAME or NAME@HOST.
-func (r Rules) CheckCommand(ctx context.Context, sandbox string, env, secrets []string) error {
-	if slices.ContainsFunc(env, func(entry string) bool { return !strings.Contains(entry, "=") }) {
-		return hint.Because(hint.Denied, errors.New("a variable has no value, and the server passes on none of its own"), "write it as NAME=VALUE")
-	}
-	if len(secrets) == 0 || r.CheckScope(ctx, "") == nil {
-		return nil
-	}
-	all, err := r.hub.Client.Secrets("")
-	if err != nil {
-		return err
-	}
-	for _, text := range secrets {
-		name, _, _ := strings.Cut(text, "@")
-		named := slices.DeleteFunc(slices.Clone(all), func(s hutch.Secret) bool { return s.Name != name })
-		// Were its own removed, the sandbox would be given the operator's.
-		if slices.ContainsFunc(named, func(s hutch.Secret) bool { return s.Scope == "user" || strings.HasPrefix(s.Scope, "project") }) {
-			return forbid(fmt.Sprintf("use a secret named %.100s, since the operator has one", name), permitSecrets)
-		}
-		if !slices.ContainsFunc(named, func(s hutch.Secret) bool { return s.Scope == "sandbox:"+sandbox }) {
-			return hint.Because(hint.Denied, fmt.Errorf("the sandbox has no secret of its own named %.100s", name), "set it first, with the scope "+hint.ShellWord("sandbox:"+sandbox))
-		}
-	}
-	return nil
-}
-
-// CheckRemoval keeps a sandbox from naming a secret that it has not got, which the operator could later store for themself.
-func (r Rules) CheckRemoval(ctx context.Context, secret hutch.Secret) error {
-	sandbox, own := strings.CutPrefix(secret.Scope, "sandbox:")
-	if !own || r.CheckScope(ctx, "") == nil {
-		return r.CheckScope(ctx, secret.Scope)
-	}
-	spec, _ := r.hub.Sandbox(sandbox).Spec()
-	if slices.ContainsFunc(slices.Concat(spec.Policy.Secrets, spec.Policy.Reveal), func(text string) bool { return strings.HasPrefix(text+"@", secret.Name+"@") }) {
-		return hint.Because(hint.Running, fmt.Errorf("the policy of %q names %s", sandbox, secret.Name), "first reset its secret and reveal")
-	}
-	return nil
 }

@@ -1,0 +1,35 @@
+//go:build linux
+
+package e2e
+
+import (
+	"testing"
+)
+
+// gives requires a status, and goes on if there is another.
+func (d *daemon) gives(want int, method, path, body string) {
+	d.u.t.Helper()
+	if status, reply := d.request(method, path, body); status != want {
+		d.u.t.Errorf("%s %s %s: got %d %.300s, want %d", method, path, body, status, reply, want)
+	}
+}
+
+const theBox = "/v1/sandboxes/box"
+
+func TestACallersSecretDoesNotWidenTheNetwork(t *testing.T) {
+	u := newUser(t)
+	d := u.hutchd("--policy", u.write("~/server.toml", "net = 'list'\nallow = ['*.docs.test', '@openai']"))
+	d.ok("POST", "/v1/sandboxes", `{"name": "box"}`)
+	d.ok("PUT", "/v1/secrets/GROQ_API_KEY?scope=sandbox:box", `{"value": "its own value"}`)
+	for hosts, want := range map[string]int{"@a.docs.test": 200, "@api.openai.com": 200, "@other.test": 403, "@a.docs.test,other.test": 403, "@a.docs.test:22": 403, "": 403} {
+		secret := `["GROQ_API_KEY` + hosts + `"]`
+		d.gives(want, "POST", theBox+"/exec", `{"args": ["true"], "secrets": `+secret+`}`)
+		d.gives(want, "POST", theBox+"/code", `{"code": "true", "language": "shell", "secrets": `+secret+`}`)
+		d.gives(map[int]int{200: 204, 403: 403}[want], "PATCH", theBox, `{"policy": {"secret": `+secret+`}}`)
+	}
+	contains(t, d.visitor().call("exec", "box", "--secret", "GROQ_API_KEY@other.test", "true").stderr, "does not let a caller")
+	d.gives(204, "PUT", "/v1/secrets/MORE?scope=sandbox:box", `{"value": "its own value", "hosts": ["a.docs.test"]}`)
+	d.gives(403, "PUT", "/v1/secrets/MORE?scope=sandbox:box", `{"value": "its own value", "hosts": ["other.test"]}`)
+	d.gives(403, "POST", "/v1/secrets?scope=sandbox:box&hosts=other.test", "MORE=its-own-value")
+	lacks(t, d.ok("GET", theBox+"/explain", ""), "other.test")
+}
