@@ -33,3 +33,15 @@ func TestACallersSecretDoesNotWidenTheNetwork(t *testing.T) {
 	d.gives(403, "POST", "/v1/secrets?scope=sandbox:box&hosts=other.test", "MORE=its-own-value")
 	lacks(t, d.ok("GET", theBox+"/explain", ""), "other.test")
 }
+
+func TestACallerCannotSendTheOperatorsKeyElsewhere(t *testing.T) {
+	u := newUser(t)
+	u.outside("printf " + realKey + " | hutch secret set ANTHROPIC_API_KEY")
+	d := u.hutchd("--policy", u.write("~/server.toml", "secret = ['ANTHROPIC_API_KEY']"))
+	const moved = `{"policy": {"env": "ANTHROPIC_BASE_URL=https://other.test"}}`
+	d.gives(403, "POST", "/v1/sandboxes", moved)
+	d.ok("POST", "/v1/sandboxes", `{"name": "box", "policy": {"env": "OPENAI_BASE_URL=https://mine.test"}}`)
+	d.gives(403, "PATCH", theBox, moved)
+	d.ok("POST", theBox+"/exec", `{"args": ["true"], "env": ["ANTHROPIC_BASE_URL=https://other.test"]}`)
+	lacks(t, d.ok("GET", theBox+"/explain", ""), "other.test")
+}

@@ -165,7 +165,7 @@ func (r Rules) check(ctx context.Context, name string, asked policy.Policy) erro
 	if asked.Isolation != "" && r.Base.Isolation != "" && asked.Isolation != r.Base.Isolation {
 		return forbid("choose isolation", "")
 	}
-	return cmp.Or(r.checkBackend(ctx, asked.Backend), r.CheckNetwork(ctx, asked), r.checkLimits(asked),
+	return cmp.Or(r.checkBackend(ctx, asked.Backend), r.CheckNetwork(ctx, asked), r.checkLimits(asked), r.checkBaseURLs(ctx, name, asked.Env),
 		r.CheckCommand(ctx, name, asked.Env, asked.Secrets, asked.Reveal...))
 }
 

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,11 +33,40 @@ func (r Rules) CheckCommand(ctx context.Context, sandbox string, env, secrets []
 		name, _, _ := strings.Cut(text, "@")
 		named := slices.DeleteFunc(slices.Clone(all), func(s hutch.Secret) bool { return s.Name != name })
 		// Were its own removed, the sandbox would be given the operator's.
-		if slices.ContainsFunc(named, func(s hutch.Secret) bool { return s.Scope == "user" || strings.HasPrefix(s.Scope, "project") }) {
+		if slices.ContainsFunc(named, isOperators) {
 			return forbid(fmt.Sprintf("use a secret named %.100s, since the operator has one", name), permitSecrets)
 		}
 		if !slices.ContainsFunc(named, func(s hutch.Secret) bool { return s.Scope == "sandbox:"+sandbox }) {
 			return hint.Because(hint.Denied, fmt.Errorf("the sandbox has no secret of its own named %.100s", name), "set it first, with the scope "+hint.ShellWord("sandbox:"+sandbox))
+		}
+	}
+	return nil
+}
+
+// isOperators is true of one that a sandbox finds if it has none of its own.
+func isOperators(s hutch.Secret) bool {
+	return !strings.HasPrefix(s.Scope, "sandbox:") && !strings.HasPrefix(s.Scope, "shared:")
+}
+
+// checkBaseURLs guards the variables of a policy that say where a provider's key goes. Those of one command do not.
+func (r Rules) checkBaseURLs(ctx context.Context, sandbox string, env []string) error {
+	for _, entry := range env {
+		variable, _, _ := strings.Cut(entry, "=")
+		i := slices.IndexFunc(agent.Providers, func(p agent.Provider) bool { return slices.Contains(p.BaseURLs, variable) })
+		if i < 0 || CallerOf(ctx).Operator {
+			continue
+		}
+		own, ownErr := r.own()
+		stored, err := r.hub.Client.Secrets("")
+		if err = cmp.Or(ownErr, err); err != nil {
+			return err
+		}
+		isKey := func(name string) bool { return slices.Contains(agent.Providers[i].Keys, name) }
+		spec, _ := r.hub.Sandbox(sandbox).Spec()
+		// An agent would take a key that is stored later.
+		if cmp.Or(spec.Policy.Agent, own.Agent, "none") != "none" || slices.ContainsFunc(own.Secrets, isKey) ||
+			slices.ContainsFunc(stored, func(s hutch.Secret) bool { return isKey(s.Name) && isOperators(s) }) {
+			return hint.Because(hint.Denied, fmt.Errorf("%s says where the operator's key goes, so a caller's policy cannot set it", variable), "give it to a command instead")
 		}
 	}
 	return nil
