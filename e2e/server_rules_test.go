@@ -45,3 +45,16 @@ func TestACallerCannotSendTheOperatorsKeyElsewhere(t *testing.T) {
 	d.ok("POST", theBox+"/exec", `{"args": ["true"], "env": ["ANTHROPIC_BASE_URL=https://other.test"]}`)
 	lacks(t, d.ok("GET", theBox+"/explain", ""), "other.test")
 }
+
+func TestASecretStaysWhileACommandWouldLookItUpAgain(t *testing.T) {
+	d := newUser(t).hutchd()
+	const secret = "/v1/secrets/WORD?scope=sandbox:box"
+	d.ok("POST", "/v1/sandboxes", `{"name": "box"}`)
+	d.ok("PUT", secret, `{"value": "a decoy value"}`)
+	d.ok("POST", theBox+"/processes", `{"args": ["sleep", "600"], "reveal": ["WORD"], "restart": true}`)
+	d.gives(409, "DELETE", secret, "")
+	d.ok("POST", theBox+"/stop", "")
+	d.gives(409, "DELETE", secret, "")
+	d.ok("DELETE", theBox+"/processes/1", "")
+	d.gives(204, "DELETE", secret, "")
+}

@@ -78,11 +78,21 @@ func (r Rules) CheckRemoval(ctx context.Context, secret hutch.Secret) error {
 	if !own || r.CheckScope(ctx, "") == nil {
 		return r.CheckScope(ctx, secret.Scope)
 	}
-	spec, _ := r.hub.Sandbox(sandbox).Spec()
-	if slices.ContainsFunc(slices.Concat(spec.Policy.Secrets, spec.Policy.Reveal), func(text string) bool { return strings.HasPrefix(text+"@", secret.Name+"@") }) {
+	namesIt := func(text string) bool { return strings.HasPrefix(text+"@", secret.Name+"@") }
+	spec, err := r.hub.Sandbox(sandbox).Spec()
+	if hint.Is(err, hint.NotFound) {
+		return nil
+	}
+	if slices.ContainsFunc(slices.Concat(spec.Policy.Secrets, spec.Policy.Reveal), namesIt) {
 		return hint.Because(hint.Running, fmt.Errorf("the policy of %q names %s", sandbox, secret.Name), "first reset its secret and reveal")
 	}
-	return nil
+	processes, _, err := r.hub.Sandbox(sandbox).Processes(ctx)
+	for _, p := range processes {
+		if (p.Restart || p.PID != 0) && slices.ContainsFunc(slices.Concat(p.Secrets, p.Reveal), namesIt) {
+			return hint.Because(hint.Running, fmt.Errorf("command %d of %q names %s", p.ID, sandbox, secret.Name), "first kill it")
+		}
+	}
+	return err
 }
 
 // CheckSecretHosts holds NAME@HOST,... to the operator's network, since a secret also allows its hosts.
