@@ -3,7 +3,10 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
+
+	"github.com/hutch/hutch/internal/testkit"
 )
 
 // gives requires a status, and goes on if there is another.
@@ -57,4 +60,19 @@ func TestASecretStaysWhileACommandWouldLookItUpAgain(t *testing.T) {
 	d.gives(409, "DELETE", secret, "")
 	d.ok("DELETE", theBox+"/processes/1", "")
 	d.gives(204, "DELETE", secret, "")
+}
+
+func TestACallerCannotWidenAWorkspace(t *testing.T) {
+	u := newUser(t)
+	u.write("notes", "first\n")
+	u.gitInit()
+	for own, wider := range map[string]string{"workspace = 'readonly'": "copy", "isolation = 'strict'": "live"} {
+		d := u.hutchd("--policy", u.write("~/server.toml", fmt.Sprintf("project = %q\n%s", u.project, own)))
+		d.key = u.outside(testkit.Build(t, "cmd/hutchd", false) + " key")
+		asked := `{"policy": {"workspace": "` + wider + `"}}`
+		d.gives(403, "POST", "/v1/sandboxes", asked)
+		d.ok("POST", "/v1/sandboxes", `{"name": "`+wider+`"}`)
+		d.gives(403, "PATCH", "/v1/sandboxes/"+wider, asked)
+		d.gives(200, "POST", "/v1/explain", `{"policy": {"workspace": "readonly"}}`)
+	}
 }

@@ -123,10 +123,16 @@ func (r Rules) Whole(ctx context.Context, name string, asked hutch.Policy, seed 
 			return asked, forbid("have the server's own folder as a project", "project")
 		}
 		whole.Workspace = string(policy.Private)
-	} else if asked.Workspace == string(policy.Live) && asked.Dir == "" && r.Base.Workspace != "" && r.Base.Workspace != asked.Workspace {
-		return asked, forbid("edit the project in place", "")
+	} else if own, ownErr := r.own(); asked.Dir == "" && (ownErr != nil || isWider(asked.Workspace, own.Workspace)) {
+		return asked, cmp.Or(ownErr, forbid("choose a wider workspace than "+own.Workspace, ""))
 	}
 	return hutch.Policy(whole), err
+}
+
+// isWider compares modes of a workspace. A copy is wider than readonly, since it can be merged.
+func isWider(asked, than string) bool {
+	modes := policy.Choices["workspace"]
+	return slices.Index(modes, asked) > slices.Index(modes, cmp.Or(than, string(policy.Live)))
 }
 
 // Change returns what to set in a sandbox, with the operator's own values in the place of those that are reset.
@@ -141,8 +147,12 @@ func (r Rules) Change(ctx context.Context, name string, change hutch.Policy, res
 			}
 		}
 	}
-	if change.Workspace == string(policy.Live) {
-		if err := r.checkPermit(ctx, "project", "edit a project in place"); err != nil {
+	if change.Workspace != "" {
+		spec, err := r.hub.Sandbox(name).Spec()
+		if err == nil && isWider(change.Workspace, spec.Policy.Workspace) {
+			err = r.checkPermit(ctx, "project", "choose a wider workspace than "+spec.Policy.Workspace)
+		}
+		if err != nil {
 			return change, err
 		}
 	}
