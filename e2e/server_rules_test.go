@@ -4,6 +4,9 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hutch/hutch/internal/testkit"
@@ -75,4 +78,25 @@ func TestACallerCannotWidenAWorkspace(t *testing.T) {
 		d.gives(403, "PATCH", "/v1/sandboxes/"+wider, asked)
 		d.gives(200, "POST", "/v1/explain", `{"policy": {"workspace": "readonly"}}`)
 	}
+}
+
+func TestTheCapOnSandboxesHoldsAtOnceAndCountsNoRuns(t *testing.T) {
+	u := newUser(t)
+	u.inside("true")
+	d := u.hutchd("--max-sandboxes", "2")
+	d.ok("PUT", "/v1/secrets/WORD?scope=sandbox:later", `{"value": "its own value"}`)
+	d.ok("PUT", "/v1/secrets/WORD?scope=sandbox:never", `{"value": "its own value"}`)
+	d.ok("POST", "/v1/sandboxes", `{"name": "box"}`)
+	var all sync.WaitGroup
+	var refused atomic.Int64
+	for i := range 8 {
+		all.Go(func() {
+			if status, _ := d.request("POST", []string{"/v1/sandboxes", theBox + "/fork"}[i%2], fmt.Sprintf(`{"name": "more%d"}`, i)); status == http.StatusTooManyRequests {
+				refused.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	equal(t, refused.Load(), 7)
+	d.ok("POST", "/v1/sandboxes", `{"name": "box", "if_missing": true}`)
 }

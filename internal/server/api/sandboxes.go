@@ -72,9 +72,11 @@ func (a *api) mountSandboxes() {
 		Named
 		Body wire.Named
 	}) error {
-		if err := a.CheckRoom(); err != nil {
+		release, err := a.Reserve(in.Body.Name)
+		if err != nil {
 			return err
 		}
+		defer release()
 		return c.Fork(ctx, in.Name, in.Body.Name)
 	})
 }

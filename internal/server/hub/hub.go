@@ -58,10 +58,10 @@ type Hub struct {
 	// Closing ends when the server begins to shut down. Streams and background work should end with it.
 	Closing context.Context
 
-	close        context.CancelFunc
-	find         *sql.Stmt
-	maxSandboxes int
-	leases       leases
+	close  context.CancelFunc
+	find   *sql.Stmt
+	room   room
+	leases leases
 	router
 }
 
@@ -70,7 +70,7 @@ var migrations embed.FS
 
 // Open makes the database, or brings it up to date.
 func Open(settings Settings, log *slog.Logger) (h *Hub, err error) {
-	h = &Hub{Log: log, Registry: prometheus.NewRegistry(), maxSandboxes: settings.MaxSandboxes}
+	h = &Hub{Log: log, Registry: prometheus.NewRegistry(), room: room{most: settings.MaxSandboxes, making: map[string]int{}}}
 	options := settings.Options
 	options.Local, options.Notify = true, func(notice string) { log.Info("notice", "text", notice) }
 	if h.Client, err = hutch.Open(options); err != nil {
@@ -140,22 +140,16 @@ func (h *Hub) Sandbox(name string) lasting.Sandbox {
 	return lasting.Sandbox{Host: h.Host, Name: name, Notify: func(string) {}}
 }
 
-// CheckRoom refuses one more sandbox if the server has as many as it may.
-func (h *Hub) CheckRoom() error {
-	if count := len(h.Host.Store.Folders()); count >= h.maxSandboxes {
-		return hint.Because(hint.Busy, fmt.Errorf("this server has %d sandboxes, which is its limit", count), "remove some, or start hutchd with a higher --max-sandboxes")
-	}
-	return nil
-}
-
 // Create makes a sandbox with a caller's policy, within the operator's.
 func (h *Hub) Create(ctx context.Context, name string, asked hutch.Policy, options hutch.CreateOptions) error {
 	whole, err := h.Rules.Whole(ctx, name, asked, options.Seed)
-	if err == nil && !h.Host.Store.Folder(name).IsLasting() {
-		err = h.CheckRoom()
-	}
 	if err != nil {
 		return err
 	}
+	release, err := h.Reserve(name)
+	if err != nil {
+		return err
+	}
+	defer release()
 	return h.For(ctx).Create(ctx, name, whole, options)
 }
