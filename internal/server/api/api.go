@@ -55,7 +55,17 @@ func init() {
 
 // HandleFunc is how huma adds a route.
 func (a *api) HandleFunc(pattern string, handler func(http.ResponseWriter, *http.Request)) {
-	a.Handle(hub.Route{Pattern: pattern, Authenticate: a.ByKeyOrSession, Handler: handler, MaxBody: a.maxBody})
+	a.Handle(hub.Route{Pattern: pattern, Authenticate: a.ByKeyOrSession, Handler: a.holding(handler), MaxBody: a.maxBody})
+}
+
+// holding keeps the lease of the sandbox in a request's path, unless the request only looks.
+func (a *api) holding(handler http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if name := r.PathValue("name"); r.Method != http.MethodGet && r.Method != http.MethodDelete && name != "" && len(name) <= 200 {
+			defer a.Hold(name)()
+		}
+		handler(w, r)
+	}
 }
 
 // Mount adds its routes.

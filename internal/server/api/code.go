@@ -43,7 +43,6 @@ func (a *api) mountCode() {
 		if err := a.Rules.CheckCommand(ctx, in.Name, call.Env, call.Secrets); err != nil {
 			return code.Result{}, err
 		}
-		defer a.Hold(in.Name)()
 		return code.New(c, in.Name).Run(ctx, code.Call{
 			Code: call.Code, Language: call.Language, Context: call.Context, Env: call.Env, Secrets: call.Secrets, Timeout: seconds(call.Timeout),
 		})
@@ -83,6 +82,6 @@ func (a *api) mountMCP() {
 		})
 	}, &sdk.StreamableHTTPOptions{Stateless: true, DisableLocalhostProtection: true, MaxRequestBodyBytes: maxMessage})
 	for _, pattern := range []string{"/mcp", "/v1/sandboxes/{name}/mcp"} {
-		a.Handle(hub.Route{Pattern: pattern, Authenticate: a.ByKey, Handler: handler.ServeHTTP, MaxBody: maxMessage})
+		a.Handle(hub.Route{Pattern: pattern, Authenticate: a.ByKey, Handler: a.holding(handler.ServeHTTP), MaxBody: maxMessage})
 	}
 }

@@ -70,7 +70,6 @@ func (a *api) exec(ctx context.Context, in *commandInput, stdout, stderr io.Writ
 	if err != nil {
 		return hutch.Result{}, err
 	}
-	defer a.Hold(in.Name)()
 	exec.Stdout, exec.Stderr = stdout, stderr
 	result, err := a.For(ctx).Exec(ctx, in.Name, exec)
 	if result.Status == hutch.StatusNotFound || result.Status == hutch.StatusNotExecutable {

@@ -31,6 +31,7 @@ func (a *api) mountFiles() {
 		Place
 		Offset int64 `query:"offset" minimum:"0"`
 	}) error {
+		defer a.Hold(in.Name)()
 		content, err := a.files(in.Place).Open(r.Context(), in.Path, in.Offset)
 		if err != nil {
 			return err
