@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -106,4 +107,18 @@ func TestMCPKeepsALease(t *testing.T) {
 	d.ok("POST", "/v1/sandboxes", `{"name": "box", "lease": 2}`)
 	const call = `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"language": "shell", "code": "sleep 4.5; echo $((6*7))"}}}`
 	contains(t, d.ok("POST", theBox+"/mcp", call, "Accept", "application/json, text/event-stream"), `"text":"42`)
+}
+
+func TestANewKeyInTheEnvironmentEndsTheOld(t *testing.T) {
+	u := newUser(t)
+	var d *daemon
+	old, fresh := strings.Repeat("a", 20), strings.Repeat("b", 20)
+	for _, key := range []string{old, fresh} {
+		u.setenv("HUTCHD_API_KEY=" + key)
+		d = u.hutchd()
+		d.key = key
+		d.gives(200, "GET", "/healthz", "")
+	}
+	d.key = old
+	d.gives(401, "GET", "/healthz", "")
 }

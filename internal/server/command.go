@@ -31,7 +31,7 @@ const (
 	signInFor = 24 * time.Hour
 	// memoryEach is what an awake sandbox is reckoned to take.
 	memoryEach = 256 << 20
-	// keyVariable gives a key that is good from then on, for a server that a program sets up.
+	// keyVariable gives a key that is good until it gives another, for a server that a program sets up.
 	keyVariable = "HUTCHD_API_KEY"
 )
 
@@ -131,7 +131,7 @@ func (c *command) serve(h *hub.Hub, _ []string) error {
 	switch err = cmp.Or(err, keysErr); {
 	case err != nil:
 	case given != "":
-		key, err = "$"+keyVariable, h.Grant(hub.APIKey, given, keyVariable, 0)
+		key, err = "$"+keyVariable, adoptKey(h, given)
 	case len(keys) == 0:
 		key = hub.NewToken()
 		err = h.Grant(hub.APIKey, key, "first", 0)
@@ -141,6 +141,14 @@ func (c *command) serve(h *hub.Hub, _ []string) error {
 	}
 	fmt.Printf("hutchd listens at %s\n  Sign in: %s\n  API key: %s\n", h.URL, link, key)
 	return s.Serve(ctx)
+}
+
+// adoptKey ends the key that keyVariable gave before.
+func adoptKey(h *hub.Hub, key string) error {
+	if _, err := h.Revoke(hub.APIKey, keyVariable); err != nil {
+		return err
+	}
+	return h.Grant(hub.APIKey, key, keyVariable, 0)
 }
 
 func signInLink(h *hub.Hub, base string) (string, error) {
