@@ -122,3 +122,27 @@ func TestANewKeyInTheEnvironmentEndsTheOld(t *testing.T) {
 	d.key = old
 	d.gives(401, "GET", "/healthz", "")
 }
+
+func TestTheOperatorCanEndEverySession(t *testing.T) {
+	u := newUser(t)
+	d := u.hutchd()
+	hutchd := testkit.Build(t, "cmd/hutchd", false)
+	unused := strings.TrimPrefix(u.outside(hutchd+" link --url "+d.url), d.url)
+	response, err := http.Post(d.link, "", nil) //nolint:noctx // the server is the test's
+	testkit.Check(t, err)
+	defer response.Body.Close()
+	var half string
+	_, err = fmt.Fscanf(response.Body, `{"session":%q}`, &half)
+	testkit.Check(t, err)
+	statuses := func() (all string) {
+		for _, path := range []string{"/", "/dashboard/settings", unused} {
+			status, _ := d.request("GET", path, "", "Cookie", "hutch_session="+response.Cookies()[0].Value, "Hutch-Session", half)
+			all += fmt.Sprint(status, " ")
+		}
+		return all
+	}
+	equal(t, statuses(), "200 200 200 ")
+	u.outside(hutchd + " signout")
+	equal(t, statuses(), "401 401 401 ")
+	d.ok("GET", "/healthz", "")
+}

@@ -29,6 +29,8 @@ const (
 	defaultAddress = "127.0.0.1:8790"
 	// signInFor is how long a link works.
 	signInFor = 24 * time.Hour
+	// operator names each link, and the session that it begins.
+	operator = "dashboard"
 	// memoryEach is what an awake sandbox is reckoned to take.
 	memoryEach = 256 << 20
 	// keyVariable gives a key that is good until it gives another, for a server that a program sets up.
@@ -65,7 +67,8 @@ func Main(args []string) int {
 		&cobra.Command{Use: "key [NAME]", Short: "Make an API key", Args: cobra.MaximumNArgs(1), RunE: c.withHub(newKey)},
 		&cobra.Command{Use: "keys", Short: "List the API keys", Args: cobra.NoArgs, RunE: c.withHub(listKeys)},
 		&cobra.Command{Use: "revoke NAME", Short: "End the API keys with a name", Args: cobra.ExactArgs(1), RunE: c.withHub(revoke)},
-		&cobra.Command{Use: "link", Short: "Make a link that signs in to the dashboard", Args: cobra.NoArgs, RunE: c.withHub(c.printLink)})
+		&cobra.Command{Use: "link", Short: "Make a link that signs in to the dashboard", Args: cobra.NoArgs, RunE: c.withHub(c.printLink)},
+		&cobra.Command{Use: "signout", Short: "End every session of the dashboard, and every link to it", Args: cobra.NoArgs, RunE: c.withHub(signOut)})
 	root.SetArgs(args)
 	status := 2
 	root.PersistentPreRun = func(*cobra.Command, []string) { status = 1 }
@@ -153,7 +156,7 @@ func adoptKey(h *hub.Hub, key string) error {
 
 func signInLink(h *hub.Hub, base string) (string, error) {
 	token := rand.Text()
-	return base + "/signin?token=" + token, h.Grant(hub.SignIn, token, "dashboard", signInFor)
+	return base + "/signin?token=" + token, h.Grant(hub.SignIn, token, operator, signInFor)
 }
 
 func (c *command) printLink(h *hub.Hub, _ []string) error {
@@ -162,6 +165,15 @@ func (c *command) printLink(h *hub.Hub, _ []string) error {
 		fmt.Println(link)
 	}
 	return err
+}
+
+func signOut(h *hub.Hub, _ []string) error {
+	for _, kind := range []hub.Kind{hub.SignIn, hub.Session, hub.PageSession} {
+		if _, err := h.Revoke(kind, operator); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func newKey(h *hub.Hub, args []string) error {
