@@ -136,7 +136,8 @@ func (s sandboxes) Collect(into chan<- prometheus.Metric) {
 func (s *Server) Serve(ctx context.Context) error {
 	server := &http.Server{
 		Handler: s.Hub, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+		DisableGeneralOptionsHandler: true, // it would answer without a credential
+		ErrorLog:                     slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()

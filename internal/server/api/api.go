@@ -176,9 +176,6 @@ func takes[In, Out any](a *api, limit int64, pattern, id, summary string, do fun
 	map[string]*huma.Operation{http.MethodPut: item.Put, http.MethodPost: item.Post}[op.Method].RequestBody = &huma.RequestBody{Content: anyBytes}
 }
 
-// stuckReader is how long a caller who has stopped reading may hold a stream up.
-const stuckReader = time.Minute
-
 // streams adds a route that answers with a wire.Line for each item. An error in the first moment is an ordinary response.
 func streams[In, Out any](a *api, pattern, id, summary string, do func(ctx context.Context, in *In, send func(Out) error) error) {
 	const settleAfter, quietFor = 200 * time.Millisecond, 20 * time.Second
@@ -199,7 +196,7 @@ func streams[In, Out any](a *api, pattern, id, summary string, do func(ctx conte
 			if beat.Reset(quietFor); !begun {
 				w.Header().Set("Content-Type", "application/x-ndjson")
 			}
-			begun, _ = true, control.SetWriteDeadline(time.Now().Add(stuckReader))
+			begun = true
 			return cmp.Or(json.NewEncoder(w).Encode(line), control.Flush())
 		}
 		mu.Lock()
@@ -208,7 +205,6 @@ func streams[In, Out any](a *api, pattern, id, summary string, do func(ctx conte
 		err := cmp.Or(do(ctx, in, func(item Out) error { return write(wire.Line[Out]{Item: &item}) }), context.Cause(ctx))
 		mu.Lock()
 		defer mu.Unlock()
-		defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
 		if ended, _ = true, beat.Stop(); !begun || err == nil {
 			return err
 		}

@@ -11,20 +11,27 @@ import (
 	"net/url"
 	"os/exec"
 	"sync"
+	"time"
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/wire"
 )
 
-// maxNotices bounds those in a response's headers.
-const maxNotices = 20
+const (
+	// maxNotices bounds those in a response's headers.
+	maxNotices = 20
+	// writePiece is how much a caller must read within a response's patience.
+	writePiece = 256 << 10
+)
 
 // response notes what the log needs, and carries the notices.
 type response struct {
 	http.ResponseWriter
 	route  string
 	caller Caller
+	// patience is how long a write may wait, or 0 for ever.
+	patience time.Duration
 
 	mu      sync.Mutex
 	status  int
@@ -39,12 +46,13 @@ func (w *response) Flush() { _ = w.FlushError() }
 
 func (w *response) FlushError() error {
 	w.WriteHeader(http.StatusOK)
+	w.setDeadline()
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
 func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	w.mu.Lock()
-	w.status = http.StatusSwitchingProtocols
+	w.status, w.patience = http.StatusSwitchingProtocols, 0
 	w.mu.Unlock()
 	return http.NewResponseController(w.ResponseWriter).Hijack()
 }
@@ -63,9 +71,22 @@ func (w *response) WriteHeader(status int) {
 	}
 }
 
-func (w *response) Write(data []byte) (int, error) {
+func (w *response) Write(data []byte) (written int, err error) {
 	w.WriteHeader(http.StatusOK)
-	return w.ResponseWriter.Write(data)
+	for written < len(data) && err == nil {
+		var n int
+		w.setDeadline()
+		n, err = w.ResponseWriter.Write(data[written:min(written+writePiece, len(data))])
+		written += n
+	}
+	return written, err
+}
+
+// setDeadline comes before each write, so one that passes between two does no harm.
+func (w *response) setDeadline() {
+	if w.patience > 0 {
+		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.patience))
+	}
 }
 
 // CallerOf returns who a handler's request is from.

@@ -30,9 +30,10 @@ const (
 	maxInFlight = 2048
 	// maxFailures bounds the bad credentials from an address in a second, after which they get 429. A good one is never held up.
 	maxFailures = 20
-	// bodyPatience is how long a request's body may be silent.
-	bodyPatience = 30 * time.Second
 )
+
+// How long a request's body may be silent, and how long a caller who has stopped reading may hold a response up.
+var bodyPatience, stuckReader = 30 * time.Second, time.Minute
 
 // Route is one pattern of http.ServeMux, with all that guards it.
 type Route struct {
@@ -107,6 +108,12 @@ func (h *Hub) ServeHTTP(inner http.ResponseWriter, r *http.Request) {
 			h.serve(route, w, r)
 			return
 		}
+	}
+	w.patience = stuckReader
+	defer w.setDeadline() // for what net/http has yet to flush
+	if r.ContentLength != 0 {
+		// net/http itself waits for a body that no handler reads.
+		_ = http.NewResponseController(w).SetReadDeadline(began.Add(bodyPatience))
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")

@@ -33,8 +33,6 @@ const (
 
 	// usualQuiet is how long a stream is silent before a keepalive, unless the client asks for less.
 	usualQuiet = 90 * time.Second
-	// stuckReader is how long a client that has stopped reading may hold a stream up.
-	stuckReader = time.Minute
 )
 
 // call is one RPC.
@@ -192,10 +190,7 @@ func (s *stream) send(message any) error {
 		s.beat = time.AfterFunc(s.quiet, func() { _ = s.send(s.keepalive) }) // a failure ends the request's context
 	}
 	s.beat.Reset(s.quiet)
-	control := http.NewResponseController(s.w)
-	_ = control.SetWriteDeadline(time.Now().Add(stuckReader))
-	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
-	return cmp.Or(writeFrame(s.w, 0, message), control.Flush())
+	return cmp.Or(writeFrame(s.w, 0, message), http.NewResponseController(s.w).Flush())
 }
 
 func (s *stream) end() {
