@@ -92,7 +92,7 @@ func Open(settings Settings, log *slog.Logger) (h *Hub, err error) {
 		return nil, err
 	}
 	h.Closing, h.close = context.WithCancel(context.Background())
-	h.router.init(h)
+	h.init(h)
 	return h, nil
 }
 
