@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/server/api"
+	"github.com/hutch/hutch/internal/server/e2b"
 	"github.com/hutch/hutch/internal/server/hub"
 	"github.com/hutch/hutch/internal/server/preview"
 	"github.com/hutch/hutch/internal/server/web"
@@ -55,7 +56,10 @@ func Listen(h *hub.Hub, l Listening) (*Server, error) {
 		return nil, hint.Wrap(err, "if another hutchd has that address, use it; or choose another with --listen HOST:PORT")
 	}
 	s := &Server{h, netutil.LimitListener(listener, maxConnections)}
-	if err := cmp.Or(s.secure(l), s.name(l)); err != nil {
+	if err = cmp.Or(s.secure(l), s.name(l)); err == nil {
+		err = e2b.Mount(h)
+	}
+	if err != nil {
 		listener.Close()
 		return nil, err
 	}

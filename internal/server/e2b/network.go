@@ -1,0 +1,158 @@
+package e2b
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/policy"
+)
+
+const (
+	allTraffic = "0.0.0.0/0"
+	// A rule of hutch's names one address, so a range is spelt out, if its prefix has at least minBits.
+	minBits  = 24
+	maxRules = 4096
+)
+
+// egress is what a client has asked of the network.
+type egress struct {
+	AllowOut []string `json:"allowOut,omitempty"`
+	DenyOut  []string `json:"denyOut,omitempty"`
+	Internet *bool    `json:"allow_internet_access,omitempty"`
+}
+
+type networkRequest struct {
+	egress
+	Rules map[string][]struct {
+		Transform object `json:"transform"`
+	} `json:"rules"`
+	EgressProxy        any      `json:"egressProxy"`
+	DNSServers         []string `json:"dnsServers"`
+	AllowPublicTraffic bool     `json:"allowPublicTraffic"`
+	MaskRequestHost    string   `json:"maskRequestHost"`
+	HTTPSPorts         []int    `json:"httpsPorts"`
+}
+
+func (n networkRequest) check() error {
+	for _, rules := range n.Rules {
+		for _, rule := range rules {
+			if len(rule.Transform) > 0 {
+				return unsupported("rules that add headers", "hutch's secrets also keep a key outside: the code sends a stand-in, and the gate swaps it")
+			}
+		}
+	}
+	switch {
+	case n.EgressProxy != nil:
+		return unsupported("egressProxy", "the operator can start hutchd with HTTPS_PROXY")
+	case len(n.DNSServers) > 0:
+		return unsupported("dnsServers", "leave it out: names are looked up outside the sandbox")
+	case n.AllowPublicTraffic:
+		return unsupported("allowPublicTraffic", "send the trafficAccessToken, or make a preview link")
+	case n.MaskRequestHost != "":
+		return unsupported("maskRequestHost", "let the application answer to the preview's host name")
+	case len(n.HTTPSPorts) > 0:
+		return unsupported("httpsPorts", "serve plain HTTP inside")
+	}
+	return nil
+}
+
+// networkPolicy puts E2B's rules, where an allow wins, as hutch's, where a deny does. So the two never meet: any allowOut is the whole list.
+func (s *server) networkPolicy(e egress) (p hutch.Policy, err error) {
+	isAll := func(entry string) bool { return entry == allTraffic || entry == "*" }
+	open := s.Rules.Net == policy.NetOpen
+	// Presets can only be dropped by a new start, and an allow by a live change.
+	p = hutch.Policy{Net: string(s.Rules.Net), NoPresets: open}
+	switch {
+	case slices.ContainsFunc(e.AllowOut, isAll):
+	case len(e.AllowOut) > 0:
+		p.Net, p.NoPresets = string(policy.NetList), true
+		p.Allow, err = rulesOf(e.AllowOut, func(netip.Prefix) bool { return false })
+		return p, err
+	case is(e.Internet, false) || slices.ContainsFunc(e.DenyOut, isAll):
+		// An empty list is as closed as off, and can be opened again without a new start.
+		if p.Net = string(policy.NetOff); open && !s.operatorAddsHosts() {
+			p.Net = string(policy.NetList)
+		}
+		return p, nil
+	default:
+		p.Deny, err = rulesOf(e.DenyOut, isRefusedAnyway)
+	}
+	if open && !s.Rules.Base.NoPresets {
+		p.Allow = []string{"@registries"} // for the operator's mirrors
+	}
+	return p, err
+}
+
+func (s *server) operatorAddsHosts() bool {
+	user, err := config.Load(s.Host.ConfigFile())
+	p := config.Merge([]config.Layer{user.Layer, {Policy: s.Rules.Base}})
+	return err != nil || len(slices.Concat(p.Allow, p.Routes, p.Secrets, p.Push)) > 0 || p.Agent+p.Login+p.GitHub+p.Dir != ""
+}
+
+var privateRanges = []string{"10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"}
+
+// isRefusedAnyway is true of what only a route of the operator's can reach.
+func isRefusedAnyway(asked netip.Prefix) bool {
+	return slices.ContainsFunc(privateRanges, func(text string) bool {
+		private := netip.MustParsePrefix(text)
+		return private.Bits() <= asked.Bits() && private.Contains(asked.Addr())
+	})
+}
+
+func rulesOf(entries []string, needless func(netip.Prefix) bool) (rules []string, err error) {
+	for _, entry := range entries {
+		switch addresses, notRange := netip.ParsePrefix(entry); {
+		case notRange != nil:
+			pattern, err := policy.ParsePattern(entry)
+			if err != nil {
+				return nil, invalid("name a host, *.host, host:port, an address or a range", "%.300q cannot be a network rule", entry)
+			}
+			rules = append(rules, pattern.String())
+		case needless(addresses):
+		case !addresses.Addr().Is4() || addresses.Bits() < minBits:
+			return nil, unsupported("the range "+entry, fmt.Sprintf("name hosts, IPv4 ranges from /%d to /32, or %s", minBits, allTraffic))
+		default:
+			for address := addresses.Masked().Addr(); addresses.Contains(address); address = address.Next() {
+				rules = append(rules, address.String())
+			}
+		}
+		if len(rules) > maxRules {
+			return nil, invalid("use *.host for many names", "there are over %d hosts and addresses in the network rules", maxRules)
+		}
+	}
+	return rules, nil
+}
+
+// change replaces a sandbox's network rules by those of p, and adds its variables.
+func (s *server) change(ctx context.Context, id string, p hutch.Policy) error {
+	reset := []string{"net", "allow", "deny", "no-presets"}
+	p, err := s.Rules.Change(ctx, id, p, reset)
+	if err != nil {
+		return err
+	}
+	return s.For(ctx).Set(context.WithoutCancel(ctx), id, p, hutch.SetOptions{Reset: reset})
+}
+
+func (s *server) setNetwork(_ http.ResponseWriter, request *http.Request, b *box, asked networkRequest) error {
+	r := b.record()
+	r.Egress = asked.egress
+	p, err := s.networkPolicy(r.Egress)
+	if err = cmp.Or(asked.check(), err); err != nil {
+		return err
+	}
+	if r.State == paused { // a change that takes a new start would wake it
+		return hint.Because(hint.Conflict, errors.New("the sandbox is paused"), "connect resumes it")
+	}
+	if err := s.change(request.Context(), r.ID, p); err != nil {
+		return err
+	}
+	return s.save(b, r)
+}
