@@ -42,8 +42,11 @@ type Call struct {
 	// Language is one of the constants, or a short name such as py, bash, js or ts. If it is empty or "auto", Detect picks,
 	// except that a variable of the Python context wins over a program of its name.
 	Language string
-	// Context names the variables to use. Calls in one context take turns. The shell keeps nothing between calls.
+	// Context names the variables to use. Calls in one context take turns. The shell has one only with Notebook.
 	Context string
+	// Notebook is for a program that expects what Jupyter would give. Displays are whole, a figure has its Chart, a picture
+	// that PIL saves is shown, and the shell, which must be bash, keeps its variables and its folder.
+	Notebook bool
 	// Dir and User are as in hutch.Exec. In a context, they count only for the call that starts it.
 	Dir, User string
 	// Env and Secrets are as in hutch.Exec, and last for this call.
@@ -58,7 +61,7 @@ type Call struct {
 	probe bool
 }
 
-// Context is a Python or JavaScript process that holds variables.
+// Context is a process that holds variables.
 type Context struct {
 	Language string `json:"language"`
 	Name     string `json:"name"`

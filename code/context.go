@@ -3,7 +3,6 @@ package code
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -20,8 +19,6 @@ func label(language, name string) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case language == Shell:
-		return "", hint.Wrap(errors.New("the shell has no contexts"), "choose python or javascript")
 	case len(name) > 64 || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
 		return "", hint.Wrap(fmt.Errorf("%.70q cannot name a context", name), "use at most 64 printable bytes")
 	case language == TypeScript:

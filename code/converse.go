@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -77,7 +76,7 @@ func (i *Interpreter) converse(ctx context.Context, call Call, o *output, deadli
 		env[name] = standIn
 	}
 	nonce := rand.Text()
-	line, err := json.Marshal(request{nonce, call.Code, call.Language == TypeScript, env, call.probe})
+	line, err := request{nonce, call.Code, call.Language == TypeScript, env, call.Notebook, call.probe}.line(call.Language)
 	if err != nil {
 		return Result{}, err
 	}
@@ -98,6 +97,7 @@ func (i *Interpreter) converse(ctx context.Context, call Call, o *output, deadli
 	}
 
 	a := newAnswer(nonce, &o.stdout, &o.stderr, call.OnDisplay)
+	a.whole = call.Notebook
 	for err == nil && !a.complete() {
 		var data []byte
 		var stderr bool

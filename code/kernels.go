@@ -13,6 +13,10 @@ var (
 	pythonDisplay string
 	//go:embed kernels/hutch_notebook.py
 	pythonNotebook string
+	//go:embed kernels/hutch_chart.py
+	pythonChart string
+	//go:embed kernels/kernel.bash
+	shellKernel string
 	//go:embed kernels/kernel.cjs
 	javaScriptKernel string
 )
@@ -28,10 +32,12 @@ exec "$python" -c 'import os; exec(os.environ.pop("HUTCH_LOADER"))'`
 
 	pythonLoader = `import sys
 sys.path[:] = filter(None, sys.path)
-for name in "hutch_display", "hutch_notebook", "hutch_kernel":
+for name in "hutch_chart", "hutch_display", "hutch_notebook", "hutch_kernel":
     module = sys.modules[name] = type(sys)(name)
     exec(compile(os.environ.pop(name.upper()), "<" + name + ">", "exec"), vars(module))
 module.main()`
+
+	startShell = privateStreams + `exec bash -c 'eval "$HUTCH_KERNEL"' bash`
 
 	startJavaScript = privateStreams + `if command -v node >/dev/null; then set -- node
 elif command -v bun >/dev/null; then set -- bun --no-install
@@ -42,9 +48,13 @@ exec "$@" -e 'require("node:fs"); eval(process.env.HUTCH_KERNEL)'`
 // kernelCommand passes the source in the environment, so that it needs no file and stays out of process lists.
 func kernelCommand(call Call) *hutch.Exec {
 	script, env := startJavaScript, []string{"HUTCH_KERNEL=" + javaScriptKernel}
-	if call.Language == Python {
+	switch call.Language {
+	case Shell:
+		script, env = startShell, []string{"HUTCH_KERNEL=" + shellKernel}
+	case Python:
 		script, env = startPython, []string{
 			"HUTCH_LOADER=" + pythonLoader, "HUTCH_KERNEL=" + pythonKernel, "HUTCH_DISPLAY=" + pythonDisplay, "HUTCH_NOTEBOOK=" + pythonNotebook,
+			"HUTCH_CHART=" + pythonChart,
 		}
 	}
 	return &hutch.Exec{

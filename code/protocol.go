@@ -18,6 +18,7 @@ import (
 //	O        output again
 //	D M      a display, or the main one, begins
 //	t h m s l p j f o d    its text, HTML, Markdown, SVG, LaTeX, PNG, JPEG, PDF, JSON, data
+//	c x      its chart, JavaScript
 //	N V T    an error's name, value, traceback
 //	S C      the status, the count
 type request struct {
@@ -25,8 +26,16 @@ type request struct {
 	Code       string            `json:"code"`
 	TypeScript bool              `json:"typescript"`
 	Env        map[string]string `json:"env"`
+	Notebook   bool              `json:"notebook,omitempty"`
 	// Probe asks Python only whether Code names a variable: the status is 0 if so.
 	Probe bool `json:"probe,omitempty"`
+}
+
+func (r request) line(language string) ([]byte, error) {
+	if language == Shell {
+		return r.shellLine()
+	}
+	return json.Marshal(r)
 }
 
 // What the displays of one call may take.
@@ -74,6 +83,7 @@ type answer struct {
 	ending    map[byte]*ends
 	forms     map[byte][]byte // of the display that is being read
 	main      bool
+	whole     bool // a display's text is not shortened
 	spent     int
 	displays  []Display
 	dropped   bool
@@ -147,8 +157,11 @@ func (a *answer) finishDisplay() {
 		return nil
 	}
 	display := Display{
-		Main: a.main, Text: shorten(text('t')), HTML: text('h'), Markdown: text('m'), SVG: text('s'), LaTeX: text('l'),
-		PNG: forms['p'], JPEG: forms['j'], PDF: forms['f'], JSON: document('o'), Data: document('d'),
+		Main: a.main, Text: text('t'), HTML: text('h'), Markdown: text('m'), SVG: text('s'), LaTeX: text('l'),
+		PNG: forms['p'], JPEG: forms['j'], PDF: forms['f'], JSON: document('o'), Data: document('d'), Chart: document('c'), JavaScript: text('x'),
+	}
+	if !a.whole {
+		display.Text = shorten(display.Text)
 	}
 	if a.displays = append(a.displays, display); a.onDisplay != nil {
 		a.onDisplay(display)

@@ -47,8 +47,11 @@ type Display struct {
 	JPEG     []byte          `json:"jpeg,omitempty"`
 	PDF      []byte          `json:"pdf,omitempty"`
 	JSON     json.RawMessage `json:"json,omitempty"`
-	// Data holds a DataFrame's first 1000 rows, as an object with an array for each column.
+	// Data holds a DataFrame's first 1000 rows, or with Notebook all, as an object with an array for each column.
 	Data json.RawMessage `json:"data,omitempty"`
+	// Chart, which is what a figure plots, and JavaScript come only with Notebook.
+	Chart      json.RawMessage `json:"chart,omitempty"`
+	JavaScript string          `json:"javascript,omitempty"`
 }
 
 // Error is an exception. The Name is "Timeout" or "Crash" if the code could raise none.

@@ -35,7 +35,7 @@ func (i *Interpreter) Run(ctx context.Context, call Call) (result Result, err er
 	}
 	call.Timeout = cmp.Or(call.Timeout, DefaultTimeout)
 	o := newOutput(call)
-	if call.Language == Shell {
+	if call.Language == Shell && !call.Notebook {
 		result, err = i.runShell(ctx, call, o)
 	} else {
 		result, err = i.runInContext(ctx, call, o)

@@ -140,6 +140,7 @@ class Kernel:
             self.send([("B", ""), ("S", "0" if request["code"] in vars(self.main) else "1"), ("E", "")])
             return
         self.count += 1
+        hutch_display.notebook = bool(request.get("notebook"))
         before = {name: os.environ.get(name) for name in request["env"]}
         set_environment(request["env"])
         signal.signal(signal.SIGINT, self.interrupt)

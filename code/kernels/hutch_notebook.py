@@ -6,6 +6,7 @@ import ast
 import os
 import re
 import sys
+import textwrap
 
 LINE = r"(\s*)(!.+|%(?:pip|cd|env|matplotlib)\b.*)"
 
@@ -16,6 +17,9 @@ def parse(source: str, name: str) -> ast.Module:
         try:
             return ast.parse(source, name)
         except SyntaxError as error:
+            if isinstance(error, IndentationError) and source != (flush := textwrap.dedent(source)):
+                source = flush  # as code in another program's string often is
+                continue
             lines, at = source.split("\n"), (error.lineno or 0) - 1
             found = re.match(LINE, lines[at]) if 0 <= at < len(lines) else None
             if not found:
