@@ -138,6 +138,18 @@ func (a *account) takeIDs(other link.Account) {
 	a.uid, a.gid = other.UID, other.GID
 }
 
+// loginProfile stands in for the host's, which would replace PATH in a login shell, and so drop every tool outside /usr.
+const loginProfile = `for part in /usr/local/bin /usr/bin /bin /usr/local/sbin /usr/sbin /sbin; do
+	case :$PATH: in *:$part:*) ;; *) PATH=${PATH:+$PATH:}$part ;; esac
+done
+export PATH
+if [ "${PS1-}" ] && [ "${BASH-}" ] && [ -r /etc/bash.bashrc ]; then . /etc/bash.bashrc; fi
+for part in /etc/profile.d/*.sh; do
+	if [ -r "$part" ]; then . "$part"; fi
+done
+unset part
+`
+
 // etcFiles returns the files of /etc that the sandbox has its own version of.
 // Every other account appears as nobody.
 func (a account) etcFiles() []link.File {
@@ -149,7 +161,11 @@ func (a account) etcFiles() []link.File {
 	if a.gid != 0 {
 		group += "root:x:0:\n"
 	}
-	return append(networkFiles(),
+	files := networkFiles()
+	if _, err := os.Stat("/etc/profile"); err == nil && a.madeHome != "" {
+		files = append(files, link.File{Name: "profile", Head: []byte(loginProfile)})
+	}
+	return append(files,
 		link.File{Name: "passwd", Head: []byte(passwd + "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n")},
 		link.File{Name: "group", Head: []byte(group + "nogroup:x:65534:\n")},
 		link.File{Name: "nsswitch.conf", Head: []byte("passwd: files\ngroup: files\nhosts: files dns\n")},
