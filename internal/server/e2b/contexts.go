@@ -19,6 +19,7 @@ import (
 const (
 	idHeader    = "E2b-Sandbox-Id"
 	maxContexts = 64
+	maxPath     = 4096
 	// bash is E2B's name for code.Shell.
 	bash = "bash"
 )
@@ -141,6 +142,9 @@ func (s *server) createContext(w http.ResponseWriter, request *http.Request, r r
 	if c.Language, err = languageNamed(c.Language); err != nil {
 		return err
 	}
+	if len(c.Cwd) > maxPath {
+		return invalid("choose a shorter one", "the cwd is over %d bytes", maxPath)
+	}
 	if home := r.standing(c.Language).Cwd; !path.IsAbs(c.Cwd) && !strings.HasPrefix(c.Cwd, "~") {
 		c.Cwd = path.Join(home, c.Cwd)
 	}
@@ -159,7 +163,7 @@ func (s *server) createContext(w http.ResponseWriter, request *http.Request, r r
 
 func (s *server) restartContext(_ http.ResponseWriter, request *http.Request, r record) error {
 	c, err := r.context(request.PathValue("id"))
-	if err != nil || c.Language == bash {
+	if err != nil {
 		return err
 	}
 	return code.New(s.Client, r.ID).Restart(request.Context(), c.Language, c.name())

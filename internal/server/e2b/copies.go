@@ -3,6 +3,7 @@ package e2b
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -37,11 +38,14 @@ func (s *server) fork(w http.ResponseWriter, request *http.Request, source *box,
 	ctx, from, count := context.WithoutCancel(request.Context()), source.record(), *cmp.Or(asked.Count, new(1))
 	like := from
 	like.State, like.Contexts, like.Request = running, nil, ""
-	if like.Term, err = asked.term(); err != nil {
+	if like.Term, err = asked.firstTerm(); err != nil {
 		return err
 	}
 	if count < 1 || count > maxForks {
 		return invalid(fmt.Sprint("ask for 1 to ", maxForks), "the count cannot be %d", count)
+	}
+	if from.State == paused {
+		return hint.Because(hint.Conflict, errors.New("the sandbox is paused and cannot be forked"), "resume it first")
 	}
 	s.notify(w, filesOnly)
 	forks, failures := make([]*box, count), make([]error, count)

@@ -58,6 +58,8 @@ func (c createRequest) check() error {
 		return unsupported("volumes", "keep the files in a paused sandbox, or in a snapshot")
 	case len(c.TemplateID) > maxName:
 		return invalid("`hutch image ls` lists the templates", "the templateID is over %d bytes", maxName)
+	case !c.AutoPause && is(c.AutoPauseMemory, false):
+		return invalid("set autoPause too", "autoPauseMemory applies only with autoPause")
 	case c.AutoResume.Enabled && is(c.AutoPauseMemory, false):
 		return invalid("drop one of the two", "autoResume needs the memory that autoPauseMemory drops")
 	}
@@ -89,7 +91,7 @@ func environment(variables map[string]string) (env []string, err error) {
 // newID fits in a preview's host name.
 func newID(prefix string) string { return prefix + strings.ToLower(rand.Text()[:20]) }
 
-const sandboxPrefix = "e2b-"
+const sandboxPrefix = "e2b" // with no hyphen, since programs split a preview's host at it
 
 func (s *server) create(w http.ResponseWriter, request *http.Request) error {
 	asked, err := read[createRequest](request)
@@ -112,7 +114,7 @@ func (s *server) create(w http.ResponseWriter, request *http.Request) error {
 	p, networkErr := s.networkPolicy(r.Egress)
 	env, envErr := environment(asked.EnvVars)
 	p.Env = env
-	r.Term, err = asked.term()
+	r.Term, err = asked.firstTerm()
 	if err = cmp.Or(asked.check(), err, networkErr, envErr); err != nil {
 		return err
 	}
@@ -195,7 +197,7 @@ func (s *server) backendFor(w http.ResponseWriter, template string) (string, err
 		return "", err
 	}
 	if !stored && !usual {
-		return "", hint.Because(hint.NotFound, fmt.Errorf("the template %q was not found", template),
+		return "", hint.Because(hint.NotFound, fmt.Errorf("template '%s' not found", template),
 			"it names a snapshot or a stored image: `hutch image ls` lists those, and `hutch image pull` adds one")
 	}
 	own, _, err := s.Host.Resolve(s.Rules.Base)

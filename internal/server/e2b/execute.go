@@ -53,11 +53,13 @@ func (s *server) execute(w http.ResponseWriter, request *http.Request, r record)
 	}
 	ctx, cancel := s.UntilClosing(request.Context())
 	defer cancel()
+	ctx, release := s.untilPaused(ctx, r.ID)
+	defer release()
 	out := beginAnswer(w, cancel)
 	defer out.end()
 	// The client's own timeout comes as a hang-up, which interrupts the code.
 	result, err := code.New(s.Client, r.ID).Run(ctx, code.Call{
-		Code: asked.Code, Language: c.Language, Context: c.name(), Dir: c.Cwd, Env: append(s.forEnvd(r).Env, env...), Timeout: maxTimeout,
+		Code: asked.Code, Language: c.Language, Context: c.name(), Dir: c.Cwd, Env: append(s.forEnvd(r).Env, env...), Timeout: maxTimeout, Notebook: true,
 		Stdout: &out.stdout, Stderr: &out.stderr, OnDisplay: func(d code.Display) { out.send(resultOf(d)) },
 	})
 	if err != nil || result.Status != 0 {
@@ -75,6 +77,9 @@ func (s *server) execute(w http.ResponseWriter, request *http.Request, r record)
 
 func failureOf(result code.Result, err error) object {
 	failure, advice := cmp.Or(result.Error, &code.Error{Name: "ExitStatus", Value: fmt.Sprint(result.Status)}), result.Advice()
+	if result.Error == nil && result.Language == code.Python {
+		failure.Name = "SystemExit"
+	}
 	if err != nil {
 		failure, advice = &code.Error{Name: "SandboxError", Value: err.Error()}, hutch.Hints(err)
 	}
@@ -87,7 +92,7 @@ func resultOf(d code.Display) object {
 	if n := len(d.Text); n > 1 && strings.ContainsAny(d.Text[:1], `'"`) && d.Text[0] == d.Text[n-1] {
 		result["text"], d.Text = d.Text[1:n-1], ""
 	}
-	for form, text := range map[string]string{"text": d.Text, "html": d.HTML, "markdown": d.Markdown, "svg": d.SVG, "latex": d.LaTeX} {
+	for form, text := range map[string]string{"text": d.Text, "html": d.HTML, "markdown": d.Markdown, "svg": d.SVG, "latex": d.LaTeX, "javascript": d.JavaScript} {
 		if text != "" {
 			result[form] = text
 		}
@@ -97,7 +102,7 @@ func resultOf(d code.Display) object {
 			result[form] = data
 		}
 	}
-	for form, value := range map[string]json.RawMessage{"json": d.JSON, "data": d.Data} {
+	for form, value := range map[string]json.RawMessage{"json": d.JSON, "data": d.Data, "chart": d.Chart} {
 		if len(value) > 0 {
 			result[form] = value
 		}

@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,14 @@ func (t timed) term() (time.Duration, error) {
 		return 0, invalid(fmt.Sprintf("give 0 to %d seconds", most), "the timeout cannot be %d", *t.Timeout)
 	}
 	return time.Duration(*t.Timeout) * time.Second, nil
+}
+
+// firstTerm is for a new sandbox, which would be gone before its caller heard of it if it had no time.
+func (t timed) firstTerm() (time.Duration, error) {
+	if t.Timeout != nil && *t.Timeout <= 0 {
+		return 0, invalid("give it in seconds", "the timeout must be greater than 0")
+	}
+	return t.term()
 }
 
 // ofMemory is the part that says whether processes count.
@@ -75,6 +84,9 @@ func (s *server) suspend(b *box, filesOnly bool) error {
 	r := before
 	r.State, r.End = paused, time.Now()
 	b.current.Store(&r) // or a request would wake it again
+	for cancel := range b.calls.Range {
+		(*cancel.(*context.CancelFunc))()
+	}
 	err := halt(context.Background(), r.ID)
 	if err == nil {
 		err = s.save(b, r)
@@ -85,11 +97,25 @@ func (s *server) suspend(b *box, filesOnly bool) error {
 	return err
 }
 
+// untilPaused returns a context for a call, whose client would otherwise wait on a frozen sandbox.
+func (s *server) untilPaused(ctx context.Context, id string) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	b := cmp.Or(s.box(id), new(box))
+	if b.calls.Store(&cancel, nil); b.record().State != running {
+		cancel()
+	}
+	return ctx, func() {
+		b.calls.Delete(&cancel)
+		cancel()
+	}
+}
+
 // resume is recorded first, for the same reason.
 func (s *server) resume(ctx context.Context, b *box, term time.Duration) error {
 	before := b.record()
 	r := before
-	r.State, r.End = running, time.Now().Add(term)
+	r.State, r.Started = running, time.Now()
+	r.End = r.Started.Add(term)
 	if err := s.save(b, r); err != nil {
 		return err
 	}

@@ -24,20 +24,20 @@ const (
 
 // position orders a list. As a page's token, it stays good when the sandbox that it is of has gone.
 type position struct {
-	born int64
-	id   string
+	started int64
+	id      string
 }
 
-func positionOf(r record) position { return position{r.Born, r.ID} }
+func positionOf(r record) position { return position{r.Started.UnixNano(), r.ID} }
 
 func (p position) compare(other position) int {
-	return cmp.Or(cmp.Compare(p.born, other.born), cmp.Compare(p.id, other.id))
+	return cmp.Or(cmp.Compare(p.started, other.started), cmp.Compare(p.id, other.id))
 }
 
 // page answers with the records that fit, the newest first unless the query has another order.
 func (s *server) page(w http.ResponseWriter, query url.Values, describe func(record) object, fits func(record) bool) error {
 	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(maxPage)))
-	if err != nil || limit < 1 {
+	if err != nil || limit < 1 || limit > maxPage {
 		return invalid(fmt.Sprint("give 1 to ", maxPage), "the limit cannot be %.40q", query.Get("limit"))
 	}
 	direction := map[string]int{"": -1, "desc": -1, "asc": 1}[query.Get("order")]
@@ -47,7 +47,7 @@ func (s *server) page(w http.ResponseWriter, query url.Values, describe func(rec
 	found := s.records(fits)
 	if token := query.Get("nextToken"); token != "" {
 		var last position
-		if _, err := fmt.Sscanf(token, "%d.%s", &last.born, &last.id); err != nil {
+		if _, err := fmt.Sscanf(token, "%d.%s", &last.started, &last.id); err != nil {
 			return invalid("send the X-Next-Token of the page before", "the nextToken cannot be %.100q", token)
 		}
 		found = slices.DeleteFunc(found, func(r record) bool { return direction*positionOf(r).compare(last) <= 0 })
@@ -58,8 +58,8 @@ func (s *server) page(w http.ResponseWriter, query url.Values, describe func(rec
 		if !s.survives(r) {
 			continue
 		}
-		if n := len(shown); n == min(limit, maxPage) {
-			w.Header().Set("X-Next-Token", fmt.Sprintf("%d.%s", shown[n-1].Born, shown[n-1].ID))
+		if n := len(shown); n == limit {
+			w.Header().Set("X-Next-Token", fmt.Sprintf("%d.%s", shown[n-1].Started.UnixNano(), shown[n-1].ID))
 			break
 		}
 		shown = append(shown, r)
@@ -97,7 +97,7 @@ func (s *server) list(w http.ResponseWriter, request *http.Request) error {
 				return false
 			}
 		}
-		return slices.Contains(states, string(r.State)) && !time.Unix(0, r.Born).Before(since) && (template == "" || tagged(r.Template) == tagged(template))
+		return slices.Contains(states, string(r.State)) && !r.Started.Before(since) && (template == "" || tagged(r.Template) == tagged(template))
 	})
 }
 
@@ -121,9 +121,9 @@ func (s *server) describe(ctx context.Context, r record) object {
 	status, _ := s.Sandbox(r.ID).Status(ctx, control.Request{}) // the rest is worth having without its limits
 	described := object{
 		"sandboxID": r.ID, "templateID": r.Template, "alias": r.Template, "clientID": "hutch", "envdVersion": envdVersion, "domain": s.PreviewDomain,
-		"state": r.State, "startedAt": time.Unix(0, r.Born).UTC().Truncate(time.Millisecond), "endAt": r.End.UTC().Truncate(time.Millisecond),
+		"state": r.State, "startedAt": r.Started.UTC().Truncate(time.Millisecond), "endAt": r.End.UTC().Truncate(time.Millisecond),
 		"cpuCount": cores(status.Limits.CPUs), "memoryMB": status.Limits.Memory >> 20, "diskSizeMB": status.Limits.Disk >> 20,
-		"allowInternetAccess": r.Egress.Internet, "network": egress{AllowOut: r.Egress.AllowOut, DenyOut: r.Egress.DenyOut},
+		"allowInternetAccess": r.Egress.Internet, "network": r.Egress.described(), "volumeMounts": []any{},
 		"lifecycle": object{"onTimeout": map[bool]string{false: "kill", true: "pause"}[r.AutoPause], "autoResume": r.AutoResume},
 	}
 	if r.Metadata != nil { // Python's client takes no null

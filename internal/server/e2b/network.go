@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/config"
@@ -22,11 +23,20 @@ const (
 	maxRules = 4096
 )
 
+var errTooManyRules = invalid("use *.host for many names", "there are over %d hosts and addresses in the network rules", maxRules)
+
 // egress is what a client has asked of the network.
 type egress struct {
 	AllowOut []string `json:"allowOut,omitempty"`
 	DenyOut  []string `json:"denyOut,omitempty"`
 	Internet *bool    `json:"allow_internet_access,omitempty"`
+}
+
+func (e egress) described() any {
+	return struct {
+		egress
+		AllowPublicTraffic bool `json:"allowPublicTraffic"`
+	}{egress: egress{AllowOut: e.AllowOut, DenyOut: e.DenyOut}}
 }
 
 type networkRequest struct {
@@ -64,31 +74,55 @@ func (n networkRequest) check() error {
 	return nil
 }
 
-// networkPolicy puts E2B's rules, where an allow wins, as hutch's, where a deny does. So the two never meet: any allowOut is the whole list.
+func isAll(entry string) bool { return entry == allTraffic || entry == "*" }
+
+func isName(entry string) bool {
+	_, err := netip.ParseAddr(strings.Split(entry, "/")[0])
+	return err != nil
+}
+
+// networkPolicy puts E2B's rules, where an allow wins, as hutch's, where a deny does. So it never has both kinds.
 func (s *server) networkPolicy(e egress) (p hutch.Policy, err error) {
-	isAll := func(entry string) bool { return entry == allTraffic || entry == "*" }
-	open := s.Rules.Net == policy.NetOpen
+	if len(e.AllowOut)+len(e.DenyOut) > maxRules {
+		return p, errTooManyRules
+	}
+	open, shut := s.Rules.Net == policy.NetOpen, is(e.Internet, false) || slices.ContainsFunc(e.DenyOut, isAll)
 	// Presets can only be dropped by a new start, and an allow by a live change.
 	p = hutch.Policy{Net: string(s.Rules.Net), NoPresets: open}
 	switch {
 	case slices.ContainsFunc(e.AllowOut, isAll):
-	case len(e.AllowOut) > 0:
+	case shut && len(e.AllowOut) > 0:
 		p.Net, p.NoPresets = string(policy.NetList), true
 		p.Allow, err = rulesOf(e.AllowOut, func(netip.Prefix) bool { return false })
 		return p, err
-	case is(e.Internet, false) || slices.ContainsFunc(e.DenyOut, isAll):
+	case shut:
 		// An empty list is as closed as off, and can be opened again without a new start.
 		if p.Net = string(policy.NetOff); open && !s.operatorAddsHosts() {
 			p.Net = string(policy.NetList)
 		}
 		return p, nil
+	case slices.ContainsFunc(e.AllowOut, isName):
+		return p, invalid("add "+allTraffic+" (ALL_TRAFFIC) to denyOut", "allowOut has a domain, which means nothing unless all other traffic is denied")
 	default:
 		p.Deny, err = rulesOf(e.DenyOut, isRefusedAnyway)
+		p.Deny = without(p.Deny, e.AllowOut)
 	}
 	if open && !s.Rules.Base.NoPresets {
 		p.Allow = []string{"@registries"} // for the operator's mirrors
 	}
 	return p, err
+}
+
+// without drops the rules whose address is among the allowed addresses and ranges.
+func without(rules, allowed []string) []string {
+	for _, entry := range allowed {
+		addresses, _ := netip.ParsePrefix(entry)
+		rules = slices.DeleteFunc(rules, func(rule string) bool {
+			address, _ := netip.ParseAddr(rule)
+			return rule == entry || addresses.Contains(address)
+		})
+	}
+	return rules
 }
 
 func (s *server) operatorAddsHosts() bool {
@@ -125,7 +159,7 @@ func rulesOf(entries []string, needless func(netip.Prefix) bool) (rules []string
 			}
 		}
 		if len(rules) > maxRules {
-			return nil, invalid("use *.host for many names", "there are over %d hosts and addresses in the network rules", maxRules)
+			return nil, errTooManyRules
 		}
 	}
 	return rules, nil

@@ -31,9 +31,10 @@ type record struct {
 	ID    string `json:"id"`
 	Born  int64  `json:"born"`
 	State state  `json:"state"`
-	// End is the deadline, or when it was paused. Term is the timeout that it was made with.
-	End  time.Time     `json:"end"`
-	Term time.Duration `json:"term"`
+	// Started is when it was made or last resumed. End is the deadline, or when it was paused. Term is the timeout that it was made with.
+	Started time.Time     `json:"started"`
+	End     time.Time     `json:"end"`
+	Term    time.Duration `json:"term"`
 
 	Template   string            `json:"template"`
 	Metadata   map[string]string `json:"metadata"`
@@ -61,6 +62,8 @@ type box struct {
 	timer *time.Timer
 	// current is nil before the first save, and once it has been forgotten.
 	current atomic.Pointer[record]
+	// calls has a *context.CancelFunc as a key for each piece of code that runs.
+	calls sync.Map
 }
 
 // record has no State if there is none.
@@ -135,7 +138,7 @@ func (s *server) claim(id string) *box {
 }
 
 func notFound(id string) error {
-	return hint.Because(hint.NotFound, fmt.Errorf("the sandbox %.100q was not found", id), "it may have reached its timeout; create another")
+	return hint.Because(hint.NotFound, fmt.Errorf("sandbox %.100q doesn't exist or you don't have access to it", id), "it may have reached its timeout; create another")
 }
 
 // isThere is false once the sandbox has been removed by other means, such as `hutch rm`. A damaged one is there.
@@ -231,7 +234,8 @@ func (s *server) build(b *box, r record, construct func(*record) error) error {
 	}
 	if err == nil {
 		spec, specErr := s.Sandbox(r.ID).Spec()
-		if r.Born, r.End, err = spec.Created.UnixNano(), time.Now().Add(r.Term), specErr; err == nil {
+		r.Started = time.Now()
+		if r.Born, r.End, err = spec.Created.UnixNano(), r.Started.Add(r.Term), specErr; err == nil {
 			err = s.save(b, r)
 		}
 	}
