@@ -9,8 +9,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,14 +19,7 @@ import (
 func TestE2BsClientRunsCommandsAndMovesFiles(t *testing.T) {
 	u := newUser(t)
 	u.needs("nodejs", "node")
-	// .ci/install keeps npm's packages beside that Python's prefix.
-	python, err := filepath.EvalSymlinks(testkit.Require(t, "science-python", "run .ci/install"))
-	testkit.Check(t, err)
-	testkit.Check(t, os.Symlink(filepath.Join(python, "../../../agents/node_modules"), u.abs("~/node_modules")))
-	d := u.hutchd()
-	u.setenv("E2B_API_URL="+d.url, "E2B_SANDBOX_URL="+d.url, "E2B_API_KEY="+d.key)
-	u.write("~/drive.mts", testkit.Read(t, "testdata/envd/drive.ts"))
-	contains(t, u.outside("node --test-reporter=tap ~/drive.mts"), "# pass 11\n")
+	u.hutchd().drive("envd/drive.ts", 11)
 }
 
 // envdClient speaks to one sandbox as E2B's SDK for Python does.
