@@ -221,6 +221,17 @@ n = 6
 Page()`)
 	d.sees("<img src=y")
 	d.hasNoMarkup()
+	run(`import html, sys
+class DataFrame: # as much of pandas as the kernel uses
+    __module__, columns = "pandas", [2024, 2023]
+    def head(self, n): return self
+    def to_json(self, **how): return "[[1, 2]]"
+    def _repr_html_(self): return f"<table><tr><th></th><th>2024</th><th>2023</th></tr><tr><th>{html.escape('` + markup + `')}</th><td>1</td><td>2</td></tr></table>"
+sys.modules["pandas"] = pandas = type(sys)("pandas")
+pandas.DataFrame = DataFrame
+DataFrame()`)
+	d.sees("2024\t2023\n" + markup + "\t1\t2")
+	d.hasNoMarkup()
 	run(`class Chart:
     def _repr_svg_(self): return f'<svg xmlns="http://www.w3.org/2000/svg" width="{n * 7}" height="9"><script>alert(1)</script></svg>'
 Chart()`)

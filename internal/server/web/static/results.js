@@ -1,36 +1,39 @@
 // Shows what a piece of code has made. Pictures are images, where no script runs, and HTML is text.
 
 import { h } from "./dom.js";
-import { count, plain } from "./format.js";
-import { table } from "./widgets.js";
+import { plain } from "./format.js";
+import { scrolling } from "./widgets.js";
 
-const [maxRows, maxColumns] = [100, 50];
+const [maxRows, maxColumns, maxMarkup] = [100, 50, 500_000];
 
-/** @param {unknown} value */
-const cell = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+/** @type {Record<string, string>} */
+const entities = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": '"', "&#x27;": "'", "&nbsp;": " ", "&hellip;": "…" };
 
-/** @param {unknown} data */
-function frame(data) {
-	const all = data && typeof data === "object" ? Object.entries(data) : [];
-	if (!all.length || !all.every(([, values]) => Array.isArray(values))) return;
-	const columns = all.slice(0, maxColumns);
-	const length = Math.min(columns[0][1].length, maxRows);
-	const rows = Array.from({ length }, (_, i) =>
-		h(
-			"tr",
-			"",
-			columns.map(([, values]) => h("td", "", cell(values[i]))),
-		),
+/** @param {string} row */
+function cells(row) {
+	const found = [...row.matchAll(/<t([hd])\b([^<>]*)>([^<]*)/g)];
+	return found.map(([, kind, attributes, text]) => {
+		const span = (/** @type {RegExp} */ pattern) => pattern.exec(attributes)?.[1];
+		return h(
+			kind === "h" ? "th" : "td",
+			{ colspan: span(/colspan="(\d\d?)"/), rowspan: span(/rowspan="(\d\d?)"/) },
+			text.replace(/&#?\w+;/g, (entity) => entities[entity] ?? entity),
+		);
+	});
+}
+
+/** Takes the text of a DataFrame's cells from its HTML, since its data has no index, and no order of columns. @param {Display} d */
+function frame(d) {
+	if (!d.data || !d.html || d.html.length > maxMarkup) return;
+	const rows = d.html.split(/<tr\b/).slice(1);
+	if (!rows.length || rows.length > maxRows || rows.some((row) => row.split(/<t[hd]\b/).length > maxColumns + 1)) return;
+	const whole = /\d+ rows × \d+ columns/.exec(d.html.slice(-100))?.[0];
+	const body = h(
+		"tbody",
+		"",
+		rows.map((row) => h("tr", "", cells(row))),
 	);
-	const cut = length < columns[0][1].length || all.length > maxColumns;
-	return [
-		table(
-			"Table",
-			columns.map(([name]) => name),
-			rows,
-		),
-		cut && h("p", "muted small", `The first ${count(length, "row")} of ${count(columns.length, "column")}.`),
-	];
+	return [scrolling("Table", h("table", "", body)), whole && h("p", "muted small", whole)];
 }
 
 /** @param {Display} d @returns {Child} */
@@ -40,7 +43,8 @@ function display(d) {
 		(d.jpeg && `data:image/jpeg;base64,${d.jpeg}`) ||
 		(d.svg && `data:image/svg+xml,${encodeURIComponent(d.svg)}`);
 	if (source) return h("img", { src: source, alt: d.text?.slice(0, 200) || "A picture that the code made" });
-	return frame(d.data) ?? h("pre", "", d.html ?? d.markdown ?? d.text ?? d.latex ?? JSON.stringify(d.json, null, 2));
+	if (d.data) return frame(d) ?? h("pre", "", d.text ?? JSON.stringify(d.data));
+	return h("pre", "", d.html ?? d.markdown ?? d.text ?? d.latex ?? JSON.stringify(d.json, null, 2));
 }
 
 /** @param {CodeResult} r @param {string} network The link to the Network tab. @returns {Child} */

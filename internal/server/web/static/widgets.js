@@ -111,9 +111,9 @@ export function table(label, headings, rows) {
 		"",
 		headings.map((text) => h("th", { scope: "col" }, text)),
 	);
-	return h(
-		"div",
-		{ class: "scroll", tabindex: 0, role: "region", "aria-label": label },
-		h("table", "", h("thead", "", head), h("tbody", "", rows)),
-	);
+	return scrolling(label, h("table", "", h("thead", "", head), h("tbody", "", rows)));
 }
+
+/** Lets the keyboard scroll what is too wide. @param {string} label @param {Child} content */
+export const scrolling = (label, content) =>
+	h("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": label }, content);
