@@ -160,9 +160,11 @@ func mergesAndDiscards(d dashboard) {
 	work("echo unseen > late.txt")
 	d.confirm("Merge")
 	d.sees("has changed since you looked", "+unseen")
+	equal(d.t, d.stats("dev").State, "running")
 	equal(d.t, d.u.read("notes.txt"), "one\n")
 	d.confirm("Merge")
 	d.sees("Merged 4 files", "No changes yet")
+	lacks(d.t, d.eval("document.body.innerText"), "the copy is kept")
 	equal(d.t, d.u.read("notes.txt")+d.u.read(".github/workflows/ci.yml"), "one\n"+markup+"\non: push\n")
 
 	work("echo unwanted > notes.txt")

@@ -20,7 +20,7 @@ export const hooks = { signedOut() {}, notice() {}, async changed() {} };
 export const sandboxPath = (name) => `/v1/sandboxes/${encodeURIComponent(name)}`;
 
 /** @param {string} method @param {string} path @param {object} [body] @param {AbortSignal} [signal] */
-async function send(method, path, body, signal) {
+export async function send(method, path, body, signal) {
 	const raw = body instanceof Blob;
 	const headers = {
 		"Hutch-Session": localStorage.getItem(sessionKey) ?? "",

@@ -1,6 +1,6 @@
 // A sandbox's copy of its project: merge it, discard it, or do without one.
 
-import { act, get, hasReason, sandboxPath } from "./api.js";
+import { act, get, hasReason, hooks, sandboxPath, send } from "./api.js";
 import { h, show } from "./dom.js";
 import { count, shellWord } from "./format.js";
 import { diffView, flagList } from "./patch.js";
@@ -69,6 +69,13 @@ export function changesTab(sandbox) {
 		draw();
 	}
 
+	/** @param {Diff} seen @param {string} more */
+	async function expect(seen, more) {
+		await load();
+		if (!diff || content(diff) !== content(seen))
+			throw new Error(`The work has changed since you looked. Here it is as it is now. ${more}`);
+	}
+
 	/**
 	 * Asks, stops the sandbox, and goes on only if its work is still what the user has seen.
 	 * @param {string} title @param {Child} about @param {string} verb @param {(approved: Flag[]) => Promise<void>} finish
@@ -83,10 +90,13 @@ export function changesTab(sandbox) {
 		deciding = true;
 		try {
 			if (!(await confirmed(title, [h("p", "", about), warning, stops], verb, drops ? "danger" : "primary"))) return;
-			if (sandbox.state !== "stopped") await act("POST", `${path}/stop`);
-			await load();
-			if (!diff || content(diff) !== content(seen))
-				throw new Error("The work has changed since you looked, so nothing was done. Here it is as it is now.");
+			if (sandbox.state !== "stopped") {
+				await expect(seen, "If it keeps changing, stop the sandbox first.");
+				// Its notice would say that the copy is kept.
+				await send("POST", `${path}/stop`);
+				await hooks.changed();
+			}
+			await expect(seen, "The sandbox is stopped.");
 			await finish(flags);
 			await load();
 		} finally {
