@@ -165,6 +165,7 @@ func mergesAndDiscards(d dashboard) {
 	d.confirm("Merge")
 	d.sees("Merged 4 files", "No changes yet")
 	lacks(d.t, d.eval("document.body.innerText"), "the copy is kept")
+	lacks(d.t, d.eval("document.body.innerText"), "has changed since")
 	equal(d.t, d.u.read("notes.txt")+d.u.read(".github/workflows/ci.yml"), "one\n"+markup+"\non: push\n")
 
 	work("echo unwanted > notes.txt")

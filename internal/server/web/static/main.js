@@ -31,10 +31,11 @@ function open() {
 	leaving = new AbortController();
 	const [section, name, tab] = route();
 	const onTab = document.activeElement?.closest(".tabs");
-	const first = !page;
+	const [first, before] = [!page, title];
 	if (section === "settings") [title, page] = ["Settings", settingsPage()];
 	else if (section === "sandbox" && name) [title, page] = [name, sandboxPage(name, tab, leaving.signal)];
 	else [title, page] = ["Sandboxes", listPage()];
+	if (title !== before) for (const old of document.querySelectorAll(".toast.bad")) old.remove();
 	the("main").replaceChildren(page.node);
 	draw();
 	if (!first) the(onTab && section === "sandbox" ? ".tabs [aria-current]" : "main")?.focus({ preventScroll: true });

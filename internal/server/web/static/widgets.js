@@ -13,7 +13,7 @@ export function describe(error) {
 /** @param {unknown} error */
 export const failure = (error) => h("div", { class: "note bad", role: "alert" }, describe(error));
 
-/** Says something for a while, or with "bad" until it is dismissed. @param {Child} content @param {"good" | "bad"} tone */
+/** Says something for a while, or with "bad" until it is dismissed or out of date. @param {Child} content @param {"good" | "bad"} tone */
 export function toast(content, tone = "good") {
 	const box = h("div", { class: `toast ${tone}`, role: tone === "bad" ? "alert" : undefined }, h("div", "grow", content));
 	box.append(button("×", () => box.remove(), { class: "quiet", "aria-label": "Dismiss" }));
@@ -21,16 +21,21 @@ export function toast(content, tone = "good") {
 	all.append(box);
 	if (all.children.length > 3) all.firstElementChild?.remove();
 	if (tone === "good") setTimeout(() => box.remove(), box.querySelectorAll("button").length > 1 ? 30_000 : 6000);
+	return box;
 }
+
+/** The toast of each control's last failure. @type {WeakMap<Element, Element>} */
+const complaints = new WeakMap();
 
 /** Runs one action of a control at a time, and tells of its failure. It stays enabled, to keep the focus. @param {Element} control @param {() => unknown} action */
 export async function busy(control, action) {
 	if (control.hasAttribute("aria-busy")) return;
 	control.setAttribute("aria-busy", "true");
+	complaints.get(control)?.remove();
 	try {
 		await action();
 	} catch (error) {
-		toast(describe(error), "bad");
+		complaints.set(control, toast(describe(error), "bad"));
 	} finally {
 		control.removeAttribute("aria-busy");
 	}
