@@ -36,7 +36,7 @@ function gauges(s) {
 	/** @param {string} label @param {number} used @param {number} limit @param {(n: number) => string} words */
 	const meter = (label, used, limit, words) => [
 		h("h2", "", label),
-		h("p", "small", words(used), limit > 0 && h("span", "muted", ` of ${words(limit)}`)),
+		h("p", "small", s.state === "stopped" ? "–" : words(used), limit > 0 && h("span", "muted", ` of ${words(limit)}`)),
 		h("progress", { value: limit ? used : 0, max: limit || 1, "aria-label": label }),
 	];
 	return [
@@ -48,7 +48,10 @@ function gauges(s) {
 }
 
 /** @param {Process} p */
-const commandOf = (p) => p.label || p.args?.join(" ").slice(0, 300) || "what a command has left running";
+const commandOf = (p) =>
+	p.label?.replace(/^code:(\w+):default$/, "the $1 that holds the Code tab’s variables") ||
+	p.args?.map(shellWord).join(" ").slice(0, 300) ||
+	"what a command has left running";
 
 /** @param {Process} p */
 function stateOf(p) {
@@ -161,8 +164,11 @@ export function activityTab(sandbox, signal) {
 		if (key === following.key) return;
 		following.stop.abort();
 		following = { key, stop: new AbortController() };
-		log.replaceChildren(
-			shown ? logView(`${path}/logs?follow=true&id=${shown.id}`, AbortSignal.any([signal, following.stop.signal])) : "",
+		log.replaceChildren();
+		if (!shown) return;
+		log.append(
+			h("h3", "caption muted small", `Log of #${shown.id}`),
+			logView(`${path}/logs?follow=true&id=${shown.id}`, AbortSignal.any([signal, following.stop.signal])),
 		);
 	}
 

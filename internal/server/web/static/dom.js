@@ -82,5 +82,8 @@ function become(old, fresh) {
 	show(old, [...fresh.childNodes]);
 }
 
+/** Shows what hutch has put in backticks as code. @param {string | undefined} text */
+export const prose = (text = "") => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", "", part) : part));
+
 /** @param {string} selector */
 export const the = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));

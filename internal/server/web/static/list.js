@@ -2,7 +2,7 @@
 
 import { act } from "./api.js";
 import { chart } from "./chart.js";
-import { h, show } from "./dom.js";
+import { h, prose, show } from "./dom.js";
 import { count, percent, place, size, span } from "./format.js";
 import { linkTo } from "./sandbox.js";
 import { button, empty, input, stateOf } from "./widgets.js";
@@ -30,7 +30,7 @@ function row(s) {
 		h(
 			"a",
 			{ href: linkTo(s.name, tab), class: `sandbox ${s.needs_you ? "needs" : s.state}` },
-			h("span", "about", h("strong", "", s.name), about, note(s) && h("span", s.needs_you ? "why" : "muted", note(s))),
+			h("span", "about", h("strong", "", s.name), about, note(s) && h("span", s.needs_you ? "why" : "muted", prose(note(s)))),
 			chart(
 				pulse.map((p) => p.cpu),
 				20,

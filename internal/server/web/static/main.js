@@ -1,7 +1,7 @@
 // Picks the page, and keeps the list of sandboxes fresh.
 
 import { hooks, sandboxes, signOut } from "./api.js";
-import { h, show, the } from "./dom.js";
+import { h, prose, show, the } from "./dom.js";
 import { listPage } from "./list.js";
 import { sandboxPage } from "./sandbox.js";
 import { settingsPage } from "./settings.js";
@@ -72,7 +72,7 @@ async function refresh() {
 }
 
 hooks.changed = refresh;
-hooks.notice = toast;
+hooks.notice = (text) => toast(prose(text));
 hooks.signedOut = () => {
 	signedIn = false;
 	leaving.abort();

@@ -19,12 +19,12 @@ function target(e) {
 	return `${e.method ? `${e.method} ` : ""}${e.host}${port}${e.kind === "push" ? " " : ""}${e.path ?? ""}` || e.rule;
 }
 
-/** @param {Decision} e */
+/** @param {Decision} e @returns {[word: string, tone: string]} */
 function verdict(e) {
-	if (e.kind === "ask") return badge("asked", "warn");
-	if (e.kind === "listen") return badge("listens");
-	if (!e.allowed) return badge("blocked", "bad");
-	return e.reason ? badge("failed", "warn") : badge("allowed", "good");
+	if (e.kind === "ask") return ["asked", "warn"];
+	if (e.kind === "listen") return ["listens", ""];
+	if (!e.allowed) return ["blocked", "bad"];
+	return e.reason ? ["failed", "warn"] : ["allowed", "good"];
 }
 
 /** @param {Decision} e */
@@ -33,7 +33,7 @@ function eventRow(e) {
 	const remedy = !wanted(e) && e.remedy && ` (${e.remedy})`;
 	const cells = [
 		h("td", "muted time", clock(e.time)),
-		h("td", "", verdict(e)),
+		h("td", "", badge(...verdict(e))),
 		h("td", "what", h("code", "", target(e))),
 		h("td", "muted kind", e.kind),
 	];
@@ -108,9 +108,7 @@ export function networkTab(sandbox, signal) {
 				),
 		);
 		const word = filter.value.toLowerCase();
-		const found = word
-			? events.filter((e) => `${target(e)} ${e.kind} ${e.allowed ? "allowed" : "blocked"}`.toLowerCase().includes(word))
-			: events;
+		const found = word ? events.filter((e) => `${target(e)} ${e.kind} ${verdict(e)[0]}`.toLowerCase().includes(word)) : events;
 		const none = events.length
 			? empty("Nothing matches", "Try a host, a path, “allowed” or “blocked”.")
 			: empty(

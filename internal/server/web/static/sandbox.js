@@ -4,7 +4,7 @@ import { activityTab } from "./activity.js";
 import { act, hasReason, sandboxPath } from "./api.js";
 import { changesTab } from "./changes.js";
 import { codeTab } from "./code.js";
-import { h, show } from "./dom.js";
+import { h, prose, show } from "./dom.js";
 import { place } from "./format.js";
 import { networkTab } from "./network.js";
 import { badge, button, confirmed, empty, stateOf } from "./widgets.js";
@@ -59,7 +59,7 @@ export function sandboxPage(name, tabID, signal) {
 		const title = h("div", "title", h("h1", "", name), s ? stateOf(s) : badge("gone"));
 		show(
 			head,
-			h("div", "grow", title, h("p", { class: "muted", title: s?.project }, about)),
+			h("div", "grow", title, h("p", { class: "muted", title: s?.project }, prose(about))),
 			s && h("div", "actions", controls(s)),
 		);
 		const questions = s?.questions?.length ?? 0;

@@ -1,7 +1,7 @@
 // The page of what holds for every sandbox.
 
 import { act, get, hasReason, sandboxes, sandboxPath } from "./api.js";
-import { h, show } from "./dom.js";
+import { h, prose, show } from "./dom.js";
 import { count, size } from "./format.js";
 import { secretsCard } from "./secrets.js";
 import { badge, button, card, confirmed, failure, field, form, input, submit, toast } from "./widgets.js";
@@ -37,7 +37,7 @@ function checkRow(c) {
 		"grow",
 		h("strong", "", c.name),
 		h("p", "muted", c.detail),
-		c.hints?.map((hint) => h("p", "why", hint)),
+		c.hints?.map((hint) => h("p", "why", prose(hint))),
 	);
 	return h("li", "row", about, badge(c.status, { ok: "good", warning: "warn" }[c.status] ?? "bad"));
 }

@@ -1,13 +1,13 @@
 // The pieces that every page is made of.
 
 import { Refusal } from "./api.js";
-import { h, the } from "./dom.js";
+import { h, prose, the } from "./dom.js";
 
 /** @param {unknown} error @returns {Child} */
 export function describe(error) {
 	if (!(error instanceof Refusal)) return h("p", "", error instanceof Error ? error.message : String(error));
 	const { detail, paths = [], hints = [] } = error.problem;
-	return [h("p", "", detail), [...paths.slice(0, 10), ...hints].map((line) => h("p", "muted", line))];
+	return [h("p", "", prose(detail)), [...paths.slice(0, 10), ...hints.map(prose)].map((line) => h("p", "muted", line))];
 }
 
 /** @param {unknown} error */
