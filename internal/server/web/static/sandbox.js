@@ -35,7 +35,8 @@ async function remove(name) {
 /** @param {Sandbox} s */
 function controls(s) {
 	const verb = (/** @type {string} */ label, /** @type {string} */ path) =>
-		button(label, () => act("POST", `${sandboxPath(s.name)}/${path}`));
+		// Sleep and Wake are one button, which keeps the focus.
+		button(label, () => act("POST", `${sandboxPath(s.name)}/${path}`), { "data-key": path === "stop" ? path : "wake" });
 	return [
 		s.lasting && (s.state === "running" ? verb("Sleep", "sleep") : verb(s.state === "asleep" ? "Wake" : "Start", "wake")),
 		s.state !== "stopped" && verb("Stop", "stop"),
@@ -73,6 +74,7 @@ export function sandboxPage(name, tabID, signal) {
 			),
 		);
 		show(nav, links);
+		nav.hidden = !s;
 		if (s && !view) {
 			view = tab.open(s, signal);
 			body.replaceChildren(view.node);
