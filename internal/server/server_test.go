@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,6 +46,11 @@ func TestEveryRouteRefusesAMissingOrWrongCredential(t *testing.T) {
 	}
 	if status := try("GET", "http://localhost/healthz", good); status != http.StatusOK || len(h.Routes()) < 50 {
 		t.Fatalf("a good key gave %d, among %d routes", status, len(h.Routes()))
+	}
+	for _, ofE2B := range []string{"POST /v2/sandboxes", "POST /execute", "GET /contexts", "GET /files"} {
+		if !slices.ContainsFunc(h.Routes(), func(route hub.Route) bool { return route.Pattern == ofE2B }) {
+			t.Errorf("%s is not among the routes", ofE2B)
+		}
 	}
 	for _, route := range append(h.Routes(), hub.Route{Pattern: "/no/such/route"}) {
 		method, path, hasMethod := strings.Cut(route.Pattern, " ")
