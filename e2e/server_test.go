@@ -169,7 +169,7 @@ func TestBadRequestsGetAQuickRefusal(t *testing.T) {
 		{"/v1/prune", "", 421, []string{"Host", "rebound.test"}},
 	} {
 		status, reply := d.request("POST", bad.path, bad.body, bad.headers...)
-		contains(t, fmt.Sprintf("%d %s for %.80s", status, reply, bad.body), fmt.Sprintf(`%d {"status":%[1]d,`, bad.want))
+		contains(t, fmt.Sprintf("%d %s for %.80s", status, reply, bad.body), fmt.Sprintf(`%d {"status":%[1]d,`, bad.want), `"reason":"`)
 	}
 	statuses := map[int]int{}
 	for range 100 {

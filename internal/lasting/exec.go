@@ -149,6 +149,8 @@ func (s Sandbox) stream(ctx context.Context, request control.Request, command Co
 	told, result.Status, result.Ending = notices, j.Exit.Status, ending
 	result.Interrupted = leave == nil && streams.Console != nil && streams.Console.SawCtrlC() && j.Exit.Signaled && j.Exit.Status == 128+int(syscall.SIGINT)
 	switch {
+	case j.Err != nil && s.Tunnel != nil:
+		return result, hint.Wrap(errors.New("the connection to the server broke, which ends the command"), "run it again once the server is back; one that is started with -d outlasts this")
 	case j.Err != nil:
 		return result, hint.Wrap(fmt.Errorf("the connection to the keeper of %q broke", s.Name), "if it was killed, the next command starts the sandbox again, with its files")
 	case strings.HasPrefix(ending.Failure, "enter "):

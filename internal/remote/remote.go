@@ -124,7 +124,7 @@ func refusal(reply *http.Response) error {
 
 func asError(problem wire.Problem) error {
 	err := errors.New(problem.Detail)
-	if problem.Reason != "" {
+	if problem.Reason != "" && problem.Reason != wire.Invalid && problem.Reason != wire.Failed {
 		err = hint.WithReason(problem.Reason, err, problem.Paths...)
 	}
 	return hint.Wrap(err, problem.Hints...)

@@ -172,7 +172,7 @@ func (s *Store) ReadEvents(name string) (*EventReader, error) {
 			if nearest := hint.Nearest(fmt.Sprintf("%.200s", name), names); nearest != "" {
 				next = "did you mean " + hint.ShellWord(nearest) + "?"
 			}
-			err = hint.Wrap(fmt.Errorf("there is no sandbox named %q", name), next)
+			err = hint.Because(hint.NotFound, fmt.Errorf("there is no sandbox named %q", name), next)
 		}
 		if err != nil {
 			return nil, err

@@ -23,7 +23,7 @@ type Problem struct {
 	Status int    `json:"status"`
 	Title  string `json:"title"`
 	Detail string `json:"detail"`
-	Reason string `json:"reason,omitempty" doc:"Never changes, like not-found, exists, conflict, flagged or denied."`
+	Reason string `json:"reason,omitempty" doc:"Never changes, like not-found, exists, conflict, flagged or denied. Otherwise it is invalid, or for a 5xx failed."`
 	// Hints are next steps for a person, and Paths the files or refs that it concerns.
 	Hints []string `json:"hints,omitempty"`
 	Paths []string `json:"paths,omitempty"`
@@ -85,7 +85,7 @@ type Create struct {
 	Policy    Policy `json:"policy,omitempty" doc:"The keys of hutch.toml."`
 	IfMissing bool   `json:"if_missing,omitempty" doc:"If the name exists, return that sandbox as it is."`
 	Seed      string `json:"seed,omitempty" doc:"A scope of the vault whose secrets it gets."`
-	Lease     int    `json:"lease,omitempty" minimum:"0" maximum:"31536000" doc:"Remove it after this many seconds without a stream."`
+	Lease     int    `json:"lease,omitempty" minimum:"0" maximum:"31536000" doc:"Remove it after this many seconds without a command, a file or a change."`
 }
 
 // Approval lists the flagged changes that may be merged. Any other stops the merge.
@@ -155,3 +155,6 @@ type Output struct {
 	ID   int    `json:"id"`
 	Data []byte `json:"data"`
 }
+
+// The Reasons of a Problem that package hutch has none for: the request's fault, or the server's.
+const Invalid, Failed = "invalid", "failed"

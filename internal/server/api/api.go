@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"path"
 	"reflect"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -142,7 +143,8 @@ func acts[In any](a *api, pattern, id, summary string, do func(context.Context, 
 
 // raw adds one that answers for itself, unless it fails first. response is what the document says of a success.
 func raw[In any](a *api, op huma.Operation, response *huma.Response, do func(http.ResponseWriter, *http.Request, *In) error) {
-	op.Responses = map[string]*huma.Response{"200": response}
+	op.DefaultStatus = cmp.Or(op.DefaultStatus, http.StatusOK)
+	op.Responses = map[string]*huma.Response{strconv.Itoa(op.DefaultStatus): response}
 	huma.Register(a.huma, op, func(_ context.Context, in *In) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(c huma.Context) {
 			r, w := humago.Unwrap(c)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -105,6 +106,9 @@ func (a *api) create(ctx context.Context, _ *hutch.Client, in *createInput) (wir
 	}
 	existed := a.Host.Store.Folder(made.Name).IsLasting()
 	err = a.Create(context.WithoutCancel(ctx), made.Name, asked, hutch.CreateOptions{IfMissing: in.Body.IfMissing || in.Key != "", Seed: in.Body.Seed})
+	if hint.Is(err, hint.Exists) {
+		err = hint.Because(hint.Exists, errors.New(err.Error()), "send if_missing, or choose another name")
+	}
 	if err == nil && in.Body.Lease > 0 && !existed {
 		err = a.Lease(made.Name, time.Duration(in.Body.Lease)*time.Second)
 	}

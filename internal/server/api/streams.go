@@ -23,10 +23,13 @@ import (
 )
 
 func (a *api) mountStreams() {
-	upgrade := &huma.Response{Description: "The status is 101, and the connection is upgraded."}
-	raw(a, a.operation("GET"+sandbox+"/terminal", "terminal",
-		`A WebSocket to a terminal. Binary messages are its bytes. Send {"rows":R,"cols":C} as text to resize; the last message is the result, as text.`), upgrade, a.terminal)
-	raw(a, a.operation("GET"+sandbox+"/link", "link", "The keeper's own protocol, for package hutch. It is not for other clients."), upgrade, a.link)
+	upgrade := &huma.Response{Description: "The connection is upgraded."}
+	terminal := a.operation("GET"+sandbox+"/terminal", "terminal",
+		`A WebSocket to a terminal. Binary messages are its bytes. Send {"rows":R,"cols":C} as text to resize; the last message is the result, as text.`)
+	link := a.operation("GET"+sandbox+"/link", "link", "The keeper's own protocol, for package hutch. It is not for other clients.")
+	terminal.DefaultStatus, link.DefaultStatus = http.StatusSwitchingProtocols, http.StatusSwitchingProtocols
+	raw(a, terminal, upgrade, a.terminal)
+	raw(a, link, upgrade, a.link)
 }
 
 type terminalInput struct {

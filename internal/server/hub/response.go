@@ -2,6 +2,7 @@ package hub
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -151,6 +152,10 @@ func StatusOf(err error) int {
 // ProblemOf describes an error.
 func ProblemOf(status int, err error) wire.Problem {
 	reason, paths := hutch.Reason(err)
+	usual := map[int]string{http.StatusNotFound: hint.NotFound, http.StatusForbidden: hint.Denied, http.StatusRequestEntityTooLarge: hint.TooLarge, http.StatusTooManyRequests: hint.Busy}
+	if reason = cmp.Or(reason, usual[status], wire.Invalid); reason == wire.Invalid && status >= http.StatusInternalServerError {
+		reason = wire.Failed
+	}
 	return wire.Problem{Status: status, Title: http.StatusText(status), Detail: err.Error(), Reason: reason, Hints: hutch.Hints(err), Paths: paths}
 }
 
