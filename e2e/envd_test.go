@@ -83,6 +83,20 @@ func TestE2BsCommandsOutliveTheServer(t *testing.T) {
 	testkit.Eventually(t, "it has ended", func() bool { return c.process("List", "{}") == "200 {\"processes\":[]}\n" })
 }
 
+func TestE2BsMovesCrossMounts(t *testing.T) {
+	c := newUser(t).hutchd().envdClient()
+	move := func(from, to string) string {
+		return c.filesystem("Move", fmt.Sprintf(`{"source": %q, "destination": %q}`, from, to))
+	}
+	contains(t, c.upload("/tmp/folder/file", "text"), "200 ")
+	contains(t, move("/tmp/folder", "-new/folder"), "200 ", `/-new/folder"`, "FILE_TYPE_DIRECTORY")
+	contains(t, c.filesystem("Stat", `{"path": "/tmp/folder"}`), "404 ")
+	contains(t, c.upload("/tmp/old", "replaced"), "200 ")
+	contains(t, move("-new/folder/file", "/tmp/old"), "200 ", `"path":"/tmp/old"`)
+	contains(t, move("/tmp/old", "/usr/old"), "412 ", "another mount")
+	equal(t, c.send("GET", "/files?path=/tmp/old", ""), "200 text")
+}
+
 func TestE2BsPollingWatchersAndBadRequests(t *testing.T) {
 	d := newUser(t).hutchd()
 	c, other := d.envdClient(), d.envdClient()

@@ -43,6 +43,9 @@ func (s *server) mountFilesystem() {
 			return nil, errNoPath
 		}
 		info, err := c.Move(c.ctx, fromHome(in.Source), fromHome(in.Destination))
+		if err != nil && strings.HasSuffix(err.Error(), "cross-device link") { // the guest gives this no reason
+			info, err = s.moveAcross(c, fromHome(in.Source), fromHome(in.Destination))
+		}
 		return object{"entry": entryOf(info)}, err
 	})
 	unary(s, filesystemService+"Remove", func(c call, in place) (object, error) {
@@ -62,6 +65,33 @@ func (s *server) mountFilesystem() {
 		}
 		return object{"entries": entries}, err
 	})
+}
+
+// moveAcross moves between mounts, such as /tmp and the home, which on E2B's machines are on one disk.
+func (s *server) moveAcross(c call, from, to string) (hutch.FileInfo, error) {
+	// The command starts in the home.
+	operand := func(name string) string {
+		if rest, is := strings.CutPrefix(name, "~"); is {
+			name = "." + rest
+		}
+		return path.Clean(name)
+	}
+	var said firstBytes
+	result, err := s.Client.Exec(c.ctx, c.Name, hutch.Exec{Args: []string{"mv", "-fT", "--", operand(from), operand(to)}, Dir: "~", User: c.User, Stderr: &said})
+	if err != nil {
+		return hutch.FileInfo{}, err
+	} else if result.Status != 0 {
+		return hutch.FileInfo{}, unfit("the move to another mount has failed: " + strings.TrimSpace(string(said)))
+	}
+	return c.Stat(c.ctx, to)
+}
+
+// firstBytes keeps as much of what is written as suits an error.
+type firstBytes []byte
+
+func (b *firstBytes) Write(data []byte) (int, error) {
+	*b = append(*b, data[:min(len(data), 500-len(*b))]...)
+	return len(data), nil
 }
 
 type entry struct {
