@@ -101,6 +101,9 @@ func (p *plan) makeAccount() error {
 		return p.cannotMakeAccount(" when you are root there")
 	}
 	u.name, u.group, u.fullName, u.madeHome = name, name, "", "/home/"+name
+	if _, err := os.Stat("/bin/bash"); err == nil {
+		u.shell = "/bin/bash"
+	}
 	return nil
 }
 
@@ -139,10 +142,10 @@ func (a *account) takeIDs(other link.Account) {
 }
 
 // loginProfile stands in for the host's, which would replace PATH in a login shell, and so drop every tool outside /usr.
-const loginProfile = `for part in /usr/local/bin /usr/bin /bin /usr/local/sbin /usr/sbin /sbin; do
+const loginProfile = `for part in /usr/local/bin /usr/bin /bin /usr/local/sbin /usr/sbin /sbin "$HOME/.local/bin"; do
 	case :$PATH: in *:$part:*) ;; *) PATH=${PATH:+$PATH:}$part ;; esac
 done
-export PATH
+export PATH LANG="${LANG:-C.UTF-8}"
 if [ "${PS1-}" ] && [ "${BASH-}" ] && [ -r /etc/bash.bashrc ]; then . /etc/bash.bashrc; fi
 for part in /etc/profile.d/*.sh; do
 	if [ -r "$part" ]; then . "$part"; fi

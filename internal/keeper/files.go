@@ -135,7 +135,7 @@ func (p *plan) addToolchains() {
 		}
 	}
 	if p.set(found.Env...); len(found.Env) > 0 {
-		p.env["PATH"] = filepath.Join(p.user.insideHome(), toolchain.InstallRoot, "bin") + string(filepath.ListSeparator) + p.env["PATH"]
+		p.env["PATH"] = filepath.Join(p.user.realHome, toolchain.InstallRoot, "bin") + string(filepath.ListSeparator) + p.env["PATH"]
 	}
 }
 
