@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -182,4 +183,15 @@ func TestE2BsBadAndUnsupportedRequests(t *testing.T) {
 	}
 	contains(t, c.send("POST", "/contexts", `{"cwd": "/none"}`), "400 ")
 	equal(t, u.states(), c.SandboxID+":running mine:running")
+}
+
+func TestE2BsForksAtOnceStayWithinTheLimit(t *testing.T) {
+	u := newUser(t)
+	d := u.hutchd("--max-sandboxes", "4")
+	var forking sync.WaitGroup
+	for _, c := range []*envdClient{d.e2bSandbox("{}"), d.e2bSandbox("{}"), d.e2bSandbox("{}")} {
+		forking.Go(func() { d.answer("POST", "/sandboxes/"+c.SandboxID+"/fork", "{}") })
+	}
+	forking.Wait()
+	equal(t, len(strings.Fields(u.states())), 4)
 }

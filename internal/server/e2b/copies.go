@@ -22,9 +22,11 @@ const (
 
 // copy makes r a stopped duplicate of from, whose turn it needs.
 func (s *server) copy(ctx context.Context, from record, r *record) error {
-	if err := s.CheckRoom(); err != nil {
+	release, err := s.Reserve(r.ID)
+	if err != nil {
 		return err
 	}
+	defer release()
 	r.OneAccount = from.OneAccount
 	return s.For(ctx).Fork(ctx, from.ID, r.ID)
 }

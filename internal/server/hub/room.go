@@ -37,13 +37,6 @@ func (h *Hub) Reserve(name string) (release func(), err error) {
 	}, nil
 }
 
-// CheckRoom is Reserve for what needs no place kept.
-func (h *Hub) CheckRoom() error {
-	h.room.Lock()
-	defer h.room.Unlock()
-	return h.checkRoom()
-}
-
 func (h *Hub) checkRoom() error {
 	folders := h.Host.Store.Folders()
 	if len(folders)+len(h.room.making) < h.room.most {
