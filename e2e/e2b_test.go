@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -194,4 +196,30 @@ func TestE2BsForksAtOnceStayWithinTheLimit(t *testing.T) {
 	}
 	forking.Wait()
 	equal(t, len(strings.Fields(u.states())), 4)
+}
+
+func TestE2BsSlowRequestDoesNotWakeAPausedSandbox(t *testing.T) {
+	u := newUser(t)
+	d := u.hutchd()
+	c, address := d.e2bSandbox("{}"), strings.TrimPrefix(d.url, "http://")
+	for _, path := range []string{"/contexts", "/execute"} {
+		d.ok("POST", "/sandboxes/"+c.SandboxID+"/connect", "{}")
+		conn, err := net.Dial("tcp", address)
+		testkit.Check(t, err)
+		defer conn.Close()
+		replies := bufio.NewReader(conn)
+		status := func() int {
+			reply, err := http.ReadResponse(replies, nil)
+			testkit.Check(t, err)
+			defer reply.Body.Close()
+			return reply.StatusCode
+		}
+		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nE2b-Sandbox-Id: %s\r\nX-Access-Token: %s\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n",
+			path, address, c.SandboxID, c.EnvdAccessToken)
+		equal(t, status(), http.StatusContinue)
+		d.ok("POST", "/sandboxes/"+c.SandboxID+"/pause", "{}")
+		fmt.Fprint(conn, "{}")
+		equal(t, status(), http.StatusBadGateway)
+		equal(t, u.states(), c.SandboxID+":asleep")
+	}
 }

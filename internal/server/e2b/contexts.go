@@ -100,7 +100,14 @@ func (s *server) inside(route hub.Route, do func(http.ResponseWriter, *http.Requ
 		if err != nil {
 			return err
 		}
-		return do(w, request, r)
+		// A request that outlasted a pause would wake the sandbox, which has no deadline then.
+		ctx, release := s.untilPaused(request.Context(), r.ID)
+		defer release()
+		err = do(w, request.WithContext(ctx), r)
+		if err != nil && s.box(r.ID).record().State != running {
+			return envd.ErrGone
+		}
+		return err
 	})
 }
 
@@ -147,6 +154,9 @@ func (s *server) createContext(w http.ResponseWriter, request *http.Request, r r
 	}
 	if home := r.standing(c.Language).Cwd; !path.IsAbs(c.Cwd) && !strings.HasPrefix(c.Cwd, "~") {
 		c.Cwd = path.Join(home, c.Cwd)
+	}
+	if err := request.Context().Err(); err != nil {
+		return err
 	}
 	info, err := s.Client.Files(r.ID).Stat(request.Context(), c.Cwd)
 	if hint.Is(err, hint.NoFile) || err == nil && info.Type != "dir" {
