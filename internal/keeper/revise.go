@@ -35,7 +35,7 @@ func (r *resident) revise(change *policy.Policy, notify func(string)) (applied b
 	if err != nil {
 		return false, err
 	}
-	if wasOff := r.current.network.mode == policy.NetOff; wasOff && next.network.mode != policy.NetOff || !next.hasSameFiles(r.current) {
+	if wasOff := r.current.network.mode == policy.NetOff && !asked.NoPresets; wasOff && next.network.mode != policy.NetOff || !next.hasSameFiles(r.current) {
 		return false, nil // it lacks the registries' settings, or a mount
 	}
 	if image, err := os.Stat(r.folder.Path(store.Image)); err == nil && slices.Contains(changed, "disk") && next.limits.Disk > image.Size() {

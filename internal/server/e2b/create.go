@@ -175,15 +175,29 @@ func (s *server) fromTemplate(ctx context.Context, w http.ResponseWriter, r *rec
 	// An Idle short of Never still lets it make room for another.
 	p.Account, p.Idle, p.StopAfter = account, cmp.Or(s.Rules.Base.Idle, maxTimeout), cmp.Or(s.Rules.Base.StopAfter, hutch.Never)
 	if s.Rules.Base.User == "" {
-		if err = s.Create(ctx, r.ID, p, hutch.CreateOptions{}); !errors.Is(err, errors.ErrUnsupported) {
+		if err = s.start(ctx, r.ID, p); !errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
 	}
 	p.Account, r.OneAccount = "", true
-	if err = s.Create(ctx, r.ID, p, hutch.CreateOptions{}); err == nil {
+	if err = s.start(ctx, r.ID, p); err == nil {
 		s.notify(w, "E2B's sandboxes have one account here, in the place of user and root; `hutch doctor` says whether the native backend can be had")
 	}
 	return err
+}
+
+// start is the hub's Create, with the policy narrowed.
+func (s *server) start(ctx context.Context, id string, p hutch.Policy) error {
+	whole, err := s.Rules.Whole(ctx, id, p, "")
+	if err != nil {
+		return err
+	}
+	release, err := s.Reserve(id)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return s.For(ctx).Create(ctx, id, narrowed(whole, p), hutch.CreateOptions{})
 }
 
 // backendFor returns "" for the operator's own. It never pulls an image.

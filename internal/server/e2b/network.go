@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch"
-	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/policy"
 )
@@ -96,10 +95,8 @@ func (s *server) networkPolicy(e egress) (p hutch.Policy, err error) {
 		p.Allow, err = rulesOf(e.AllowOut, func(netip.Prefix) bool { return false })
 		return p, err
 	case shut:
-		// An empty list is as closed as off, and can be opened again without a new start.
-		if p.Net = string(policy.NetOff); open && !s.operatorAddsHosts() {
-			p.Net = string(policy.NetList)
-		}
+		// An empty list would gain each host that the operator allows later.
+		p.Net = string(policy.NetOff)
 		return p, nil
 	case slices.ContainsFunc(e.AllowOut, isName):
 		return p, invalid("add "+allTraffic+" (ALL_TRAFFIC) to denyOut", "allowOut has a domain, which means nothing unless all other traffic is denied")
@@ -125,12 +122,6 @@ func without(rules, allowed []string) []string {
 	return rules
 }
 
-func (s *server) operatorAddsHosts() bool {
-	user, err := config.Load(s.Host.ConfigFile())
-	p := config.Merge([]config.Layer{user.Layer, {Policy: s.Rules.Base}})
-	return err != nil || len(slices.Concat(p.Allow, p.Routes, p.Secrets, p.Push)) > 0 || p.Agent+p.Login+p.GitHub+p.Dir != ""
-}
-
 var privateRanges = []string{"10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"}
 
 // isRefusedAnyway is true of what only a route of the operator's can reach.
@@ -150,7 +141,7 @@ func rulesOf(entries []string, needless func(netip.Prefix) bool) (rules []string
 				return nil, invalid("name a host, *.host, host:port, an address or a range", "%.300q cannot be a network rule", entry)
 			}
 			rules = append(rules, pattern.String())
-		case needless(addresses):
+		case addresses.Bits() < minBits && needless(addresses):
 		case !addresses.Addr().Is4() || addresses.Bits() < minBits:
 			return nil, unsupported("the range "+entry, fmt.Sprintf("name hosts, IPv4 ranges from /%d to /32, or %s", minBits, allTraffic))
 		default:
@@ -165,14 +156,26 @@ func rulesOf(entries []string, needless func(netip.Prefix) bool) (rules []string
 	return rules, nil
 }
 
+// narrowed drops the operator's hosts from a sandbox that has asked for a list of its own.
+// Request rules and presets stay, since they may be what limits a secret.
+func narrowed(whole, asked hutch.Policy) hutch.Policy {
+	if asked.Net == string(policy.NetList) && len(asked.Allow) > 0 {
+		whole.Allow = slices.DeleteFunc(slices.Clone(whole.Allow), func(rule string) bool {
+			_, err := policy.ParsePattern(rule)
+			return err == nil && !slices.Contains(asked.Allow, rule)
+		})
+	}
+	return whole
+}
+
 // change replaces a sandbox's network rules by those of p, and adds its variables.
 func (s *server) change(ctx context.Context, id string, p hutch.Policy) error {
 	reset := []string{"net", "allow", "deny", "no-presets"}
-	p, err := s.Rules.Change(ctx, id, p, reset)
+	whole, err := s.Rules.Change(ctx, id, p, reset)
 	if err != nil {
 		return err
 	}
-	return s.For(ctx).Set(context.WithoutCancel(ctx), id, p, hutch.SetOptions{Reset: reset})
+	return s.For(ctx).Set(context.WithoutCancel(ctx), id, narrowed(whole, p), hutch.SetOptions{Reset: reset})
 }
 
 func (s *server) setNetwork(_ http.ResponseWriter, request *http.Request, b *box, asked networkRequest) error {
