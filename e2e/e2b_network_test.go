@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -73,4 +74,51 @@ func TestE2BsAddressRulesHoldForTraffic(t *testing.T) {
 		c.setNetwork(rules)
 		equal(t, rules+c.reached(), rules+want)
 	}
+}
+
+func TestE2BsRulesAddHeadersThatStayOutside(t *testing.T) {
+	const token = "token-that-stays-outside"
+	u := newUser(t)
+	u.behindProxy(func(w http.ResponseWriter, r *http.Request) {
+		got := strings.Join(r.Header.Values("Authorization"), ",")
+		fmt.Fprintf(w, "real=%t tier=%s; %s %s", got == "Bearer "+token, r.Header.Get("X-Tier"), got, strings.TrimPrefix(got, "Bearer "))
+	})
+	d := u.hutchd()
+	const rules = `"rules": {
+		"api.a.test": [{"transform": {"headers": {"authorization": "first"}}}, {"transform": {"headers": {"Authorization": "Bearer ` + token + `"}}}],
+		"api.a.test:80": [{"transform": {"headers": {"X-Tier": "without TLS"}}}],
+		"*.a.test": [{"transform": {"headers": {"X-Tier": "any"}}}]}`
+	c := d.e2bSandbox(`{"network": {`+rules+`}}`, "Idempotency-Key", "once")
+	box := "/sandboxes/" + c.SandboxID
+	expect := func(c *envdClient, args, want string) {
+		t.Helper()
+		said := c.bash("curl -sSm 10 -H 'Authorization: own' " + args)
+		contains(t, said, want)
+		lacks(t, said, token)
+	}
+	const api, added, plain = "https://api.a.test/", "real=true tier=;", "real=false tier=; own"
+	expect(c, "--http1.1 "+api, added)
+	expect(c, "--http2 "+api, added)
+	expect(c, "https://other.a.test/", "real=false tier=any; own")
+	for _, url := range []string{"https://a.test/", "http://api.a.test/", "https://api.a.test:8443/"} {
+		expect(c, url, plain)
+	}
+	explained := d.ok("GET", "/v1"+box+"/explain", "")
+	contains(t, explained, "header Authorization")
+	lacks(t, explained+c.bash("env")+d.ok("GET", box, ""), token)
+	equal(t, u.outside("grep -rlsF -D skip -e "+token+" ~ "+d.log+" || true"), "")
+
+	var forks []struct{ Sandbox *envdClient }
+	testkit.Check(t, json.Unmarshal([]byte(d.ok("POST", box+"/fork", "{}")), &forks))
+	forks[0].Sandbox.d = d
+	expect(forks[0].Sandbox, api, added)
+	d.ok("POST", box+"/snapshots", `{"name": "kept"}`)
+	expect(d.e2bSandbox(`{"templateID": "kept"}`), api, plain)
+
+	c.setNetwork("{}")
+	expect(c, api, plain)
+	c.setNetwork(`{"denyOut": ["0.0.0.0/0"], "allowOut": ["b.test"], ` + rules + `}`)
+	expect(c, api, "not on the list")
+	c.setNetwork("{" + rules + "}")
+	expect(c, api, added)
 }

@@ -55,7 +55,7 @@ func TestE2BsClientManagesSandboxes(t *testing.T) {
 	u := newUser(t)
 	u.needs("nodejs", "node")
 	u.needs("python3", "python3")
-	u.behindProxy(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") })
+	u.behindProxy(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "reached", r.Header.Get("X-Say")) })
 	d := u.hutchd()
 	d.drive("e2b/control.ts", 9)
 	equal(t, u.states(), "")
@@ -160,6 +160,10 @@ func TestE2BsBadAndUnsupportedRequests(t *testing.T) {
 			`POST /sandboxes {"timeout": `, `POST /sandboxes {"timeout": 0}`, `POST /sandboxes {"timeout": 86401}`, `POST /sandboxes {"envVars": {"A=B": ""}}`,
 			`POST /sandboxes {"metadata": {"a": "` + strings.Repeat("a", 128<<10) + `"}}`, `POST /sandboxes {"autoPauseMemory": false}`,
 			`POST /sandboxes {"network": {"allowOut": ["a.test"]}}`, `POST /sandboxes {"network": {"denyOut": ["a..b"]}}`,
+			`POST /sandboxes {"network": {"rules": {"*": []}}}`, `POST /sandboxes {"network": {"rules": {"*.test": []}}}`,
+			`POST /sandboxes {"network": {"rules": {"a.test": [], "A.test:443": []}}}`,
+			"PUT " + box + `/network {"rules": {"a.test": [{"transform": {"headers": {"host": "b.test"}}}]}}`,
+			"PUT " + box + `/network {"rules": {"a.test": [{"transform": {"headers": {"A": "b\r\nC: d"}}}]}}`,
 			"GET /v2/sandboxes?limit=101", "GET /v2/sandboxes?state=gone", "GET /v2/sandboxes?nextToken=x", "GET " + box + "/metrics?start=2&end=1",
 			"POST " + box + "/timeout {}", "POST " + box + `/fork {"count": 21}`, "POST " + box + `/snapshots {"name": "../x"}`,
 		},
@@ -171,7 +175,7 @@ func TestE2BsBadAndUnsupportedRequests(t *testing.T) {
 			`POST /sandboxes {"network": {"allowPublicTraffic": true}}`, `POST /sandboxes {"network": {"maskRequestHost": "a.test"}}`,
 			`POST /sandboxes {"network": {"httpsPorts": [8443]}}`, `POST /sandboxes {"network": {"dnsServers": ["192.0.2.1"]}}`,
 			"PUT " + box + `/network {"egressProxy": {}}`, "PUT " + box + `/network {"denyOut": ["2001:db8::/32"]}`,
-			"PUT " + box + `/network {"rules": {"a.test": [{"transform": {"headers": {"A": "b"}}}]}}`, "POST " + box + `/snapshots {"memory": true}`,
+			"PUT " + box + `/network {"rules": {"a.test": [{"transform": {"headers": {"A": "${e2b.secrets.a}"}}}]}}`, "POST " + box + `/snapshots {"memory": true}`,
 			"POST /v3/templates", "GET /templates/aliases/base", "GET /volumes", "GET /secrets", "GET " + box + "/logs", "GET /sandboxes/metrics",
 		},
 	} {

@@ -172,6 +172,7 @@ func (r *http1Relay) check(h *head, hasBody bool) (*admitted, *answer, error) {
 			return nil, refused, nil
 		}
 	}
+	a.addHeaders(h.set, r.encrypted)
 	if a.ruled {
 		parts[1] = a.target(target)
 		h.fields = slices.DeleteFunc(h.fields, func(f field) bool { return overrides(f.name) })

@@ -154,6 +154,7 @@ func (c *connection) outbound(in *http.Request) (*admitted, *http.Request, *answ
 			}
 		}
 	}
+	a.addHeaders(out.Header.Set, true)
 	maps.DeleteFunc(out.Header, func(name string, _ []string) bool { return a.ruled && overrides(name) })
 	if c.scrubber() != nil {
 		out.Header.Set("Accept-Encoding", "identity")

@@ -24,6 +24,7 @@ type admitted struct {
 	ruled, logged bool
 	mediator      *Mediator
 	secrets       []secret.Secret
+	headers       *secret.Headers
 
 	sent, received atomic.Int64
 }
@@ -52,7 +53,7 @@ func (c *connection) admit(method, target string, contentType []string, hasBody,
 			a.mediator, a.ruled = &rules.Mediators[i], true
 		}
 	}
-	a.secrets = c.secretsNow(rules)
+	a.secrets, a.headers = c.secretsNow(rules), secret.HeadersFor(rules.Headers, c.to)
 	c.commit(func() { c.underWay = append(c.underWay, a) })
 	return a, nil
 }

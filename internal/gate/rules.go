@@ -15,6 +15,7 @@ import (
 type Rules struct {
 	Network *policy.Network
 	Secrets []secret.Secret
+	Headers []secret.Headers
 	// Inspect opens every HTTPS connection, so that each request is on record.
 	Inspect   bool
 	Mediators []Mediator
@@ -72,7 +73,7 @@ func (c *connection) fits(rules *followed) bool {
 		verdict = rules.Network.Vet(verdict, c.addr.Addr(), nil)
 	}
 	switch {
-	case !verdict.Allowed, verdict.Dial != c.dialled, c.tunnelled && verdict.PerRequest:
+	case !verdict.Allowed, verdict.Dial != c.dialled, c.tunnelled && (verdict.PerRequest || secret.HeadersFor(rules.Headers, c.to) != nil):
 		return false
 	case verdict.PerRequest && slices.ContainsFunc(c.underWay, func(a *admitted) bool { return !rules.Network.JudgeRequest(c.to, a.Request).Allowed }):
 		return false
@@ -85,7 +86,7 @@ func (c *connection) fits(rules *followed) bool {
 // mustOpen reports whether the rules need to see this connection's requests.
 func (c *connection) mustOpen() bool {
 	rules := c.gate.rules.Load()
-	return rules.Network.Judge(c.to).PerRequest ||
+	return rules.Network.Judge(c.to).PerRequest || secret.HeadersFor(rules.Headers, c.to) != nil ||
 		slices.ContainsFunc(rules.Secrets, func(s secret.Secret) bool { return s.BoundTo(c.to) }) ||
 		slices.ContainsFunc(rules.Mediators, func(m Mediator) bool { return m.serves(c.to) })
 }

@@ -62,6 +62,23 @@ func (a *admitted) swap(name, value string, encrypted bool) (string, *answer) {
 	return value, nil
 }
 
+// addHeaders sets those that the rules have for the host, but never without TLS.
+func (a *admitted) addHeaders(set func(name, value string), encrypted bool) {
+	if a.headers == nil {
+		return
+	}
+	for _, s := range a.headers.Concealed {
+		a.conn.conceal(s)
+	}
+	if !encrypted {
+		return
+	}
+	for name, value := range a.headers.All {
+		a.conn.noteUse("header " + name)
+		set(name, value)
+	}
+}
+
 func (c *connection) noteUse(name string) {
 	ruled := slices.ContainsFunc(c.gate.rules.Load().Secrets, func(s secret.Secret) bool { return s.Name == name })
 	first := false

@@ -87,6 +87,11 @@ func (p *plan) explainSecrets(e *Explanation) {
 	for _, s := range p.network.secrets {
 		e.Secrets = append(e.Secrets, Grant{s.Name, "a stand-in for " + joinHosts(s.Hosts)})
 	}
+	for _, h := range p.network.headers {
+		for _, name := range slices.Sorted(maps.Keys(maps.Collect(h.All))) {
+			e.Secrets = append(e.Secrets, Grant{"header " + name, "stays outside; set on HTTPS requests to " + h.Host.String()})
+		}
+	}
 	if place := p.loginPlace(); place != nil {
 		e.Secrets = append(e.Secrets, Grant{p.login.Name, fmt.Sprintf("a stand-in for %s, from %s", joinHosts(p.login.Hosts()), place)})
 	}

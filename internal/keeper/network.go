@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ type network struct {
 	allow, deny []policy.Rule
 	routes      []policy.Route
 	secrets     []secret.Secret
+	headers     []secret.Headers
 	registries  func() registry.Preset
 }
 
@@ -69,7 +71,7 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 		return err
 	}
 	p.sourceDenies()
-	if err := p.findRevealed(); err != nil {
+	if err := cmp.Or(p.findRevealed(), p.findHeaders()); err != nil {
 		return err
 	}
 	for _, text := range p.policy.Secrets {
@@ -132,7 +134,7 @@ func (n *network) judge() *policy.Network {
 
 // gateRules are all that the gate needs of a plan.
 func (p *plan) gateRules() gate.Rules {
-	rules := gate.Rules{Network: p.network.judge(), Secrets: p.network.secrets, Inspect: p.policy.Inspect}
+	rules := gate.Rules{Network: p.network.judge(), Secrets: p.network.secrets, Headers: p.network.headers, Inspect: p.policy.Inspect}
 	if p.remote != nil {
 		p.remote.mediate(&rules, p.network)
 	}

@@ -85,6 +85,18 @@ func (p *plan) findSecret(name string) (vault.Entry, error) {
 	return entry, err
 }
 
+// findHeaders looks in the sandbox's own scope alone.
+func (p *plan) findHeaders() error {
+	if !p.lasting || !p.named {
+		return nil
+	}
+	entry, err := p.vault().Get(secret.HeadersEntry, vault.Sandbox(p.host.Store, p.name))
+	if err == nil {
+		p.network.headers, err = secret.ParseHeaders(entry.Value)
+	}
+	return err
+}
+
 var errNoSecret = errors.New("it is not in the vault")
 
 func (p *plan) requireSecret(flag, name string) (vault.Entry, error) {

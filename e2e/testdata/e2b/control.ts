@@ -174,6 +174,8 @@ describe("sandboxes", { concurrency: 3 }, () => {
 			await box.updateNetwork(rules);
 			assert.equal(await reached(box), want, JSON.stringify(rules));
 		}
+		await box.updateNetwork({ rules: { "a.test": [{ transform: { headers: { "X-Say": "ok" } } }] } });
+		assert.equal(await sh(box, "curl -sm 10 https://a.test/"), "reachedok");
 		assert.equal(await box.commands.kill(pid), true);
 	});
 

@@ -136,7 +136,13 @@ func (s *server) snapshot(w http.ResponseWriter, request *http.Request) error {
 	r := record{ID: newID(snapshotPrefix), State: kept, Source: source.record().ID}
 	r.Snapshot = tagged(cmp.Or(asked.Name, r.ID))
 	b := s.claim(r.ID)
-	err = s.build(b, r, func(r *record) error { return s.copy(context.WithoutCancel(request.Context()), source.record(), r) })
+	err = s.build(b, r, func(r *record) error {
+		ctx := context.WithoutCancel(request.Context())
+		if err := s.copy(ctx, source.record(), r); err != nil {
+			return err
+		}
+		return s.setHeaders(ctx, r.ID, nil) // what is made from it has rules of its own
+	})
 	b.turn.Unlock()
 	if source.turn.Unlock(); err != nil {
 		return err

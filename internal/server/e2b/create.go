@@ -125,7 +125,12 @@ func (s *server) create(w http.ResponseWriter, request *http.Request) error {
 	}
 	defer b.turn.Unlock()
 	if first := b.record(); !first.isSandbox() {
-		err = s.build(b, r, func(r *record) error { return s.fromTemplate(ctx, w, r, p) })
+		err = s.build(b, r, func(r *record) error {
+			if err := s.fromTemplate(ctx, w, r, p); err != nil || len(asked.Network.Rules) == 0 {
+				return err
+			}
+			return s.setHeaders(ctx, r.ID, asked.Network.Rules)
+		})
 	} else if first.Request != r.Request {
 		err = hint.Because(hint.Conflict, errors.New("this Idempotency-Key has been used for another request"), "use a new key for each sandbox")
 	}

@@ -40,24 +40,15 @@ func (e egress) described() any {
 
 type networkRequest struct {
 	egress
-	Rules map[string][]struct {
-		Transform object `json:"transform"`
-	} `json:"rules"`
-	EgressProxy        any      `json:"egressProxy"`
-	DNSServers         []string `json:"dnsServers"`
-	AllowPublicTraffic bool     `json:"allowPublicTraffic"`
-	MaskRequestHost    string   `json:"maskRequestHost"`
-	HTTPSPorts         []int    `json:"httpsPorts"`
+	Rules              headerRules `json:"rules"`
+	EgressProxy        any         `json:"egressProxy"`
+	DNSServers         []string    `json:"dnsServers"`
+	AllowPublicTraffic bool        `json:"allowPublicTraffic"`
+	MaskRequestHost    string      `json:"maskRequestHost"`
+	HTTPSPorts         []int       `json:"httpsPorts"`
 }
 
 func (n networkRequest) check() error {
-	for _, rules := range n.Rules {
-		for _, rule := range rules {
-			if len(rule.Transform) > 0 {
-				return unsupported("rules that add headers", "hutch's secrets also keep a key outside: the code sends a stand-in, and the gate swaps it")
-			}
-		}
-	}
 	switch {
 	case n.EgressProxy != nil:
 		return unsupported("egressProxy", "the operator can start hutchd with HTTPS_PROXY")
@@ -70,7 +61,7 @@ func (n networkRequest) check() error {
 	case len(n.HTTPSPorts) > 0:
 		return unsupported("httpsPorts", "serve plain HTTP inside")
 	}
-	return nil
+	return n.Rules.check()
 }
 
 func isAll(entry string) bool { return entry == allTraffic || entry == "*" }
@@ -191,5 +182,5 @@ func (s *server) setNetwork(_ http.ResponseWriter, request *http.Request, b *box
 	if err := s.change(request.Context(), r.ID, p); err != nil {
 		return err
 	}
-	return s.save(b, r)
+	return cmp.Or(s.save(b, r), s.setHeaders(request.Context(), r.ID, asked.Rules))
 }
