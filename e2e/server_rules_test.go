@@ -146,3 +146,13 @@ func TestTheOperatorCanEndEverySession(t *testing.T) {
 	equal(t, statuses(), "401 401 401 ")
 	d.ok("GET", "/healthz", "")
 }
+
+func TestACallerCannotLiftTheRequestRulesOfTheOperatorsSecret(t *testing.T) {
+	u := newUser(t)
+	u.outside("printf " + realKey + " | hutch secret set TOKEN")
+	d := u.hutchd("--policy", u.write("~/server.toml", "secret = ['TOKEN@api.own.test']\nallow = ['GET api.own.test/**']"))
+	for _, rule := range []string{"api.own.test", "api.own.test:443", "*.own.test", "DELETE api.own.test/**", "@ai"} {
+		d.gives(403, "POST", "/v1/sandboxes", fmt.Sprintf(`{"policy": {"allow": [%q]}}`, rule))
+	}
+	d.ok("POST", "/v1/sandboxes", `{"policy": {"allow": ["other.test"]}}`)
+}

@@ -39,7 +39,9 @@ func (g *guest) run(channel *link.Channel, request link.Exec) error {
 	if err != nil {
 		return channel.Send(link.TypeExit, failureToStart(string(request.Args[0]), err))
 	}
-	_ = channel.Send(link.TypeStarted, p.pid)
+	if _ = channel.Send(link.TypeStarted, p.pid); request.NoInput {
+		_ = streams.feed(nil)
+	}
 	var pumps sync.WaitGroup
 	for kind, file := range streams.outputs {
 		pumps.Go(func() { pump(channel, kind, file) })

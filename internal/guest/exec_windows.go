@@ -42,7 +42,9 @@ func (g *guest) run(channel *link.Channel, request link.Exec) error {
 		streams.close()
 		return channel.Send(link.TypeExit, failureToStart(args[0], err))
 	}
-	_ = channel.Send(link.TypeStarted, p.pid)
+	if _ = channel.Send(link.TypeStarted, p.pid); request.NoInput {
+		_ = streams.feed(nil)
+	}
 	streams.pumpTo(channel)
 	go g.control(channel, p, streams)
 

@@ -39,7 +39,10 @@ func (s Streams) Describe(request *link.Exec) {
 	if request.MergeStderr = sameDestination(s.Stdout, s.Stderr); s.Console != nil {
 		request.Terminal = s.Console.Terminal()
 	}
+	request.NoInput = s.hasNoInput()
 }
+
+func (s Streams) hasNoInput() bool { return s.Stdin == nil && s.Console == nil }
 
 // Job is a command that runs. Exit and the errors are set once Ended is closed.
 type Job struct {
@@ -71,7 +74,9 @@ func Start(channel *link.Channel, s Streams) *Job {
 	if s.Leave != nil && s.Stdin != nil {
 		s.Stdin = untilLeaveKey{s.Stdin, s.Leave}
 	}
-	go j.feed(s.Stdin)
+	if !s.hasNoInput() {
+		go j.feed(s.Stdin)
+	}
 	go j.receive()
 	return j
 }

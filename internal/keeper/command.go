@@ -260,7 +260,11 @@ func (r *resident) serveExec(c *control.Conn, request control.Request) {
 			r.endAwake(p.ID)
 		}
 	}()
-	exit, ending, notices := r.follow(run, func(frame link.Frame) { _ = c.SendBytes(frame.Type, frame.Payload) })
+	exit, ending, notices := r.follow(run, func(frame link.Frame) {
+		if frame.Type != link.TypeStarted {
+			_ = c.SendBytes(frame.Type, frame.Payload)
+		}
+	})
 	if over.Store(true); r.ctx.Err() == nil {
 		r.catchUp()
 		if r.plan.notePackages(run.fileClock); !exit.Alone {

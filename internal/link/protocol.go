@@ -148,6 +148,8 @@ type Exec struct {
 	// MergeStderr gives stdout and stderr one pipe, which keeps their order.
 	MergeStderr bool
 	Terminal    *Terminal
+	// NoInput stands for a first TypeInput with no bytes.
+	NoInput bool `json:",omitempty"`
 	// Mark is not 0 in a lasting sandbox, where what a command leaves running goes on. Every
 	// descendant inherits it as its soft RLIMIT_LOCKS, which Linux keeps but does not use, or elsewhere as MarkVariable.
 	Mark int64 `json:",omitempty"`

@@ -208,12 +208,24 @@ func (r Rules) CheckNetwork(ctx context.Context, asked policy.Policy) error {
 	if slices.Index(modes, mode) > slices.Index(modes, r.Net) {
 		return r.CheckOperator(ctx, fmt.Sprintf("choose a wider network than --net %s", r.Net))
 	}
+	own, err := r.own()
 	for _, rule := range asked.Allow {
-		if r.Net != policy.NetOpen && !slices.Contains(r.Base.Allow, rule) {
+		if !slices.Contains(r.Base.Allow, rule) && (r.Net != policy.NetOpen || mayLift(rule, own)) {
 			return r.CheckOperator(ctx, fmt.Sprintf("allow %.200q", rule))
 		}
 	}
-	return nil
+	return err
+}
+
+// mayLift reports whether an allow could widen the request rules that hold the operator's secrets even under --net open.
+func mayLift(allow string, own policy.Policy) bool {
+	asked, unreadable := policy.ParseRule(allow)
+	asked.Port = 0
+	return len(own.Secrets) > 0 && slices.ContainsFunc(own.Allow, func(text string) bool {
+		held, err := policy.ParseRule(text)
+		held.Port = 0
+		return text != allow && err == nil && held.Path != "" && (unreadable != nil || asked.Covers(held.Pattern) || held.Covers(asked.Pattern))
+	})
 }
 
 // Ceiling is the operator's limits, or where there are none, the ceiling in config.toml.
