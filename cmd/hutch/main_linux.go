@@ -9,6 +9,7 @@ import (
 	"github.com/hutch/hutch/internal/backend/native"
 	"github.com/hutch/hutch/internal/confine"
 	"github.com/hutch/hutch/internal/guest"
+	"github.com/hutch/hutch/internal/vm"
 )
 
 var platformEntries = []entry{
@@ -17,6 +18,7 @@ var platformEntries = []entry{
 	{container.Entry, serveInContainer},
 	{landlock.CommandEntry, landlock.Become},
 	{confine.BecomeEntry, confine.Become},
+	{vm.WallEntry, vm.EnterWall},
 }
 
 // Only in init is a goroutine sure to be on the main thread.

@@ -42,6 +42,8 @@ type Host struct {
 	Find func(name string) string
 	// Cache is a folder for what can be made again. It may not exist yet.
 	Cache string
+	// Program is hutch itself, which builds the wall around a monitor.
+	Program string
 }
 
 // Monitor runs machines of one make.
@@ -62,6 +64,8 @@ type Fitness struct {
 	Build string
 	// Virtiofs means that a Spec may ask for it.
 	Virtiofs bool
+	// Caveats say what the wall around the monitor itself lacks here.
+	Caveats []string
 }
 
 // Spec describes one machine.
