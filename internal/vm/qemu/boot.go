@@ -117,7 +117,7 @@ func (m *machine) start(s setup) error {
 		return l.err
 	}
 	l.args = s.arguments(m.spec, h)
-	process, err := l.start(m.spec.Program)
+	process, err := l.start(m.spec.Host.Program)
 	if err != nil {
 		return fmt.Errorf("start QEMU: %w", err)
 	}
