@@ -95,6 +95,9 @@ type Unpacked struct {
 	Settings Settings
 	Root     Root
 	Held     io.Closer
+	// Flatten writes the whole root as one tar, with its true owners and modes, on every system. A folder comes before
+	// what is in it, a file before its hard links, and no name twice or through a link. There are no devices.
+	Flatten func(io.Writer) error
 }
 
 // Root is the folders that an overlay is made of: Layers are in Dir, the topmost first.

@@ -125,7 +125,8 @@ func (c Catalog) Unpacked(ctx context.Context, want backend.Wanted) (backend.Unp
 	} else if errors.Is(err, ErrAbsent) {
 		err = backend.ErrNotFetched
 	}
-	return backend.Unpacked{ID: record.ID, Settings: record.Settings, Root: c.Root(record), Held: held}, err
+	flatten := func(to io.Writer) error { return c.flatten(record, to) }
+	return backend.Unpacked{ID: record.ID, Settings: record.Settings, Root: c.Root(record), Held: held, Flatten: flatten}, err
 }
 
 func (c Catalog) local(want backend.Wanted) (Record, io.Closer, error) {

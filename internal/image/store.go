@@ -1,6 +1,6 @@
 // Package image keeps OCI images: it pulls and imports them, checks every digest,
 // and unpacks each layer once, in the form that an unprivileged overlay takes.
-// Off Linux only an engine can run one, so nothing is unpacked there.
+// Off Linux only an engine or a virtual machine can run one, so nothing is unpacked there.
 package image
 
 import (
