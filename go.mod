@@ -19,6 +19,7 @@ require (
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10
+	github.com/ulikunitz/xz v0.5.17
 	github.com/zalando/go-keyring v0.2.9
 	golang.org/x/crypto v0.60.0
 	golang.org/x/net v0.64.0

@@ -78,7 +78,7 @@ func TestProgramLinksOnlyKnownModules(t *testing.T) {
 	known := []string{
 		testkit.Module, "golang.org/x/", "github.com/spf13/", "github.com/hashicorp/yamux", "github.com/pelletier/go-toml/v2",
 		"github.com/google/nftables", "github.com/mdlayher/", "github.com/zalando/go-keyring", "github.com/godbus/dbus/v5",
-		"github.com/google/go-containerregistry", "github.com/klauspost/compress",
+		"github.com/google/go-containerregistry", "github.com/klauspost/compress", "github.com/ulikunitz/xz",
 		// What go-containerregistry brings.
 		"github.com/docker/", "github.com/opencontainers/", "github.com/sirupsen/logrus",
 		// The MCP SDK, and what it brings.
