@@ -18,19 +18,21 @@ import (
 // WallEntry is the hidden command that must call EnterWall.
 const WallEntry = "__monitor"
 
-// WallOrders are WallEntry's first argument. QEMU's path and arguments follow.
-type WallOrders struct {
-	// ID, unless 0, is the user and the group to become. Landlock is the version to use, or 0.
+// orders are WallEntry's first argument. The monitor's path and arguments follow.
+type orders struct {
+	// ID, unless 0, is the user and the group to become. Landlock is the kernel's version of that, or 0.
 	Parent, ID, LastFD, Landlock int
-	KVM                          bool
-	Readable                     []string
+	KVM, Tkill                   bool
+	Home, Jailer                 string
+	Readable, Writable           []string
+	Jailed                       []jailedFile
 }
 
-// EnterWall builds the wall around this thread, and becomes QEMU. It returns only if it fails.
+// EnterWall builds the wall around this thread, and becomes the monitor. It returns only if it fails.
 //
-// Landlock keeps QEMU from files, and seccomp from sockets and other processes. Neither needs user namespaces, which many hosts withhold.
+// Landlock keeps it from files, and seccomp from sockets and other processes. Neither needs user namespaces, which many hosts withhold.
 func EnterWall(args []string) error {
-	var o WallOrders
+	var o orders
 	if len(args) < 2 || json.Unmarshal([]byte(args[0]), &o) != nil {
 		return errors.New("it needs orders and a command")
 	}
@@ -41,31 +43,37 @@ func EnterWall(args []string) error {
 	}
 	// A core would hold all that the guest knows.
 	if err := cmp.Or(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{})); err != nil {
-		return fmt.Errorf("confine QEMU: %w", err)
+		return fmt.Errorf("confine the monitor: %w", err)
+	}
+	if o.Jailer != "" {
+		return keepJail(o, program, args[2:])
+	}
+	if err := os.Chdir(cmp.Or(o.Home, "/")); err != nil {
+		return err
 	}
 	if o.Landlock > 0 {
 		if err := restrictFiles(o, program); err != nil {
-			return fmt.Errorf("confine QEMU with Landlock: %w", err)
+			return fmt.Errorf("confine the monitor with Landlock: %w", err)
 		}
 	}
 	if err := dropPrivilege(o); err != nil {
-		return fmt.Errorf("take root's rights from QEMU: %w", err)
+		return fmt.Errorf("take root's rights from the monitor: %w", err)
 	}
 	// A change of user clears this, so it comes after. The parent may have gone before.
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil || os.Getppid() != o.Parent {
 		return cmp.Or(err, errors.New("its parent has gone"))
 	}
-	if err := confine.Apply(syscallRules(uint32(os.Getpid()))); err != nil {
+	if err := confine.Apply(syscallRules(o, uint32(os.Getpid()))); err != nil {
 		return err
 	}
 	err := syscall.Exec(program, args[1:], nil)
 	if errors.Is(err, unix.EACCES) && o.ID != 0 {
-		return fmt.Errorf("run %s: %w (root's QEMU runs as another account, so install it where everyone can run it)", program, err)
+		return fmt.Errorf("run %s: %w (root's monitor runs as another account, so install it where everyone can run it)", program, err)
 	}
 	return fmt.Errorf("run %s: %w", program, err)
 }
 
-func dropPrivilege(o WallOrders) error {
+func dropPrivilege(o orders) error {
 	if o.ID != 0 {
 		var groups []int
 		var device unix.Stat_t

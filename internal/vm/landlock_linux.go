@@ -9,8 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// LandlockABI returns the kernel's version of Landlock, or 0.
-func LandlockABI() int {
+// landlockScopes is the first version that keeps signals inside.
+const landlockScopes = 6
+
+// landlockVersion returns the kernel's version of Landlock, or 0.
+func landlockVersion() int {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return 0
@@ -18,7 +21,7 @@ func LandlockABI() int {
 	return int(version)
 }
 
-// installation lists where QEMU's libraries, modules and firmware may be.
+// installation lists where a monitor's libraries, modules and firmware may be.
 func installation(program string) []string {
 	prefix := filepath.Dir(filepath.Dir(program))
 	return []string{
@@ -27,11 +30,14 @@ func installation(program string) []string {
 	}
 }
 
-// restrictFiles leaves this thread, and what it becomes, only QEMU's own files to read. Landlock also keeps it from
-// what /proc shows of other processes. The rights of its later versions are left to the filter of system calls.
-func restrictFiles(o WallOrders, program string) error {
+// restrictFiles leaves this thread, and what it becomes, only the monitor's own files. Landlock also keeps it from
+// what /proc shows of other processes. The rights over files of its later versions are left to the filter of system calls.
+func restrictFiles(o orders, program string) error {
 	const read, list, write = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE, unix.LANDLOCK_ACCESS_FS_READ_DIR, unix.LANDLOCK_ACCESS_FS_WRITE_FILE
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_MAKE_SYM<<1 - 1}
+	if o.Landlock >= landlockScopes {
+		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL
+	}
 	rules, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return errno
@@ -40,6 +46,12 @@ func restrictFiles(o WallOrders, program string) error {
 	grants := map[string]uint64{"/dev/null": read | write}
 	for _, path := range slices.Concat(installation(program), o.Readable, []string{"/dev/urandom", "/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage"}) {
 		grants[path] = read
+	}
+	for _, path := range o.Writable {
+		grants[path] = read | write
+	}
+	if o.Home != "" {
+		grants[o.Home] = unix.LANDLOCK_ACCESS_FS_READ_FILE | write | unix.LANDLOCK_ACCESS_FS_MAKE_SOCK
 	}
 	if o.KVM {
 		grants[KVMDevice] = read | write

@@ -138,11 +138,11 @@ func syncFolder(dir string) error {
 // Saved is what WriteSaved wrote. All but the memory has been checked.
 type Saved struct {
 	State []byte
-	// Touched is how many bytes Load will take up.
-	Touched int64
 
-	file *os.File
-	runs []run
+	// touched is how many bytes Load will take up.
+	touched int64
+	file    *os.File
+	runs    []run
 }
 
 // run is a stretch that is stored at from in the file, and belongs at to in memory.
@@ -203,11 +203,11 @@ func (s *Saved) readIndex(want uint64) error {
 	s.State = index[table:]
 	for entry := index[:table]; len(entry) > 0; entry = entry[entryBytes:] {
 		to, length := le.Uint64(entry), le.Uint32(entry[8:])
-		if length > mostRun || to > size || to+uint64(length) > size || uint64(s.Touched)+uint64(length) > touched {
+		if length > mostRun || to > size || to+uint64(length) > size || uint64(s.touched)+uint64(length) > touched {
 			return damaged("its index makes no sense")
 		}
-		s.runs = append(s.runs, run{headerBytes + s.Touched, int64(to), length, le.Uint32(entry[12:])})
-		s.Touched += int64(length)
+		s.runs = append(s.runs, run{headerBytes + s.touched, int64(to), length, le.Uint32(entry[12:])})
+		s.touched += int64(length)
 	}
 	return nil
 }

@@ -1,5 +1,8 @@
 package vm
 
-import "github.com/hutch/hutch/internal/confine"
+import "golang.org/x/sys/unix"
 
-func olderSyscalls() (rules []confine.Rule, allowed []uint32) { return nil, nil }
+// openCalls says which argument of each has the flags.
+var openCalls = map[uint32]uint32{unix.SYS_OPENAT: 2}
+
+var olderSyscalls []uint32

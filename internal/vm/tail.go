@@ -12,6 +12,8 @@ const (
 	tailLines     = 8
 	tailLineBytes = 300
 	panicMark     = "Kernel panic - not syncing"
+	// Every boot says this, since the boards have no such bus. It would be taken for the cause.
+	noBusMark = "PCI: Fatal: No config space access"
 )
 
 // Tail keeps the last lines that are written to it. The zero value is ready, and safe for concurrent use.
@@ -36,7 +38,7 @@ func (t *Tail) Write(data []byte) (int, error) {
 		if piece[len(piece)-1] != '\n' {
 			break
 		}
-		if line := printable(t.partial); line != "" {
+		if line := printable(t.partial); line != "" && !strings.Contains(line, noBusMark) {
 			t.lines = append(t.lines[max(0, len(t.lines)+1-tailLines):], line)
 			t.panicked = strings.Contains(line, panicMark)
 		}

@@ -76,7 +76,7 @@ func (s setup) addBoard(a *arguments, spec vm.Spec, h handles) {
 	if h.memory == 0 {
 		a.add("-object", "memory-backend-ram,id=ram,size=%d,merge=off", spec.Memory)
 	} else {
-		a.add("-object", "memory-backend-file,id=ram,size=%d,merge=off,share=on,mem-path=%s", spec.Memory, descriptorPath(h.memory))
+		a.add("-object", "memory-backend-file,id=ram,size=%d,merge=off,share=on,mem-path=%s", spec.Memory, vm.DescriptorPath(h.memory))
 	}
 }
 

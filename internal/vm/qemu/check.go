@@ -62,7 +62,7 @@ func (Monitor) Check(ctx context.Context, host vm.Host) (vm.Fitness, error) {
 	if err != nil {
 		return vm.Fitness{}, err
 	}
-	caveats, err := checkWall()
+	caveats, err := vm.CheckWall("QEMU", s.program)
 	if err != nil {
 		return vm.Fitness{}, err
 	}

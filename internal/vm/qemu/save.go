@@ -63,7 +63,7 @@ func (m *machine) save(ctx context.Context, dir string) error {
 
 // migrate has QEMU send or receive its state, and returns the other end. That closes when ctx ends.
 func (m *machine) migrate(ctx context.Context, command string) (*net.UnixConn, error) {
-	ours, theirs, err := socketPair()
+	ours, theirs, err := vm.SocketPair()
 	if err != nil {
 		return nil, err
 	}

@@ -3,16 +3,13 @@
 package qemu
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/hutch/hutch/internal/fileinfo"
 	"github.com/hutch/hutch/internal/hint"
@@ -20,9 +17,8 @@ import (
 )
 
 const (
-	leastMajor   = 6
-	askPatience  = 10 * time.Second
-	mostAnswered = 1 << 20
+	leastMajor = 6
+	mostRecord = 64 << 10
 )
 
 // build is what one QEMU says of itself.
@@ -43,7 +39,7 @@ func describe(ctx context.Context, program, cache string) (build, error) {
 	var b build
 	if file, err := os.Open(path); err == nil {
 		defer file.Close()
-		if json.NewDecoder(io.LimitReader(file, mostAnswered)).Decode(&b) == nil && b.Identity == identity {
+		if json.NewDecoder(io.LimitReader(file, mostRecord)).Decode(&b) == nil && b.Identity == identity {
 			return b, nil
 		}
 	}
@@ -59,7 +55,7 @@ func describe(ctx context.Context, program, cache string) (build, error) {
 }
 
 func interview(ctx context.Context, program string) (b build, err error) {
-	answer, err := ask(ctx, program, "-version")
+	answer, err := vm.Ask(ctx, program, "-version")
 	if err != nil {
 		return b, err
 	}
@@ -71,35 +67,7 @@ func interview(ctx context.Context, program string) (b build, err error) {
 	if b.Version = fmt.Sprint(major, ".", minor); major < leastMajor {
 		return b, fmt.Errorf("QEMU %s is too old: hutch needs %d.0 or later", b.Version, leastMajor)
 	}
-	answer, err = ask(ctx, program, "-device", "help")
+	answer, err = vm.Ask(ctx, program, "-device", "help")
 	b.Virtiofs = strings.Contains(answer, `"vhost-user-fs-device"`)
 	return b, err
-}
-
-func ask(ctx context.Context, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
-	defer cancel()
-	var answer boundedText
-	var complaint vm.Tail
-	command := exec.CommandContext(ctx, program, args...)
-	command.Env, command.Dir, command.Stdout, command.Stderr, command.WaitDelay = []string{}, "/", &answer, &complaint, time.Second
-	if err := command.Run(); err != nil {
-		return "", withWords(fmt.Errorf("run %s %s: %w", program, args[0], cmp.Or(ctx.Err(), err)), complaint.String())
-	}
-	return string(answer), nil
-}
-
-// boundedText drops what is over mostAnswered.
-type boundedText []byte
-
-func (b *boundedText) Write(data []byte) (int, error) {
-	*b = append(*b, data[:min(len(data), mostAnswered-len(*b))]...)
-	return len(data), nil
-}
-
-func withWords(err error, words string) error {
-	if words == "" {
-		return err
-	}
-	return fmt.Errorf("%w: %s", err, words)
 }
