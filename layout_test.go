@@ -15,7 +15,7 @@ var floors = [][]string{
 	{"fileinfo"},
 	{"filelock", "hostpath"},
 	{"cmd/hutch/internal/headstart", "hint", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
-	{"vm", "policy", "link", "git", "pressure", "admit", "engine"},
+	{"vm", "program", "policy", "link", "git", "pressure", "admit", "engine"},
 	{"wire", "secret", "trust", "backend", "child", "config", "account"},
 	{"govern", "winjob", "remote", "vm/line"},
 	{"vm/share", "vm/boot", "vm/disks", "vm/qemu", "vm/firecracker", "vm/ssh", "vm/msb", "vm/gondolin", "vm/inside"},

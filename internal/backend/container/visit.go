@@ -19,6 +19,7 @@ import (
 	"github.com/hutch/hutch/internal/govern"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/program"
 )
 
 // Visitor is container:NAME. It runs commands in a container of the user's own, and never stops, changes or removes it.
@@ -114,12 +115,12 @@ func (v visited) exec(user string, args ...string) (*piped, error) {
 }
 
 func (v visited) Start(ctx context.Context, plan backend.Plan) (backend.Wall, error) {
-	program, err := openGuest(plan.Program, v.engine.Arch)
+	binary, err := program.Open(plan.Program, v.engine.Arch)
 	if err != nil {
 		return nil, err
 	}
-	defer program.Close()
-	info, err := program.Stat()
+	defer binary.Close()
+	info, err := binary.Stat()
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +130,7 @@ func (v visited) Start(ctx context.Context, plan backend.Plan) (backend.Wall, er
 	}
 	defer lender.end()
 	defer context.AfterFunc(ctx, lender.hangUp)()
-	go func() { _, _ = io.Copy(lender, program) }()
+	go func() { _, _ = io.Copy(lender, binary) }()
 	line, _ := bufio.NewReader(io.LimitReader(lender, 1024)).ReadString('\n')
 	if !strings.HasSuffix(line, path.Base(v.folder)+"\n") {
 		return nil, cmp.Or(context.Cause(ctx), hint.Wrap(fmt.Errorf("put hutch in the container: %s", v.engine.Explain(line+lender.complaint()).Error()),
