@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/backend/builtin"
+	"github.com/hutch/hutch/internal/backend/virtual"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/hint"
@@ -17,6 +19,7 @@ import (
 	"github.com/hutch/hutch/internal/pressure"
 	"github.com/hutch/hutch/internal/procs"
 	"github.com/hutch/hutch/internal/vault"
+	"github.com/hutch/hutch/internal/vm/boot"
 )
 
 // Check is one finding about this machine.
@@ -49,12 +52,13 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 		checks = append(checks, Check{Name: "wsl", Status: "ok", Detail: "this is Linux to hutch, and no Windows program can be started from inside; not yet run on real hardware"})
 	}
 	if best == "" {
-		return append(checks, c.checkEngine(ctx))
+		return append(append(checks, c.checkEngine(ctx)), c.checkMachines(ctx)...)
 	}
 	if c.host.Traits(best) == nil {
 		checks = append(checks, c.checkNesting(ctx, best))
 	}
 	checks = append(checks, c.checkLimits(ctx, best), c.checkMemory(), c.checkResidue(residue), c.checkVault(), c.checkEngine(ctx))
+	checks = append(checks, c.checkMachines(ctx)...)
 
 	registries := Check{Name: "registries", Status: "ok"}
 	if explained, err := c.Explain(ctx, Policy{Backend: best, Workspace: "private", NoPresets: true, Allow: []string{"@registries"}}); err != nil {
@@ -158,6 +162,41 @@ func (c *Client) checkEngine(ctx context.Context) Check {
 		check.Status, check.Detail, check.Hints = "warning", check.Detail+", but "+strings.Join(problems, "; "), hints
 	}
 	return check
+}
+
+// checkMachines boots none. One that is missing fails only if the user's settings need it.
+func (c *Client) checkMachines(ctx context.Context) (checks []Check) {
+	settings, _ := config.Load(c.host.ConfigFile())
+	host, _ := c.host.Machines() // Doctor has read the file
+	add := func(name string, machine virtual.Backend) {
+		fitness, err := machine.Check(ctx, host)
+		check := Check{Name: name, Status: "ok", Detail: fitness.Detail}
+		switch {
+		case err != nil && strings.HasPrefix(settings.Layer.Policy.Backend, name+":") && keeper.JoinedPath(settings.Layer.Policy.Backend) == "":
+			check.Status, check.Detail, check.Hints = "failed", err.Error(), Hints(err)
+		case err != nil:
+			check.Detail = strings.Join(append([]string{"not usable, and not needed: " + err.Error()}, Hints(err)...), "; ")
+		case fitness.Emulated != "":
+			check.Detail += " (" + fitness.Emulated + ")"
+		}
+		if err == nil && machine.Managed {
+			if kernel, err := boot.Check(host); err != nil {
+				check.Status, check.Detail, check.Hints = "warning", check.Detail+"; only an image with a kernel boots: "+err.Error(), Hints(err)
+			} else {
+				check.Detail += "; " + kernel
+			}
+		}
+		if machine.Untried && !strings.Contains(check.Detail, virtual.NotYetRun) {
+			check.Detail += "; " + virtual.NotYetRun
+		}
+		checks = append(checks, check)
+	}
+	for _, machine := range builtin.Machines() {
+		if add(machine.Name, machine); machine.Joiner != nil {
+			add(machine.Name+" by ssh", machine.Joined())
+		}
+	}
+	return checks
 }
 
 func (c *Client) checkVault() Check {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/hutch/hutch/internal/backend/virtual"
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/image"
 )
@@ -126,5 +127,9 @@ func (c *Client) pruneImages(ctx context.Context) ([]string, error) {
 		c.notify(fmt.Sprintf("no image is pruned, since a sandbox may need any: %v", pinErr))
 		return nil, nil
 	}
-	return catalog.Prune(ctx, pinned)
+	removed, left, err := catalog.Prune(ctx, pinned)
+	if err != nil {
+		return removed, err
+	}
+	return append(removed, virtual.Prune(c.host.Store.MachinesDir(), left)...), nil
 }

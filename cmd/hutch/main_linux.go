@@ -10,12 +10,15 @@ import (
 	"github.com/hutch/hutch/internal/confine"
 	"github.com/hutch/hutch/internal/guest"
 	"github.com/hutch/hutch/internal/vm"
+	vminit "github.com/hutch/hutch/internal/vm/inside"
 )
 
 var platformEntries = []entry{
 	{native.Entry, lean(serveInNamespaces)},
 	{landlock.Entry, lean(serveUnderLandlock)},
 	{container.Entry, serveInContainer},
+	{vm.Entry, vminit.Init},
+	{vminit.GuestEntry, lean(serveInMachine)},
 	{landlock.CommandEntry, landlock.Become},
 	{confine.BecomeEntry, confine.Become},
 	{vm.WallEntry, vm.EnterWall},
@@ -23,7 +26,7 @@ var platformEntries = []entry{
 
 // Only in init is a goroutine sure to be on the main thread.
 func init() {
-	if len(os.Args) > 1 && (os.Args[1] == native.Entry || os.Args[1] == landlock.Entry) {
+	if len(os.Args) > 1 && (os.Args[1] == native.Entry || os.Args[1] == landlock.Entry || os.Args[1] == vminit.GuestEntry) {
 		runtime.LockOSThread()
 	}
 }
@@ -58,4 +61,12 @@ func serveInContainer(args []string) error {
 		options.Accounts = guest.Switched
 	}
 	return guest.Serve(inside.Transport, options)
+}
+
+func serveInMachine([]string) error {
+	inside, err := vminit.Enter()
+	if err != nil {
+		return err
+	}
+	return guest.Serve(inside.Transport, guest.Options{Sockets: inside.Sockets, Cgroup: inside.Cgroup, Accounts: guest.Switched, Relink: inside.Relink})
 }

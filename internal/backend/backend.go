@@ -83,9 +83,17 @@ type Plan struct {
 	Mounts []Mount
 	// Limits is zero for a sandbox that has none.
 	Limits Limits
+	// Most is what a boost could raise them to. Resume asks a Saver for what it has saved, which is otherwise removed.
+	Most   Limits
+	Resume bool
+	// Alias, if set, is the Target of a folder that a machine also shows at AliasDir.
+	Alias string
 	// Trace, if set, is shown each path that a process is about to use. The process waits for it, and then goes on.
 	Trace func(Access)
 }
+
+// AliasDir is where a machine of the user's own has the workspace.
+const AliasDir = "/workspace"
 
 // Owner is the sandbox that a wall is for.
 type Owner struct {
@@ -95,7 +103,9 @@ type Owner struct {
 	Lasting bool
 	// Dir is the backend's own, and lasts as long as the sandbox. Ledger is one folder for all sandboxes.
 	Dir, Ledger string
-	Notify      func(string)
+	// Saved is where a lasting sandbox's Saver keeps its memory.
+	Saved  string
+	Notify func(string)
 }
 
 // Access is one use of a path, which is absolute and as it is inside.

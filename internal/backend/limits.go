@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"errors"
 	"time"
 
 	"github.com/hutch/hutch/internal/link"
@@ -14,7 +15,12 @@ type Limits struct {
 	NeedCPUs bool
 	// Pids counts threads.
 	Memory, Pids int64
+	// Disk is the keeper's to enforce. A wall with a disk of its own sizes it by that.
+	Disk int64
 }
+
+// ErrFixedSize means that limits can be raised so far only by a new start.
+var ErrFixedSize = errors.New("its size is fixed while it runs")
 
 // Usage is what a sandbox's processes take at one moment.
 type Usage struct {
@@ -55,4 +61,14 @@ const Watcher = "watcher"
 type RootKeeper interface {
 	// RootBytes is about how much has been written there. It may be called often.
 	RootBytes() int64
+}
+
+// Saver is a Wall whose memory can be moved to Owner.Saved, where it outlasts this process. Its link waits meanwhile.
+type Saver interface {
+	// Save is for a frozen sandbox, which stays as it is if that fails. Load brings it back, still frozen. Each does nothing if it has been done.
+	Save() error
+	Load() error
+	IsSaved() bool
+	// Resumed means that Start has loaded what another keeper saved. It is frozen, and its guest has had its Setup.
+	Resumed() bool
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/link"
+	"github.com/hutch/hutch/internal/vm"
 )
 
 // Opener is a Backend that is named with an argument, as in native:IMAGE.
@@ -23,6 +24,7 @@ type Request struct {
 	// Service means that the image's own command will run, and Trace that the Plan will have one.
 	Service, Trace bool
 	Images         Images
+	Machines       vm.Host
 	Engine         func(context.Context) (*engine.Engine, error)
 }
 
@@ -50,6 +52,8 @@ type Interior struct {
 	// CPUs and Memory are all that the wall's machine has, if that may not be the host.
 	CPUs   int
 	Memory int64
+	// UsualMemory, if set, bounds the default limit.
+	UsualMemory int64
 }
 
 // Settings are an image's own.

@@ -77,3 +77,5 @@ func TestContainer(t *testing.T) {
 	t.Setenv("TMPDIR", shared) // and so each check's project
 	Run(t, "container:"+engine.Container("--volume="+shared+":"+shared, fmt.Sprintf("--user=%d:%d", os.Getuid(), os.Getgid())), engine.Program)
 }
+
+func TestQEMU(t *testing.T) { Run(t, "qemu:"+pushed(t), testkit.RequireQEMU(t)...) }

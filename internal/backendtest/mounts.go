@@ -76,6 +76,10 @@ var mountChecks = []check{
 		f.cannot(defaults, "dial", "unix", testkit.Serve(t, "unix", "@"+short, testkit.Greet))
 		f.cannot(defaults, "dial", "unix", path)
 		f.cannot(hutch.Policy{ReadOnly: []string{short}}, "dial", "unix", path)
-		equal(t, f.can(hutch.Policy{ReadWrite: []string{path}}, "dial", "unix", path), "hello\n")
+		if granted := (hutch.Policy{ReadWrite: []string{path}}); f.ownKernel {
+			f.refuses(granted, "socket", "--route")
+		} else {
+			equal(t, f.can(granted, "dial", "unix", path), "hello\n")
+		}
 	}},
 }

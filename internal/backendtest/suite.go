@@ -40,6 +40,7 @@ func Run(t *testing.T, backend string, programs ...string) {
 	defer dropImages(t, f.client)
 	explained, err := f.client.Explain(t.Context(), hutch.Policy{Backend: backend, Dir: f.project})
 	testkit.Check(t, err)
+	suite.ownKernel = explained.Enforces.OwnKernel
 	walled, paths := explained.Enforces.Files, mountChecks
 	if inPlace, is := builtin.Backends()[explained.Backend].(contract.InPlace); is {
 		suite.traits, paths = new(inPlace.Traits()), inPlaceChecks
@@ -74,7 +75,8 @@ func Run(t *testing.T, backend string, programs ...string) {
 type suite struct {
 	backend, path, state string
 	// traits is nil for a backend that can mount.
-	traits *contract.Traits
+	traits    *contract.Traits
+	ownKernel bool
 }
 
 // copies reports whether the workspace is a copy by default.

@@ -22,7 +22,7 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.SortFlags = false
 	flags.StringVarP(&p.Dir, "project", "C", "", "the project's `DIR` (default: the current folder)")
 	flags.StringVar(&p.File, "policy", "", "read this `FILE` in the place of the project's hutch.toml; it needs no trust")
-	flags.StringVar(&p.Isolation, "isolation", "", "a ready-made `LEVEL`: basic (default), strict for a copy and --net ask, or max")
+	flags.StringVar(&p.Isolation, "isolation", "", "a ready-made `LEVEL`: basic (default), strict for a copy and --net ask, or max for a copy in a virtual machine")
 	flags.StringVar(&p.Workspace, "workspace", "", "`MODE`: live (default), copy, readonly, or private for no project")
 	flags.BoolFunc("copy", "work in a private copy until you merge it: --workspace copy", func(value string) error {
 		if value != "true" {
@@ -70,7 +70,7 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 
 	completions := map[string]func() []string{
 		"backend": func() []string {
-			return []string{"auto", "native", "landlock", "native:default", "image:default", "host"}
+			return []string{"auto", "native", "landlock", "native:default", "image:default", "qemu:default", "firecracker:default", "microsandbox:default", "gondolin:default", "host"}
 		},
 		"service": func() []string { return policy.KnownServices },
 		"agent":   func() []string { return append(agent.Names(), "none") },

@@ -41,6 +41,12 @@ type Config struct {
 		Default   string
 		BuildArgs []string `toml:"build-args"`
 	}
+	// VM is vm.Settings.
+	VM struct {
+		Kernel, Modules, Accelerator, Files string
+		Template                            bool
+		Patience                            Duration
+	}
 }
 
 // Duration is written like "90s".
@@ -54,9 +60,13 @@ func (d *Duration) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
+// The choices of [vm].
+var accelerators, fileCarriers = []string{"auto", "hardware", "emulated"}, []string{"auto", "virtiofs", "link"}
+
 // tableKeys are those that only config.toml has.
 var tableKeys = strings.Fields(`admission.awake admission.building admission.wait boost.cpus boost.memory boost.disk
-	boost.pids pressure.warning pressure.critical pressure.emergency terminal.title images.default images.build-args`)
+	boost.pids pressure.warning pressure.critical pressure.emergency terminal.title images.default images.build-args
+	vm.kernel vm.modules vm.accelerator vm.files vm.template vm.patience`)
 
 // Path returns where the file is, or would be.
 func Path(home, stateDir string) string {
@@ -96,6 +106,7 @@ func Defaults() (c Config) {
 	}
 	c.Pressure.Warning, c.Pressure.Critical, c.Pressure.Emergency = 80, 90, 95
 	c.Terminal.Title = true
+	c.VM.Accelerator, c.VM.Files, c.VM.Template = "auto", "auto", true
 	return c
 }
 
@@ -136,6 +147,12 @@ func (c *Config) parse(data []byte) error {
 	}
 	if m := c.Pressure; !slices.IsSorted([]float64{0, m.Warning, m.Critical, m.Emergency, 100}) {
 		return errors.New("pressure.warning, pressure.critical and pressure.emergency must be rising percentages")
+	}
+	if !slices.Contains(accelerators, c.VM.Accelerator) || !slices.Contains(fileCarriers, c.VM.Files) {
+		return errors.New(`vm.accelerator must be "auto", "hardware" or "emulated", and vm.files "auto", "virtiofs" or "link"`)
+	}
+	if slices.ContainsFunc([]string{c.VM.Kernel, c.VM.Modules}, func(path string) bool { return path != "" && !filepath.IsAbs(path) }) {
+		return errors.New("vm.kernel and vm.modules must be absolute paths")
 	}
 	if _, err := c.Ceiling(policy.Limits{}); err != nil {
 		return fmt.Errorf("boost: %w", err)

@@ -50,6 +50,10 @@ func Schema(forUser bool, describe func(flag string) string) map[string]any {
 		properties["boost"] = table(object{"cpus": scalar, "memory": scalar, "disk": scalar, "pids": scalar})
 		properties["pressure"] = table(object{"warning": percent, "critical": percent, "emergency": percent})
 		properties["images"] = table(object{"default": text, "build-args": texts})
+		choice := func(of ...string) object { return object{"type": "string", "enum": of} }
+		properties["vm"] = table(object{
+			"kernel": text, "modules": text, "accelerator": choice(accelerators...), "files": choice(fileCarriers...), "template": object{"type": "boolean"}, "patience": span,
+		})
 		properties["terminal"] = table(object{"title": object{"type": "boolean"}})
 	}
 	return schema

@@ -22,6 +22,9 @@ func (g *guest) exec(channel *link.Channel, frame link.Frame) error {
 	if err := frame.Decode(&request); err != nil {
 		return err
 	}
+	if request.Adopt {
+		return g.adopt(channel, request.Mark)
+	}
 	if len(request.Args) == 0 {
 		return errors.New("no command")
 	}

@@ -39,14 +39,22 @@ func (g *guest) run(channel *link.Channel, request link.Exec) error {
 	if err != nil {
 		return channel.Send(link.TypeExit, failureToStart(string(request.Args[0]), err))
 	}
-	if _ = channel.Send(link.TypeStarted, p.pid); request.NoInput {
+	out, done := g.openOutlet(channel, request, func(channel *link.Channel) {
+		_ = channel.Send(link.TypeStarted, p.pid)
+		go func() {
+			if g.control(channel, p, streams); g.Relink != nil && !request.Detached {
+				g.children.signal(p, syscall.SIGKILL, true) // nobody waits for it any more
+			}
+		}()
+	})
+	defer done()
+	if request.NoInput {
 		_ = streams.feed(nil)
 	}
 	var pumps sync.WaitGroup
 	for kind, file := range streams.outputs {
-		pumps.Go(func() { pump(channel, kind, file) })
+		pumps.Go(func() { pump(out, kind, file) })
 	}
-	go g.control(channel, p, streams)
 
 	for {
 		select {
@@ -55,14 +63,15 @@ func (g *guest) run(channel *link.Channel, request link.Exec) error {
 				continue // the sandbox has been put to sleep, which is no Ctrl-Z
 			}
 			time.Sleep(50 * time.Millisecond) // an editor's last output restores the screen, and must go first
-			_ = channel.SendBytes(link.TypeStopped, nil)
+			_ = out.SendBytes(link.TypeStopped, nil)
 		case status := <-p.exited:
 			// Background processes may hold the pipes for ever: take what is there and go.
 			streams.stopWaiting()
 			if pumps.Wait(); g.people.isStranger(who) {
 				g.people.giveBack()
 			}
-			return channel.Send(link.TypeExit, g.describeExit(p, status))
+			exit := g.describeExit(p, status)
+			return out.send(func(channel *link.Channel) error { return channel.Send(link.TypeExit, exit) })
 		}
 	}
 }

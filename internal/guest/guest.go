@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -43,6 +44,8 @@ type Options struct {
 	// KillAll, if set, kills every process of the sandbox but the guest. It is for macOS, where a
 	// process that has left its session and lost its parent cannot be told from the user's own.
 	KillAll func()
+	// Relink, if set, waits for the next keeper when the link has broken. Detached commands go on meanwhile.
+	Relink func() (link.Transport, error)
 }
 
 // Accounts says how a command can be run as another user.
@@ -58,11 +61,12 @@ const (
 
 type guest struct {
 	Options
-	link     *link.Link
+	link     *uplink
 	children *children
 	gentle   atomic.Bool
 	files    files
 	people   *people
+	outlets  sync.Map // by Mark
 	network  *network // nil where the backend has no network of its own
 	proxy    *proxy   // nil where connections are caught, or are not hutch's to stop
 }
@@ -73,10 +77,12 @@ func Serve(transport link.Transport, options Options) error {
 	if err := becomeInit(); err != nil {
 		return err
 	}
-	end, err := link.Guest(transport)
+	first, err := link.Guest(transport)
 	if err != nil {
 		return err
 	}
+	end := new(uplink)
+	end.Store(first)
 	g := &guest{Options: options, link: end, people: newPeople(options)}
 	g.children, g.files.dir = newChildren(options.Cgroup, g.people), cmp.Or(options.Visitor, options.Dir, link.GuestDir)
 	if options.Sockets != nil {
@@ -96,13 +102,7 @@ func Serve(transport link.Transport, options Options) error {
 	broken := make(chan struct{})
 	go func() {
 		defer close(broken)
-		for {
-			channel, err := end.Accept()
-			if err != nil {
-				return
-			}
-			go g.handle(channel)
-		}
+		g.obey()
 	}()
 	g.children.forkUntil(broken)
 	if g.gentle.Load() {
@@ -185,7 +185,7 @@ func (g *guest) handle(channel *link.Channel) {
 		if g.proxy != nil {
 			g.proxy.drain()
 		}
-		g.link.EndHandOvers()
+		g.link.Load().EndHandOvers()
 	default:
 		err = fmt.Errorf("unknown request of type %d", frame.Type)
 	}
@@ -213,7 +213,7 @@ func (g *guest) setUp(frame link.Frame) error {
 		}
 	}
 	if setup.Streamed {
-		g.link.StreamHandOvers()
+		g.link.Load().StreamHandOvers()
 	}
 	if setup.Browse {
 		if err := makeFIFO(g.browseFIFO()); err != nil {

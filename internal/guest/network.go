@@ -17,7 +17,7 @@ import (
 
 // network hands each caught connection to the keeper, under the name it was made for.
 type network struct {
-	link  *link.Link
+	link  *uplink
 	names *nameTable
 
 	mu        sync.Mutex
@@ -43,7 +43,7 @@ func (c catcher) takeNext() error {
 	return c.take(conn)
 }
 
-func serveNetwork(end *link.Link, sockets *capture.Sockets) *network {
+func serveNetwork(end *uplink, sockets *capture.Sockets) *network {
 	n := &network{link: end, names: newNameTable(capture.Names)}
 	if sockets.Outbound != nil {
 		n.catch(sockets.Outbound, n.handOver)

@@ -28,7 +28,7 @@ import (
 // proxy leads to the gate where connections cannot be caught. In another's container it hands over
 // only the hosts that have a secret, and the rest are reached as the container reaches them.
 type proxy struct {
-	link *link.Link
+	link *uplink
 	// key keeps out the others on this loopback.
 	key string
 	// all means that every host is the gate's.

@@ -158,7 +158,7 @@ func (s *streams) linger() {
 var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // pump sends output until it ends or, after stopWaiting, until none is buffered.
-func pump(channel *link.Channel, kind link.Type, file *os.File) {
+func pump(channel *outlet, kind link.Type, file *os.File) {
 	chunk := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(chunk)
 	buffer := chunk[:]

@@ -163,14 +163,14 @@ func (s Store) noteEngineUse() error {
 }
 
 // Prune is Collect, and also has the engine drop its copies of what is gone.
-func (c Catalog) Prune(ctx context.Context, kept []string) (removed []string, err error) {
-	removed, left, err := c.Collect(kept)
+func (c Catalog) Prune(ctx context.Context, kept []string) (removed, left []string, err error) {
+	removed, left, err = c.Collect(kept)
 	if _, statErr := os.Stat(c.path(usedEngineFile)); err != nil || statErr != nil {
-		return removed, err
+		return removed, left, err
 	}
 	e, err := c.Engine(ctx)
 	if err != nil {
-		return removed, nil
+		return removed, left, nil
 	}
 	tags, _ := e.Output(ctx, "images", "--format", "{{.Repository}}:{{.Tag}}", c.repository())
 	for tag := range strings.FieldsSeq(tags) {
@@ -178,5 +178,5 @@ func (c Catalog) Prune(ctx context.Context, kept []string) (removed []string, er
 			removed = append(removed, tag)
 		}
 	}
-	return removed, nil
+	return removed, left, nil
 }

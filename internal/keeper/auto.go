@@ -97,11 +97,22 @@ func (h Host) Auto() (name, notice string, err error) {
 // Resolve returns the backend that a policy would run on, and Auto's notice.
 func (h Host) Resolve(asked policy.Policy) (name, notice string, err error) {
 	under, err := h.readLayers(asked)
-	name = cmp.Or(config.Merge(under.with(asked)).Backend, autoBackend)
-	if err == nil && name == autoBackend {
-		return h.Auto()
+	merged := config.Merge(under.with(asked))
+	if err != nil {
+		return cmp.Or(merged.Backend, autoBackend), "", err
 	}
-	return name, "", err
+	return h.backendFor(merged)
+}
+
+func (h Host) backendFor(merged policy.Policy) (name, notice string, err error) {
+	switch {
+	case cmp.Or(merged.Backend, autoBackend) != autoBackend:
+		return merged.Backend, "", nil
+	case merged.Isolation == "max":
+		name, err = h.bestMachine()
+		return name, "", err
+	}
+	return h.Auto()
 }
 
 // Traits returns those of a backend that cannot mount, or nil.

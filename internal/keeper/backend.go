@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/image"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // The kinds of backend that have a container: one that hutch manages, and one of the user's own.
@@ -35,17 +36,15 @@ func UsesEngine(name string) bool { return strings.HasPrefix(name, managedKind+"
 // Visits reports whether a backend is a container of the user's own.
 func Visits(name string) bool { return strings.HasPrefix(name, visitedKind+":") }
 
-func (p *plan) chooseBackend() (err error) {
-	name := cmp.Or(p.policy.Backend, autoBackend)
-	if name == autoBackend {
-		var notice string
-		if name, notice, err = p.host.Auto(); err != nil {
-			return err
-		} else if notice != "" {
-			p.notices = append(p.notices, notice)
-		}
+func (p *plan) chooseBackend() error {
+	name, notice, err := p.host.backendFor(p.policy)
+	if err != nil {
+		return err
+	} else if notice != "" {
+		p.notices = append(p.notices, notice)
 	}
-	known := "the backends are " + strings.Join(p.host.Local, ", ") + ", image:IMAGE, container:NAME and host"
+	known := "the backends are " + strings.Join(p.host.Local, ", ") + ", image:IMAGE, container:NAME, qemu:IMAGE, firecracker:IMAGE, " +
+		"firecracker:VM-ID:HOST-PATH, microsandbox:IMAGE, gondolin:default and host"
 	if p.host.Backends["native"] != nil {
 		known = strings.Replace(known, "native", "native, native:IMAGE", 1)
 	}
@@ -57,13 +56,13 @@ func (p *plan) chooseBackend() (err error) {
 	if _, opens := p.backend.(backend.Opener); p.backend == nil || hasArgument && !opens {
 		return hint.Wrap(fmt.Errorf("there is no backend %.200q", name), known)
 	}
-	if p.argument = argument; argument == "" && (hasArgument || kind == managedKind || kind == visitedKind) {
+	if p.argument = argument; argument == "" && (hasArgument || kind == managedKind || kind == visitedKind || p.inMachine()) {
 		return hint.Wrap(fmt.Errorf("the backend %s needs a name after a colon", kind), known)
 	}
 	p.traits = p.host.Traits(name)
 	promises, asked := p.backend.Enforces(), p.policy
 	if p.walled, p.gated = promises.Files, promises.Secrets; asked.Isolation == "max" && !promises.OwnKernel {
-		return hint.Wrap(errors.New("--isolation max needs a backend with a kernel of its own, and this version has none"), "use --isolation strict --no-presets, which shares the kernel")
+		return p.refuseSharedKernel()
 	}
 	for _, ask := range []struct {
 		flag       string
@@ -109,11 +108,12 @@ func (p *plan) openBackend(ctx context.Context, notify func(string)) error {
 		return p.user.become(p.policy.User)
 	}
 	catalog, err := p.host.Catalog(notify)
-	if err != nil {
+	machines, machinesErr := p.host.Machines()
+	if err = cmp.Or(err, machinesErr); err != nil {
 		return err
 	}
 	opened, err := p.backend.(backend.Opener).Open(ctx, backend.Request{
-		Wanted: backend.Wanted{Name: p.argument, Pin: p.pins[p.backendName], Fetch: !p.explains}, Images: catalog, Engine: catalog.Engine,
+		Wanted: backend.Wanted{Name: p.argument, Pin: p.pins[p.backendName], Fetch: !p.explains}, Images: catalog, Engine: catalog.Engine, Machines: machines,
 		User: p.policy.User, Runtime: p.policy.Runtime, Service: p.serves != nil, Trace: p.policy.Trace,
 	})
 	if errors.Is(err, backend.ErrNotFetched) {
@@ -176,8 +176,13 @@ func (p *plan) owner(notify func(string)) backend.Owner {
 	if p.interior == nil {
 		return backend.Owner{}
 	}
+	var saved string
+	if p.lasting && p.serves == nil {
+		saved = p.folder().Path(store.Memory)
+	}
 	return backend.Owner{
-		Name: p.name, Key: p.host.Store.OwnerKey(p.name, p.created) + p.serviceSuffix(), Lasting: p.lasting, Dir: p.wallDir, Ledger: p.host.Store.LedgerDir(), Notify: notify,
+		Saved: saved,
+		Name:  p.name, Key: p.host.Store.OwnerKey(p.name, p.created) + p.serviceSuffix(), Lasting: p.lasting, Dir: p.wallDir, Ledger: p.host.Store.LedgerDir(), Notify: notify,
 	}
 }
 

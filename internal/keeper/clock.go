@@ -69,7 +69,7 @@ func (r *resident) doWhatIsDue(level pressure.Level) time.Duration {
 	case r.asleep && stopAfter > 0 && time.Since(r.changed) >= stopAfter:
 		r.quit(plannedStop{fmt.Errorf("it slept for %v", stopAfter)})
 	case r.asleep:
-		if len(r.governor.Cgroups()) == 0 {
+		if len(r.governor.Cgroups()) == 0 && !r.isSaved() {
 			_ = r.freeze(true)
 			r.governor.Measure()
 			r.checkDisk(true)

@@ -151,6 +151,7 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	exec.Args, exec.Env, exec.Dir, exec.User = plan.command(p.Args), link.Bytes(own.environment()), []byte(dir), p.User
 	exec.Mark, exec.Detached, exec.Rlimits = firstMark+int64(p.ID), p.Detached, plan.rlimits()
 
+	exec.Adopt, p.adopted = p.adopted, false
 	run := &launched{process: p, giveBack: giveBack, timeout: p.Timeout, refusals: r.recorder.summary(), fileClock: snapshot.Now()}
 	if !p.Detached {
 		run.timeout = cmp.Or(p.Timeout, plan.policy.Timeout)
@@ -166,7 +167,9 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p.channel, p.Started, p.Ended, p.Status, p.Reason = channel, time.Now().UTC(), time.Time{}, 0, ""
+	if p.channel = channel; !exec.Adopt {
+		p.Started, p.Ended, p.Status, p.Reason = time.Now().UTC(), time.Time{}, 0, ""
+	}
 	r.meter.working = r.meter.working || p.Detached // until the pulse says otherwise
 	p.pid = 0
 	nudge(r.meter.hurry[0])
@@ -349,6 +352,9 @@ func (r *resident) kill(id int, signal syscall.Signal) error {
 		p.Restart = false
 	}
 	r.mu.Unlock()
+	if r.isSaved() && (signal != 0 || p == nil) {
+		return r.signalSaved(id, signal)
+	}
 	if r.governor.Processes().SignalAll(belongs, signal) == 0 && p == nil {
 		return NoProcess(r.name, id)
 	}

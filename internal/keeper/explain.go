@@ -54,7 +54,7 @@ func Explain(ctx context.Context, host Host, asked policy.Policy, args []string)
 
 // ExplainLasting does the same for a lasting sandbox.
 func ExplainLasting(ctx context.Context, host Host, spec store.Spec) (Explanation, error) {
-	p, err := lastingPlan(ctx, host, spec, toExplain, func(string) {})
+	p, err := lastingPlan(ctx, host, spec, toExplain, nil, func(string) {})
 	if err != nil {
 		return Explanation{}, err
 	}

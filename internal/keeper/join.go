@@ -151,7 +151,7 @@ func (r *resident) findOrStart(c *control.Conn, request control.Request) (p *pro
 	if p.viewers = []*control.Conn{c}; request.Alone {
 		p.alone <- struct{}{}
 	}
-	if err = r.startJoined(p, terminal); err != nil {
+	if err = r.startJoined(p, terminal, false); err != nil {
 		p.viewers = nil
 		p.showing.Unlock()
 		r.drop(p)
@@ -160,8 +160,8 @@ func (r *resident) findOrStart(c *control.Conn, request control.Request) (p *pro
 }
 
 // startJoined returns once the process has started, or has failed to. It is forgotten when it ends.
-func (r *resident) startJoined(p *process, terminal *link.Terminal) error {
-	run, err := r.launch(p, link.Exec{Terminal: terminal}, false)
+func (r *resident) startJoined(p *process, terminal *link.Terminal, haveTurn bool) error {
+	run, err := r.launch(p, link.Exec{Terminal: terminal}, haveTurn)
 	if err != nil {
 		return err
 	}

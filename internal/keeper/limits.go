@@ -25,7 +25,11 @@ const (
 
 func (p *plan) machineLimits() policy.Limits {
 	cpus, memory := p.machineSize()
-	return policy.DefaultLimits(cpus, memory, disk.Free(p.host.Store.Dir))
+	limits := policy.DefaultLimits(cpus, memory, disk.Free(p.host.Store.Dir))
+	if p.interior != nil && p.interior.UsualMemory > 0 {
+		limits.Memory = min(limits.Memory, p.interior.UsualMemory)
+	}
+	return limits
 }
 
 // machineSize is that of an engine's machine, if the wall is on one.
@@ -73,7 +77,7 @@ func (p *plan) boosted(settings config.Config) (policy.Limits, error) {
 }
 
 func (p *plan) wallLimits(l policy.Limits) backend.Limits {
-	return backend.Limits{CPUs: l.CPUs, NeedCPUs: p.policy.CPUs != "", Memory: l.Memory, Pids: l.Pids}
+	return backend.Limits{CPUs: l.CPUs, NeedCPUs: p.policy.CPUs != "", Memory: l.Memory, Pids: l.Pids, Disk: l.Disk}
 }
 
 func (p *plan) hasImage() bool { return p.lasting && p.folder().Has(store.Image) }

@@ -71,6 +71,8 @@ type plan struct {
 	// created and pins are a lasting sandbox's.
 	created time.Time
 	pins    map[string]string
+	// saved is set if it goes on from a sleep on disk.
+	saved *store.Saved
 	// services run beside it. serves is set if it is one itself.
 	services []*service
 	serves   *policy.Service
@@ -146,6 +148,7 @@ type plan struct {
 
 // newPlan only reads the policy's files and chooses the backend, so that it can begin. complete must follow.
 func newPlan(host Host, asked policy.Policy, command Command) (*plan, error) {
+	asked = WithJoinedPath(asked)
 	under, err := host.readLayers(asked)
 	if err != nil {
 		return nil, err
@@ -191,7 +194,7 @@ func (p *plan) complete(ctx context.Context, progress func(string)) (err error) 
 	if err := p.chooseWorkspace(); err != nil {
 		return err
 	}
-	if err := p.checkAccount(); err != nil {
+	if err := cmp.Or(p.showAtWorkspace(), p.checkAccount()); err != nil {
 		return err
 	}
 	if err := p.openBackend(ctx, progress); err != nil {

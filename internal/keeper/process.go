@@ -28,7 +28,9 @@ type process struct {
 	// The rest is for a lasting sandbox.
 	channel *link.Channel
 	// doomed means that it must end, even if it has yet to be forked.
-	doomed  bool
+	doomed bool
+	// adopted means that it runs already, since an earlier keeper.
+	adopted bool
 	viewers []*control.Conn
 	// showing is held while output goes to the log and the viewers.
 	showing sync.Mutex

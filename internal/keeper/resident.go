@@ -68,6 +68,8 @@ type resident struct {
 	// uses counts the commands, terminals and connections that are open.
 	uses   int
 	lastID int
+	// saved is set while the sandbox is on disk.
+	saved *store.Saved
 	// untold are the notices of the stop.
 	untold []string
 	// supervised counts the detached processes whose end has yet to be recorded.
@@ -149,7 +151,7 @@ func (r *resident) begin(notify func(string)) error {
 	if err != nil {
 		return err
 	}
-	if last.Running {
+	if last.Running && last.Saved == nil {
 		notify(fmt.Sprintf("%s had stopped: %s", r.name, last.Reason))
 		cgroup.Sweep(last.Cgroups...)
 	}
@@ -164,7 +166,7 @@ func (r *resident) begin(notify func(string)) error {
 	if err := r.mountDisk(); err != nil {
 		return err
 	}
-	p, err := lastingPlan(r.ctx, r.host, r.spec, toStart, notify)
+	p, err := lastingPlan(r.ctx, r.host, r.spec, toStart, last.Saved, notify)
 	if err != nil {
 		return err
 	}
@@ -173,12 +175,18 @@ func (r *resident) begin(notify func(string)) error {
 	}
 	l := newLife(context.Background(), p, r.log, notify, true)
 	l.use = func() (func(), error) { return r.use(nil) }
+	if err = l.beginWork(); err == nil {
+		// A stop must not wait for a machine that hangs as it boots.
+		started := context.AfterFunc(r.ctx, func() { l.fail(context.Cause(r.ctx)) })
+		err = l.open()
+		started()
+	}
+	last = r.settleSaved(l, last, err)
+	l.mu.Lock()
 	for _, stored := range last.Processes {
 		l.processes = append(l.processes, &process{Process: stored, alone: make(chan struct{}, 1)})
 	}
-	if err = l.beginWork(); err == nil {
-		err = l.open()
-	}
+	l.mu.Unlock()
 	// Before any command, so that no work is ever in a sandbox that counts as half made.
 	if pins := p.usedPins(); err == nil && (r.spec.Draft || !maps.Equal(pins, r.spec.Pins)) {
 		r.spec.Draft, r.spec.Pins = false, pins
@@ -200,6 +208,12 @@ func (r *resident) begin(notify func(string)) error {
 			r.quit(l.explainLoss(errors.New("its first process was killed")))
 		}
 	}()
+	if l.resumed() {
+		if err := r.adopt(); err != nil {
+			l.fail(err)
+			return err
+		}
+	}
 	_ = r.save("") // on a full disk, a command may still make room
 	r.restartDue()
 	return nil
@@ -236,17 +250,21 @@ func (r *resident) save(reason string) error {
 		return nil
 	}
 	r.savedStop = reason != ""
+	return r.folder.WriteState(r.record(reason))
+}
+
+func (r *resident) record(reason string) store.State {
 	r.state.Lock()
-	state := store.State{Running: reason == "", Reason: reason, LastID: r.lastID, Notices: r.untold, Cgroups: r.governor.Cgroups()}
+	state := store.State{Running: reason == "", Reason: reason, LastID: r.lastID, Notices: r.untold, Cgroups: r.governor.Cgroups(), Saved: r.saved}
 	r.state.Unlock()
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, p := range r.processes {
-		if p.Detached && !p.Joined {
+		if p.Detached && (!p.Joined || state.Saved != nil) {
 			state.Processes = append(state.Processes, p.Process)
 		}
 	}
-	r.mu.Unlock()
-	return r.folder.WriteState(state)
+	return state
 }
 
 func (r *resident) shutDown() {
@@ -264,12 +282,20 @@ func (r *resident) shutDown() {
 	if r.life.ctx.Err() != nil {
 		grace = 0 // something that protects the host has failed
 	}
-	_ = r.freeze(false)
-	r.governor.Processes().End(procs.Any, grace)
+	stays := r.staysSaved(reason)
+	if stays {
+		_ = r.save("it sleeps on disk") // which is final, so its processes do not count as ended
+	} else if r.life.ctx.Err() != nil || r.unstow() == nil {
+		_ = r.freeze(false)
+		r.governor.Processes().End(procs.Any, grace)
+	}
 	if err := r.close(); err != nil {
 		reason = err
 	}
-	r.supervised.Wait()
+	if r.supervised.Wait(); !stays {
+		r.setSaved(nil)
+		_ = os.RemoveAll(r.folder.Path(store.Memory)) // or else the next start will
+	}
 	if _, err := r.endWork(); err != nil {
 		notices = append(notices, err.Error())
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
@@ -58,7 +59,9 @@ func (r *resident) revise(change *policy.Policy, notify func(string)) (applied b
 		err = r.folder.WriteSpec(spec)
 	}
 	if err != nil {
-		_, _ = r.publish(r.current.ports)
+		if _, _ = r.publish(r.current.ports); errors.Is(err, backend.ErrFixedSize) {
+			return false, nil
+		}
 		return false, cmp.Or(err, r.resize(r.current, before))
 	}
 	r.state.Lock()
@@ -107,7 +110,10 @@ func (r *resident) regate() (*plan, error) {
 func (l *life) enforce(p *plan) error {
 	l.mask(p.revealed)
 	l.gate.Follow(p.gateRules())
-	if UsesEngine(p.backendName) {
+	if l.isSaved() {
+		return nil // its guest is told when it wakes
+	}
+	if UsesEngine(p.backendName) || p.inMachine() {
 		if err := l.askGuest(link.TypeGated, p.gatedNames()); err != nil {
 			return err
 		}

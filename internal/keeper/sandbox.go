@@ -20,7 +20,7 @@ import (
 
 const (
 	startTimeout = 30 * time.Second
-	// An engine may first have to copy a whole image.
+	// An engine, or a machine's disk, may first have to copy a whole image.
 	engineStartTimeout = 10 * time.Minute
 	stopTimeout        = 3 * time.Second
 	// deliveryGrace is how long what a command sent just before it ended has to arrive.
@@ -36,9 +36,10 @@ type sandbox struct {
 	notify func(string)
 	log    *store.EventLog
 
-	recorder *recorder
-	gate     *gate.Gate
-	wall     backend.Wall
+	recorder  *recorder
+	gate      *gate.Gate
+	authority *trust.Authority
+	wall      backend.Wall
 	// governor is nil for a wall without limits.
 	governor backend.Governor
 	link     *link.Link
@@ -69,7 +70,7 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 		}
 	}
 	patience := startTimeout
-	if UsesEngine(s.plan.backendName) {
+	if UsesEngine(s.plan.backendName) || s.plan.inMachine() {
 		patience = engineStartTimeout
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the sandbox did not start within %v", patience))
@@ -83,6 +84,11 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 		files, err = prepare()
 		outside <- err
 	}()
+	if s.plan.inMachine() {
+		if err := s.plan.fitMachine(&forWall); err != nil {
+			return cmp.Or(<-outside, err)
+		}
+	}
 	if forWall.Owner = s.plan.owner(s.notify); s.plan.policy.Trace {
 		forWall.Trace = s.tracer()
 	}
@@ -111,6 +117,9 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 			s.link.Connections(func(to link.Destination, conn relay.Conn) { s.gate.Take(to.Host, to.Port, conn) })
 		}
 	}()
+	if s.resumed() {
+		return nil
+	}
 	if err := s.setUpGuest(files, forWall.LocalPorts); err != nil {
 		return cmp.Or(context.Cause(ctx), s.explainLoss(err))
 	}
@@ -127,15 +136,14 @@ func (s *sandbox) prepareOutside(atTerminal bool) (files []link.File, notices []
 	if !p.gated {
 		return nil, nil, nil
 	}
-	authority, err := trust.NewAuthority()
-	if err != nil {
+	if err := s.chooseAuthority(); err != nil {
 		return nil, nil, err
 	}
-	s.gate = gate.New(p.gateRules(), gate.Config{Sandbox: p.name, Authority: authority, ExtraRoots: p.upstreamRoots, Record: func(d gate.Decision) {
+	s.gate = gate.New(p.gateRules(), gate.Config{Sandbox: p.name, Authority: s.authority, ExtraRoots: p.upstreamRoots, Record: func(d gate.Decision) {
 		d.Remedy = p.remedyFor(d)
 		s.recorder.record(d)
 	}})
-	if files, err = p.trustFiles(authority); err != nil || !p.walled {
+	if files, err = p.trustFiles(s.authority); err != nil || !p.walled {
 		return files, nil, err
 	}
 	for _, entry := range p.secretFiles() {
@@ -198,6 +206,8 @@ func (s *sandbox) explainLoss(err error) error {
 	next := "if nothing killed it, check that the machine has memory to spare"
 	if UsesEngine(s.plan.backendName) {
 		next = "`hutch doctor` checks the engine"
+	} else if s.plan.inMachine() {
+		next = "its disk is kept, if it is a lasting sandbox; `hutch doctor` checks what runs the machine"
 	}
 	return hint.Wrap(fmt.Errorf("the sandbox ended unexpectedly: %s", cmp.Or(s.wall.LastWords(), err.Error())), next)
 }
@@ -211,6 +221,9 @@ func (s *sandbox) stop() {
 			}
 		})
 		if s.link != nil {
+			if s.isSaved() {
+				s.link.Close()
+			}
 			// A guest that does not answer is killed, and all else with it.
 			impatient := time.AfterFunc(stopTimeout, func() { s.link.Close() })
 			if channel, err := s.link.Open(link.TypeShutdown, nil); err == nil {

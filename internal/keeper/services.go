@@ -54,13 +54,13 @@ func (p *plan) planServices(ctx context.Context, progress func(string)) error {
 	for _, one := range asked {
 		s := &service{Recipe: services.Complete(one, func(name string, folders []string) string {
 			path, _ := hostpath.Real(filepath.Dir(p.paths.Program(append(filepath.SplitList(os.Getenv("PATH")), folders...), name)))
-			if !filepath.IsAbs(path) {
+			if !filepath.IsAbs(path) || p.inMachine() { // a server can be made to run code, which must not meet the host's kernel
 				return ""
 			}
 			return filepath.Join(path, name)
 		})}
 		if err := p.planService(ctx, s, progress); err != nil {
-			if s.Image != "" && one.Image == "" {
+			if s.Image != "" && one.Image == "" && !p.inMachine() {
 				err = hint.Wrap(err, "with "+s.Name+" installed on this machine, no image is needed")
 			}
 			return fmt.Errorf("the service %s: %w", s.Name, err)
@@ -76,7 +76,11 @@ func (p *plan) planService(ctx context.Context, s *service, progress func(string
 		Backend: "native", Workspace: string(policy.Private), Net: string(policy.NetOff), Agent: "none", User: s.User, Env: s.Env,
 		CPUs: p.policy.CPUs, Memory: p.policy.Memory, Disk: p.policy.Disk,
 	}
-	switch {
+	switch machine, inMachine := machineOf(p.backendName); {
+	case s.Image != "" && inMachine && !machine.OnImage:
+		return hint.Wrap(fmt.Errorf("the %s backend cannot run its image", p.backendName), "give it a command in the place of the image, or use --backend qemu:IMAGE")
+	case s.Image != "" && inMachine:
+		asked.Backend = machine.Name + ":" + s.Image
 	case s.Image != "" && UsesEngine(p.backendName):
 		asked.Backend, asked.Runtime = managedKind+":"+s.Image, p.policy.Runtime
 	case s.Image != "":

@@ -57,9 +57,11 @@ func (r *resident) thawed(do func()) {
 		return
 	}
 	defer r.turn.Unlock()
-	_ = r.governor.Freeze(false)
-	do()
-	_ = r.governor.Freeze(true)
+	_ = r.loaded(func() error {
+		_ = r.governor.Freeze(false)
+		do()
+		return r.governor.Freeze(true)
+	})
 }
 
 func (r *resident) wake(c *control.Conn) error {
@@ -80,7 +82,14 @@ func (r *resident) wake(c *control.Conn) error {
 	if err == nil && r.life == nil {
 		err = r.begin(notify)
 	} else if err == nil {
-		if err = r.freeze(false); err == nil {
+		stowed := r.isSaved()
+		if err = r.unstow(); err == nil {
+			if stowed {
+				_, _ = r.regate() // a secret's file may have changed
+			}
+			err = r.freeze(false)
+		}
+		if err == nil {
 			r.tend()
 			r.setAsleep(false)
 		}
@@ -193,20 +202,21 @@ func (r *resident) sleep() error {
 		return control.ErrNoKeeper
 	}
 	if r.asleep {
-		return nil
+		return r.stow()
 	}
 	if err := r.freeze(true); err != nil {
 		return fmt.Errorf("put %s to sleep: %w", r.name, err)
 	}
 	r.rest()
 	r.catchUp()
+	err := r.stow()
 	r.setAsleep(true)
 	r.releaseSlot()
 	nudge(r.rethink)
 	if wall, is := r.wall.(backend.Knocker); is {
 		go r.wakeAtAKnock(wall)
 	}
-	return nil
+	return err
 }
 
 // wakeAtAKnock ends with this sleep, and at once if nothing listens.

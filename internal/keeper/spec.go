@@ -22,7 +22,7 @@ import (
 
 // shapingVariables are those of the environment that a lasting sandbox keeps from its creator.
 func shapingVariables() []string {
-	names := slices.Concat([]string{"HOME", "SHELL", "USER", "LOGNAME", "JAVA_HOME", config.AwakeVariable}, terminalVariables, hostVariables, toolchain.Variables, gitIdentity, engine.Variables)
+	names := slices.Concat([]string{"HOME", "SHELL", "USER", "LOGNAME", "JAVA_HOME", "HUTCH_KERNEL", config.AwakeVariable}, terminalVariables, hostVariables, toolchain.Variables, gitIdentity, engine.Variables)
 	for _, provider := range agent.Providers {
 		names = append(names, provider.BaseURLs...)
 	}
@@ -115,7 +115,7 @@ func Settle(host Host, asked policy.Policy) (policy.Policy, error) {
 
 // Check reports whether a lasting sandbox could start from spec, and whether the rules in allows would then count.
 func Check(ctx context.Context, host Host, spec store.Spec, allows ...string) error {
-	p, err := lastingPlan(ctx, host, spec, toCheck, func(string) {})
+	p, err := lastingPlan(ctx, host, spec, toCheck, nil, func(string) {})
 	if err != nil {
 		return err
 	}
@@ -132,12 +132,15 @@ const (
 	toExplain
 )
 
-func lastingPlan(ctx context.Context, host Host, spec store.Spec, why purpose, notify func(string)) (*plan, error) {
+func lastingPlan(ctx context.Context, host Host, spec store.Spec, why purpose, saved *store.Saved, notify func(string)) (*plan, error) {
 	p, err := newPlan(host, spec.Policy, Command{Name: spec.Name})
 	if err != nil {
 		return nil, err
 	}
 	p.lasting, p.resumes, p.explains = true, why == toStart, why == toExplain
+	if p.saved = saved; saved != nil {
+		maps.Copy(p.standIns, saved.StandIns)
+	}
 	p.defaultDisk, p.created, p.pins = spec.DefaultDisk, spec.Created, spec.Pins
 	p.layers.add(config.Layer{Name: "--policy", Policy: policy.Policy{Hide: hostpath.Strings(spec.HideIfThere)}}, "")
 	p.ask(spec.Policy)

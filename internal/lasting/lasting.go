@@ -3,6 +3,7 @@
 package lasting
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -186,8 +187,26 @@ func (s Sandbox) Stop(ctx context.Context) error {
 	}
 	if !started {
 		s.sweep()
+		return cmp.Or(s.dropSaved(), ctx.Err())
 	}
 	return ctx.Err()
+}
+
+// dropSaved ends the processes of a sandbox that sleeps on disk with no keeper.
+func (s Sandbox) dropSaved() error {
+	if state, _ := s.folder().State(); state.Saved == nil {
+		return nil
+	}
+	held, err := s.folder().Hold()
+	if err != nil {
+		return hint.Because(hint.Running, fmt.Errorf("%q is waking", s.Name), "try again")
+	}
+	defer held.Close()
+	state, err := s.folder().State()
+	if state.Running = false; err == nil {
+		err = s.folder().WriteState(state.Unsaved("it was stopped by `hutch stop`"))
+	}
+	return cmp.Or(err, os.RemoveAll(s.folder().Path(store.Memory)))
 }
 
 // sweep ends what a killed keeper has left frozen.

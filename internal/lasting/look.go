@@ -54,6 +54,8 @@ func statusOf(ctx context.Context, folder store.Folder, request control.Request)
 		status.Reason = cmp.Or(status.Reason, "it is starting")
 	case held && state.Running:
 		status.State, status.Reason = control.Running, "it is stopping"
+	case errors.Is(askErr, control.ErrNoKeeper) && state.Saved != nil:
+		status.State = control.Asleep
 	case errors.Is(askErr, control.ErrNoKeeper):
 		status.Reason = state.Reason
 	default:
@@ -102,7 +104,11 @@ func (s Sandbox) Kill(ctx context.Context, id int, signal syscall.Signal) error 
 		if started, err := s.IfStarted(ctx, control.Request{Op: control.OpKill, ID: id, Signal: int(signal)}, nil); started || err != nil {
 			return err
 		}
-		if held, err := s.folder().Hold(); err == nil {
+		if state, _ := s.folder().State(); state.Saved != nil {
+			if err := s.Do(ctx, control.Request{Op: control.OpWake}, nil); err != nil {
+				return err
+			}
+		} else if held, err := s.folder().Hold(); err == nil {
 			defer held.Close()
 			break
 		} else if !errors.Is(err, store.ErrInUse) || ctx.Err() != nil {

@@ -34,7 +34,7 @@ func (s Sandbox) Create(ctx context.Context, asked policy.Policy, ifMissing bool
 	if err != nil {
 		return err
 	}
-	if asked.Workspace == "" && asked.Dir == "" && !keeper.Visits(asked.Backend) {
+	if asked = keeper.WithJoinedPath(asked); asked.Workspace == "" && asked.Dir == "" && !keeper.Visits(asked.Backend) {
 		asked.Workspace = string(policy.Private)
 	} else if asked.Workspace != string(policy.Private) {
 		asked.Dir = cmp.Or(asked.Dir, ".")
@@ -240,7 +240,7 @@ func (s Sandbox) fillFrom(ctx context.Context, source Sandbox) error {
 	if err != nil {
 		return err
 	}
-	restarting := slices.DeleteFunc(state.Processes, func(p store.Process) bool { return !p.Restart })
+	restarting := slices.DeleteFunc(state.Unsaved("").Processes, func(p store.Process) bool { return !p.Restart })
 	for i := range restarting {
 		restarting[i].Reason = "it was forked"
 	}

@@ -156,6 +156,8 @@ type Exec struct {
 	// Detached means that no user's shell stands behind its terminal.
 	Detached bool     `json:",omitempty"`
 	Rlimits  []Rlimit `json:",omitempty"`
+	// Adopt starts nothing, but joins the detached command with this Mark, which an earlier keeper has started.
+	Adopt bool `json:",omitempty"`
 }
 
 // MarkVariable carries an Exec's Mark on macOS and Windows.

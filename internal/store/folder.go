@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -32,6 +33,8 @@ const (
 	Image    = "files.img"
 	// KeeperLog has what a keeper printed as it crashed.
 	KeeperLog = "keeper.log"
+	// Memory is a virtual machine's, while it sleeps.
+	Memory = "memory"
 	// Seeds records what was copied into its home.
 	Seeds = "seeds.json"
 )
@@ -153,6 +156,26 @@ type State struct {
 	Notices   []string  `json:"notices,omitempty"`
 	LastID    int       `json:"last_id,omitempty"`
 	Processes []Process `json:"processes,omitempty"`
+	// Saved is set while the sandbox sleeps in Memory, with or without a keeper. Its Processes then run still.
+	Saved *Saved `json:"saved,omitempty"`
+}
+
+// Saved is what a sleeping sandbox's processes rely on, outside its wall.
+type Saved struct {
+	Authority []byte            `json:"authority"`
+	StandIns  map[string]string `json:"stand_ins,omitempty"`
+}
+
+// Unsaved returns the state as it is if the processes have ended for a reason.
+func (s State) Unsaved(reason string) State {
+	s.Saved, s.Reason = nil, reason
+	s.Processes = slices.DeleteFunc(slices.Clone(s.Processes), func(p Process) bool { return p.Joined })
+	for i, p := range s.Processes {
+		if p.Ended.IsZero() {
+			s.Processes[i].Ended, s.Processes[i].Status, s.Processes[i].Reason = s.Changed, 128+int(syscall.SIGKILL), reason
+		}
+	}
+	return s
 }
 
 // Process is one command. Its text is []byte because JSON strings would mangle whatever is not UTF-8.
@@ -169,7 +192,7 @@ type Process struct {
 	Detached bool `json:"detached,omitempty"`
 	Shell    bool `json:"shell,omitempty"`
 	Restart  bool `json:"restart,omitempty"`
-	// Joined marks a detached one that has no log and is never stored. Label is the name that it is joined by, and Pipes means that it has no terminal.
+	// Joined marks a detached one that has no log, and is stored only while it is Saved. Label is the name that it is joined by, and Pipes means that it has no terminal.
 	Joined bool   `json:"joined,omitempty"`
 	Label  string `json:"label,omitempty"`
 	Pipes  bool   `json:"pipes,omitempty"`
@@ -189,21 +212,22 @@ func (f Folder) State() (State, error) {
 	if err := Read(f.Path(stateFile), &state); !errors.Is(err, fs.ErrNotExist) && err != nil {
 		return state, err
 	}
-	if state.Running {
-		state.Reason = "its keeper was killed, or the machine went down"
+	switch {
+	case state.Saved != nil:
+		return state, nil
+	case state.Running:
+		return state.Unsaved("its keeper was killed, or the machine went down"), nil
 	}
-	for i, p := range state.Processes {
-		if p.Ended.IsZero() {
-			state.Processes[i].Ended, state.Processes[i].Status, state.Processes[i].Reason = state.Changed, 128+int(syscall.SIGKILL), state.Reason
-		}
-	}
-	return state, nil
+	return state.Unsaved(state.Reason), nil
 }
 
 // WriteState replaces it.
 func (f Folder) WriteState(state State) error {
 	defer crash.Point()
 	state.Changed = time.Now().UTC()
+	if state.Saved != nil {
+		return WriteDurably(f.Path(stateFile), &state)
+	}
 	return Write(f.Path(stateFile), &state)
 }
 
@@ -234,7 +258,7 @@ func (f Folder) Answers() bool {
 
 // Clear removes all that a sandbox which never got past a Draft has left. The caller must Hold it.
 func (f Folder) Clear() error {
-	for _, name := range []string{OwnFiles, Image, Image + ".new", Seeds, KeeperLog, logsDir, stateFile, socketFile, specFile} {
+	for _, name := range []string{OwnFiles, Image, Image + ".new", Memory, Seeds, KeeperLog, logsDir, stateFile, socketFile, specFile} {
 		if err := removeAll(f.Path(name)); err != nil {
 			return err
 		}

@@ -63,6 +63,9 @@ func (s *Store) CacheDir() string { return filepath.Join(s.Dir, "cache") }
 // LedgerDir is where backends note what they have made outside the state folder.
 func (s *Store) LedgerDir() string { return filepath.Join(s.Dir, "containers") }
 
+// MachinesDir has the kernels, root disks and templates of virtual machines. All can be made again.
+func (s *Store) MachinesDir() string { return filepath.Join(s.Dir, "machines") }
+
 // Key tells this state folder from others, where they share an engine.
 func (s *Store) Key() string { return key(s.Dir) }
 

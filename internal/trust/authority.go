@@ -3,6 +3,7 @@
 package trust
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -10,6 +11,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -25,7 +28,7 @@ const (
 	maxCommonName = 64
 )
 
-// Authority signs the gate's certificates for one sandbox. Its key is never written anywhere.
+// Authority signs the gate's certificates for one sandbox. Its key is written only beside the memory of a sleeping machine, whose processes trust it.
 type Authority struct {
 	key      *ecdsa.PrivateKey
 	template *x509.Certificate
@@ -46,6 +49,22 @@ func NewAuthority() (*Authority, error) {
 	template.KeyUsage = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
 	der, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
 	return &Authority{key: key, template: template, der: der, leaves: map[policy.Host]*tls.Certificate{}}, err
+}
+
+// Export returns its certificate and its key, for ImportAuthority.
+func (a *Authority) Export() []byte {
+	key, _ := x509.MarshalECPrivateKey(a.key)
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.der}), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: key})...)
+}
+
+// ImportAuthority undoes Export.
+func ImportAuthority(exported []byte) (*Authority, error) {
+	pair, err := tls.X509KeyPair(exported, exported)
+	key, is := pair.PrivateKey.(*ecdsa.PrivateKey)
+	if err != nil || !is {
+		return nil, cmp.Or(err, errors.New("it has another kind of key"))
+	}
+	return &Authority{key: key, template: pair.Leaf, der: pair.Certificate[0], leaves: map[policy.Host]*tls.Certificate{}}, nil
 }
 
 // Certificate returns the authority's own certificate, in DER.

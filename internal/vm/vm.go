@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 )
 
 // Entry is the hidden command that is the init. Its one argument says where the line is.
@@ -33,6 +34,8 @@ type Settings struct {
 	// Accelerator is "auto", "hardware" or "emulated". Files is "auto", "virtiofs" or "link".
 	Accelerator, Files string
 	Template           bool
+	// Patience is how long a machine may take to boot. 0 suits the accelerator.
+	Patience time.Duration
 }
 
 // Host is what a monitor may use of this machine.
@@ -66,6 +69,8 @@ type Fitness struct {
 	Virtiofs bool
 	// Caveats say what the wall around the monitor itself lacks here.
 	Caveats []string
+	// Borrowed means that the machine is the user's own: hutch does not size it, set its clock or end it.
+	Borrowed bool
 }
 
 // Spec describes one machine.
@@ -76,6 +81,11 @@ type Spec struct {
 	CPUs int
 	// Memory is in bytes, and a multiple of 2 MiB.
 	Memory int64
+
+	// Argument follows the backend's name, and Program is the static hutch that must become the init. Key is fit for
+	// a name, and no other sandbox has it. These three are for a monitor whose machines are Hosted, and which ignores what it cannot use of the rest.
+	Argument, Key string
+	Program       *os.File
 
 	// Kernel runs the /init of Initramfs, with the arguments Entry and the place of the line.
 	Kernel, Initramfs string
@@ -98,6 +108,19 @@ type Machine interface {
 	LastWords() string
 	// Close ends the machine at once, and returns when it has gone. It may be called again, and at any time.
 	Close() error
+}
+
+// Hosted is a Machine that boots by itself, and runs the init as an ordinary program.
+type Hosted interface {
+	Layout() Layout
+}
+
+// Layout says what a sandbox's root is made of, inside the machine.
+type Layout struct {
+	// Root and Data are the devices of the two disks. Without Root, the machine's own takes its place, and is not changed.
+	Root, Data string
+	// Dir takes the place of Data. It is not in /tmp, and is removed unless the sandbox lasts. Without either, changes are in memory.
+	Dir string
 }
 
 // Saver is a Machine whose memory can be written out. One whose Spec was Lasting can be saved.

@@ -21,15 +21,7 @@ import (
 // Entry is the hidden command that runs this backend's guest.
 const Entry = "__appcontainer-guest"
 
-// Backend makes a new AppContainer for each start.
-type Backend struct{}
-
 var _ backend.InPlace = Backend{}
-
-// Enforces all but a kernel of its own.
-func (Backend) Enforces() backend.Promises {
-	return backend.Promises{Files: true, Network: true, Secrets: true, Limits: true}
-}
 
 // Traits implements backend.InPlace.
 func (Backend) Traits() backend.Traits {

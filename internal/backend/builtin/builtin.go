@@ -5,11 +5,16 @@ import (
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/backend/container"
 	"github.com/hutch/hutch/internal/backend/host"
+	"github.com/hutch/hutch/internal/backend/virtual"
+	"github.com/hutch/hutch/internal/vm/qemu"
 )
 
 // Backends returns those of this system, by name.
 func Backends() map[string]backend.Backend {
 	all := map[string]backend.Backend{"host": host.Backend{}, "image": container.Backend{}, "container": container.Visitor{}}
+	for _, machine := range Machines() {
+		all[machine.Name] = machine
+	}
 	for _, local := range Local() {
 		all[local.Name] = local.Backend
 	}
@@ -20,4 +25,9 @@ func Backends() map[string]backend.Backend {
 type Named struct {
 	Name string
 	backend.Backend
+}
+
+// Machines returns the backends with a kernel of their own.
+func Machines() []virtual.Backend {
+	return []virtual.Backend{{Name: "qemu", Monitor: qemu.Monitor{}, Managed: true, OnImage: true}}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/image"
+	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/server/hub"
 )
 
@@ -220,11 +221,14 @@ func (s *server) backendFor(w http.ResponseWriter, template string) (string, err
 			"it names a snapshot or a stored image: `hutch image ls` lists those, and `hutch image pull` adds one")
 	}
 	own, _, err := s.Host.Resolve(s.Rules.Base)
+	inMachine, onImage := keeper.IsMachine(own)
 	switch kind, ownImage, _ := strings.Cut(own, ":"); {
 	case err != nil || usual && ownImage != "":
 		return "", err
-	case stored && kind == "native":
-		return "native:" + name, nil
+	case stored && (kind == "native" || onImage):
+		return kind + ":" + name, nil
+	case inMachine:
+		return "", hint.Because(hint.NotFound, fmt.Errorf("template '%s' is an image, which the backend %s cannot run", template, kind), "use the template base")
 	case !usual:
 		return "image:" + name, nil
 	case stored:

@@ -30,7 +30,7 @@ var freeKeys = strings.Fields(`isolation backend user account workspace copy-lim
 
 // The Permits that are not keys of a policy.
 const (
-	permitHost    = "host"    // the backends host and container:NAME
+	permitHost    = "host"    // the backends host, container:NAME and firecracker:VM-ID:HOST-PATH
 	permitImages  = "images"  // pulling, importing and removing them
 	permitSecrets = "secrets" // every scope of the vault
 )
@@ -181,15 +181,23 @@ func (r Rules) check(ctx context.Context, name string, asked policy.Policy) erro
 
 func (r Rules) checkBackend(ctx context.Context, backend string) error {
 	kind, image, _ := strings.Cut(backend, ":")
-	own, _, _ := strings.Cut(r.Base.Backend, ":")
+	usual, theirs := r.Base.Backend, keeper.Visits(backend) || keeper.JoinedPath(backend) != ""
+	// A kernel of its own is a floor, wherever the operator has asked for it.
+	if files, err := r.own(); err != nil {
+		return err
+	} else if inMachine, _ := keeper.IsMachine(files.Backend); inMachine {
+		usual = files.Backend
+	}
+	own, _, _ := strings.Cut(usual, ":")
+	inMachine, onImage := keeper.IsMachine(backend)
 	switch {
-	case backend == "" || backend == r.Base.Backend:
+	case backend == "" || backend == usual:
 		return nil
-	case (kind == "host" || keeper.Visits(backend)) && !slices.Contains(r.permits, permitHost):
+	case (kind == "host" || theirs) && !slices.Contains(r.permits, permitHost):
 		return forbid("choose the backend "+kind, permitHost)
 	case own != "" && own != "auto" && kind != own:
 		return forbid("choose another kind of backend than "+own, "")
-	case image == "" || keeper.Visits(backend) || r.CheckImages(ctx) == nil:
+	case image == "" || theirs || inMachine && !onImage || r.CheckImages(ctx) == nil:
 		return nil
 	}
 	stored, err := r.hub.Client.Images()
