@@ -63,6 +63,11 @@ func fromHost(path, modules string) (found parts, err error) {
 		found.kernel, err = parseKernel(data)
 	}
 	if err == nil {
+		for _, name := range configNames(found.kernel.release) {
+			if found.kernel.config == nil {
+				found.kernel.config, _ = hostpath.ReadFile(filepath.Join(filepath.Dir(resolved), name), maxConfig)
+			}
+		}
 		found.watched, err = modulesFolder(resolved, found.kernel.release, modules)
 	}
 	if err == nil {

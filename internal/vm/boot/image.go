@@ -37,7 +37,7 @@ func fromImage(ctx context.Context, image backend.Unpacked, scratch string) (par
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
-	s := &spool{file: file, kernels: map[string]source{}, shelves: map[string]shelf{}}
+	s := &spool{file: file, kept: map[string]source{}, kernels: map[string]source{}, shelves: map[string]shelf{}}
 	if err := s.fill(ctx, image); errors.As(err, new(unfitError)) {
 		return parts{}, err
 	} else if err != nil {
@@ -75,9 +75,10 @@ func mayHaveKernel(root backend.Root) bool {
 
 // spool keeps an image's kernels and modules end to end in one file, so no name of the image's is ever a path here.
 type spool struct {
-	file    *os.File
-	size    int64
-	kernels map[string]source
+	file *os.File
+	size int64
+	// kept and kernels are by name.
+	kept, kernels map[string]source
 	// shelves are by release.
 	shelves map[string]shelf
 }
@@ -88,7 +89,6 @@ func (s *spool) fill(ctx context.Context, image backend.Unpacked) error {
 	defer archive.Close()
 	defer context.AfterFunc(ctx, func() { archive.Close() })()
 	go func() { into.CloseWithError(image.Flatten(into)) }()
-	kept := map[string]source{}
 	for entries := tar.NewReader(archive); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -100,15 +100,16 @@ func (s *spool) fill(ctx context.Context, image backend.Unpacked) error {
 		name := path.Clean(header.Name)
 		isKernel := slices.ContainsFunc(kernelPlaces, func(pattern string) bool { is, _ := path.Match(pattern, name); return is })
 		release, inner := amongModules(name)
-		if len(name) > maxName || !isKernel && keyOf(inner) == "" {
+		isConfig := strings.HasPrefix(name, "boot/config") || inner == "config"
+		if len(name) > maxName || !isKernel && !isConfig && keyOf(inner) == "" {
 			continue
 		}
-		if len(kept) >= maxSpooledFiles || header.Size > maxSpooled-s.size {
+		if len(s.kept) >= maxSpooledFiles || header.Size > maxSpooled-s.size {
 			return unfitError(fmt.Sprintf("the image's kernels and modules are over %d files, or over %d GiB", maxSpooledFiles, maxSpooled>>30))
 		}
 		var content source
 		if header.Typeflag == tar.TypeLink {
-			content = kept[path.Clean(header.Linkname)]
+			content = s.kept[path.Clean(header.Linkname)]
 		} else if header.Typeflag == tar.TypeReg {
 			content, err = s.keep(entries)
 		}
@@ -117,7 +118,7 @@ func (s *spool) fill(ctx context.Context, image backend.Unpacked) error {
 		} else if content == nil {
 			continue
 		}
-		if kept[name] = content; isKernel {
+		if s.kept[name] = content; isKernel {
 			s.kernels[name] = content
 			continue
 		}
@@ -157,6 +158,11 @@ func (s *spool) load(name string) (found parts, err error) {
 		found.kernel, err = parseKernel(data)
 	}
 	if err == nil {
+		for _, base := range configNames(found.kernel.release) {
+			if config := s.kept[path.Join(path.Dir(name), base)]; config != nil && found.kernel.config == nil {
+				found.kernel.config, _ = config(maxConfig)
+			}
+		}
 		found.origin = fmt.Sprintf("Linux %s from the image", found.kernel.release)
 		found.modules, err = s.shelves[found.kernel.release].pick(found.kernel)
 	}

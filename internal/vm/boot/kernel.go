@@ -16,6 +16,8 @@ const maxKernel = 256 << 20
 type kernel struct {
 	arch, release string
 	file          []byte
+	// config is that of its build, if it was found.
+	config []byte
 	// plain returns it with nothing left to decompress, or nil if that cannot be done here.
 	plain func() []byte
 }

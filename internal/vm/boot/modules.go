@@ -115,7 +115,11 @@ func (s shelf) pick(k *kernel) ([]member, error) {
 			members = append(members, member{name: "modules/" + want.set, mode: typeFolder | 0o755})
 		}
 	}
+	strip := takesUnsigned(k.config)
 	for i, m := range p.picked {
+		if strip {
+			m.data = unsigned(m.data)
+		}
 		members = append(members, member{path.Join("modules", m.set, fmt.Sprintf("%02d-%s.ko", i, m.name)), typeFile | 0o600, m.data})
 	}
 	return members, nil
@@ -155,7 +159,7 @@ func (p *picker) read(name string) (data []byte, depends string, err error) {
 	if p.size += len(data); p.size > maxAllModules {
 		return nil, "", errTooLarge
 	}
-	_, info := object(data).section(".modinfo")
+	info := object(data).section(".modinfo")
 	field := func(key string) string {
 		for entry := range bytes.SplitSeq(info, []byte{0}) {
 			if value, is := bytes.CutPrefix(entry, []byte(key+"=")); is {

@@ -37,17 +37,17 @@ func (o object) arch() string {
 
 const sectionHeaderSize, segmentHeaderSize = 64, 56
 
-// section returns nil twice if there is none of that name.
-func (o object) section(name string) (header, content []byte) {
+// section returns nil if there is none of that name.
+func (o object) section(name string) []byte {
 	headerOf := func(i uint64) []byte { return span(o, number(o, 0x28, 8)+i*sectionHeaderSize, sectionHeaderSize) }
 	contentOf := func(header []byte) []byte { return span(o, number(header, 0x18, 8), number(header, 0x20, 8)) }
 	names := contentOf(headerOf(number(o, 0x3e, 2)))
 	for i := range number(o, 0x3c, 2) {
 		if header := headerOf(i); header != nil && hasAt(names, number(header, 0, 4), name+"\x00") {
-			return header, contentOf(header)
+			return contentOf(header)
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // hasPVH reports whether a kernel has the note that says where to enter it, without which QEMU cannot boot an ELF file.
