@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 )
 
-// A saved machine is one file: a header, the bytes of each run, a table of the runs, and the monitor's state.
+// A saved machine is one file: a header, the bytes of each run, a table of the runs, and the monitor's state behind a line that says what made it.
 // What no run covers is zero. Numbers are little-endian, and sums are CRC-32C.
 const (
 	savedName    = "machine"
@@ -45,10 +45,27 @@ func sum(parts ...[]byte) (total uint32) {
 	return total
 }
 
+// CheckSaving refuses a machine that cannot be saved.
+func (s Spec) CheckSaving() error {
+	if !s.Lasting || s.Virtiofs != nil {
+		return fmt.Errorf("save a VM that does not last, or has virtiofs: %w", errors.ErrUnsupported)
+	}
+	return nil
+}
+
+// SyncDisk comes before WriteSaved: the saved memory counts on all that the guest has written.
+func SyncDisk(path string) error {
+	disk, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(disk.Sync(), disk.Close())
+}
+
 // WriteSaved puts a stopped machine in dir, durably: what is not zero of its memory, and the monitor's state.
-// If it fails it leaves nothing there.
-func WriteSaved(ctx context.Context, dir string, memory *os.File, state []byte) error {
-	if len(state) > MostState {
+// kind is one line, which OpenSaved must be given too. If it fails it leaves nothing there.
+func WriteSaved(ctx context.Context, dir, kind string, memory *os.File, state []byte) error {
+	if state = append([]byte(kind+"\n"), state...); len(state) > MostState {
 		return fmt.Errorf("the state of the VM's devices is over %d MiB", MostState>>20)
 	}
 	file, err := os.OpenFile(filepath.Join(dir, savedName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -155,8 +172,8 @@ func damaged(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
 }
 
-// OpenSaved opens the machine in dir, which must have this much memory.
-func OpenSaved(dir string, size int64) (*Saved, error) {
+// OpenSaved opens the machine in dir, which must be of this kind and have this much memory.
+func OpenSaved(dir, kind string, size int64) (*Saved, error) {
 	file, err := os.Open(filepath.Join(dir, savedName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, damaged("its file is gone")
@@ -165,7 +182,13 @@ func OpenSaved(dir string, size int64) (*Saved, error) {
 		return nil, err
 	}
 	s := &Saved{file: file}
-	if err := s.readIndex(uint64(size)); err != nil {
+	if err = s.readIndex(uint64(size)); err == nil {
+		var made []byte
+		if made, s.State, _ = bytes.Cut(s.State, []byte("\n")); string(made) != kind {
+			err = damaged("it is of %.80q, not of %q", made, kind)
+		}
+	}
+	if err != nil {
 		file.Close()
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 
 const (
 	// hardwareRevision must rise with each change here that a saved machine would notice.
-	hardwareRevision = 1
+	hardwareRevision = 2
 	// translationMiB bounds the emulator's cache of code, which would otherwise grow to 1 GiB.
 	translationMiB = 256
 )
@@ -59,11 +59,11 @@ func (s setup) addBoard(a *arguments, spec vm.Spec, h handles) {
 	}
 	if s.accelerator == emulator {
 		a.add("-accel", "tcg,thread=multi,tb-size=%d", translationMiB)
-		// A fifth level of page tables, and the standard cipher for pointers, are both slow to emulate.
+		// These are slow to emulate: the standard cipher for pointers, a fifth level of page tables, and copies that go byte by byte.
 		if model = "max"; runtime.GOARCH == "arm64" {
 			features += ",pauth-impdef=on"
 		} else {
-			features += ",la57=off"
+			features += ",la57=off,erms=off,fsrm=off"
 		}
 	} else {
 		a.add("-accel", "%s", s.accelerator)

@@ -20,7 +20,7 @@ func (Monitor) Boot(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{spec: spec}
+	m := &machine{spec: spec, kind: fmt.Sprintf("QEMU, %s, board %d, %d CPUs", s.accelerator, hardwareRevision, spec.CPUs)}
 	if err := m.boot(ctx, s); err != nil {
 		m.Close()
 		return nil, err
@@ -32,7 +32,7 @@ func (m *machine) boot(ctx context.Context, s setup) (err error) {
 	spec := m.spec
 	var saved *vm.Saved
 	if spec.From != "" {
-		if saved, err = vm.OpenSaved(spec.From, spec.Memory); err != nil {
+		if saved, err = vm.OpenSaved(spec.From, m.kind, spec.Memory); err != nil {
 			return err
 		}
 		defer saved.Close()

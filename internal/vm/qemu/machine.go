@@ -15,7 +15,9 @@ import (
 type machine struct {
 	// Process is nil until QEMU has started.
 	*vm.Process
-	spec    vm.Spec
+	spec vm.Spec
+	// kind is what a saved machine must have in common with this one.
+	kind    string
 	control *qmp
 	line    *net.UnixConn
 	// memory is nil if only QEMU has it.

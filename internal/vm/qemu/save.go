@@ -5,11 +5,9 @@ package qemu
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"time"
 
 	"github.com/hutch/hutch/internal/vm"
@@ -24,8 +22,8 @@ func withStatePatience(ctx context.Context) (context.Context, context.CancelFunc
 
 // Save implements vm.Saver. QEMU writes out only its devices: it would read all of the memory, and so make the host provide it.
 func (m *machine) Save(ctx context.Context, dir string) error {
-	if !m.spec.Lasting || m.spec.Virtiofs != nil {
-		return fmt.Errorf("save a VM that does not last, or has virtiofs: %w", errors.ErrUnsupported)
+	if err := m.spec.CheckSaving(); err != nil {
+		return err
 	}
 	m.saving.Lock()
 	defer m.saving.Unlock()
@@ -50,15 +48,10 @@ func (m *machine) save(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	// The saved memory counts on all that the guest has written.
-	data, err := os.OpenFile(m.spec.Data, os.O_RDWR, 0)
-	if err != nil {
+	if err := vm.SyncDisk(m.spec.Data); err != nil {
 		return err
 	}
-	if err := cmp.Or(data.Sync(), data.Close()); err != nil {
-		return err
-	}
-	return vm.WriteSaved(ctx, dir, m.memory, state)
+	return vm.WriteSaved(ctx, dir, m.kind, m.memory, state)
 }
 
 // migrate has QEMU send or receive its state, and returns the other end. That closes when ctx ends.
