@@ -43,6 +43,8 @@ type Host struct {
 	Settings
 	// Find returns a program on PATH that no sandbox can have written, or "".
 	Find func(name string) string
+	// Search returns the folders of PATH that Find trusts, for a program that runs others.
+	Search func() []string
 	// Cache is a folder for what can be made again. It may not exist yet.
 	Cache string
 	// Program is hutch itself, which builds the wall around a monitor.
@@ -121,6 +123,8 @@ type Layout struct {
 	Root, Data string
 	// Dir takes the place of Data. It is not in /tmp, and is removed unless the sandbox lasts. Without either, changes are in memory.
 	Dir string
+	// Hidden are patterns of what the machine's own root has, and the sandbox's lacks. A folder is left empty.
+	Hidden []string
 }
 
 // Saver is a Machine whose memory can be written out. One whose Spec was Lasting can be saved.

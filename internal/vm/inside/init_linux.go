@@ -68,9 +68,13 @@ func Init(args []string) (err error) {
 		return err
 	}
 	defer p.stop()
+	if !p.managed {
+		p.serveHosted(channel)
+		return nil
+	}
 	for {
 		p.serve(channel)
-		if stream.Close(); !p.managed || !p.out.isHushed() {
+		if stream.Close(); !p.out.isHushed() {
 			return nil
 		}
 		if stream, err = open(); err != nil {

@@ -97,6 +97,9 @@ func mountOverlay(orders line.Orders) (err error) {
 	if err != nil {
 		return err
 	}
+	if len(orders.Hidden) > 0 {
+		return overlayWithout(orders.Hidden, filepath.Join(dataDir, orders.Changes))
+	}
 	return overlay(lowerDir, filepath.Join(dataDir, orders.Changes), newDir, unix.MS_NODEV)
 }
 
@@ -104,7 +107,8 @@ func overlay(lower, layer, target string, flags uintptr) error {
 	if err := errors.Join(os.MkdirAll(layer+"/upper", 0o755), os.MkdirAll(layer+"/work", 0o700)); err != nil {
 		return err
 	}
-	return mountFS("overlay", target, flags, fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work,redirect_dir=on", lower, layer))
+	// With an index, which some kernels have by default, the changes would be tied to this very mount of lower.
+	return mountFS("overlay", target, flags, fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work,redirect_dir=on,index=off", lower, layer))
 }
 
 // growToFit follows a raised disk limit. If it fails, the disk keeps its size.
