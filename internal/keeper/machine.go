@@ -5,16 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
+	"time"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/backend/virtual"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/image"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/vm"
+	"github.com/hutch/hutch/internal/vm/ssh"
 )
 
 // inMachine reports whether the sandbox has a kernel of its own.
@@ -73,8 +77,22 @@ func (h Host) Machines() (vm.Host, error) {
 	set := settings.VM
 	return vm.Host{
 		Settings: vm.Settings{Kernel: set.Kernel, Modules: set.Modules, Accelerator: set.Accelerator, Files: set.Files, Template: set.Template, Patience: set.Patience.Duration},
-		Find:     h.FindProgram, Cache: h.Store.MachinesDir(), Program: h.Program,
+		Find:     h.FindProgram, Search: h.searchPath, Cache: h.Store.MachinesDir(), Program: h.Program,
 	}, err
+}
+
+func (h Host) searchPath() []string {
+	written, err := h.Store.Written()
+	if err != nil {
+		return nil
+	}
+	return hostpath.Resolver{Tainted: written}.SearchPath(os.Getenv("PATH"))
+}
+
+// LeaveMachines removes what a lasting sandbox has kept in machines of the user's own. The error says what is left there.
+func (h Host) LeaveMachines(ctx context.Context, name string, created time.Time) error {
+	host, _ := h.Machines() // its settings are for machines that hutch boots
+	return ssh.Forget(ctx, host, h.Store.OwnerKey(name, created))
 }
 
 // bestMachine is what --isolation max stands for: the first that the hardware runs, or else the first that is emulated.

@@ -118,6 +118,7 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, seed *vault.Scope, 
 			defer held.Close()
 			if !s.folder().IsLasting() {
 				unseed()
+				s.leaveMachines(context.WithoutCancel(ctx))
 				_ = s.folder().Clear() // or else prune will
 				s.Host.SweepContainers(context.WithoutCancel(ctx), true)
 			}
@@ -194,6 +195,8 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 	}
 	if keeper.UsesEngine(spec.Policy.Backend) && !keeper.Visits(spec.Policy.Backend) {
 		s.Notify("the new one gets a container of its own, without what was installed outside the home and the workspace")
+	} else if keeper.JoinedPath(spec.Policy.Backend) != "" {
+		s.Notify("the new one starts from the machine's own root, without what was installed outside the home and the workspace")
 	}
 	return fork.build(ctx, spec, new(vault.Sandbox(s.Host.Store, s.Name)), func() error {
 		still, err := s.holdStill(ctx)
@@ -288,6 +291,7 @@ func (s Sandbox) Remove(ctx context.Context, force bool) error {
 		}
 		s.Notify("its work is discarded; for seven days, `hutch undo " + name + "` brings that back")
 	}
+	s.leaveMachines(ctx)
 	if err := s.folder().Remove(); err != nil {
 		return err
 	}
@@ -295,6 +299,15 @@ func (s Sandbox) Remove(ctx context.Context, force bool) error {
 		s.Notify("`hutch prune` will try again to remove " + hint.List(left))
 	}
 	return nil
+}
+
+// leaveMachines needs the sandbox's record. A machine that cannot be reached is no reason to keep that.
+func (s Sandbox) leaveMachines(ctx context.Context) {
+	if spec, err := s.folder().AnySpec(); err == nil {
+		if err := s.Host.LeaveMachines(ctx, s.Name, spec.Created); err != nil {
+			s.Notify(err.Error())
+		}
+	}
 }
 
 // quiet drops the notice that a stopped sandbox's copy is kept, where something is about to become of it.
