@@ -85,7 +85,7 @@ var commandChecks = []check{
 		equal(t, errors.Is(err, context.DeadlineExceeded), true)
 	}},
 	{"SameUserAndFolder", func(t *testing.T, f *fixture) {
-		equal(t, f.can(defaults, "whoami"), fmt.Sprintln(os.Getuid(), os.Getgid(), f.project))
+		equal(t, f.can(defaults, "whoami"), fmt.Sprintln(os.Getuid(), os.Getgid(), f.workspace()))
 	}},
 	{"OnlyListedVariablesPass", func(t *testing.T, f *fixture) {
 		t.Setenv("PRIVATE_THING", "kept-out")

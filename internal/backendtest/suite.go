@@ -38,7 +38,7 @@ func Run(t *testing.T, backend string, programs ...string) {
 	}
 	f := suite.newFixture(t)
 	defer dropImages(t, f.client)
-	explained, err := f.client.Explain(t.Context(), hutch.Policy{Backend: backend, Dir: f.project})
+	explained, err := f.client.Explain(t.Context(), hutch.Policy{Backend: suite.backendFor(f.project), Dir: f.project})
 	testkit.Check(t, err)
 	suite.ownKernel = explained.Enforces.OwnKernel
 	walled, paths := explained.Enforces.Files, mountChecks
@@ -140,9 +140,10 @@ type outcome struct {
 }
 
 func (f *fixture) policy(p hutch.Policy) hutch.Policy {
-	if p.Backend = f.backend; p.Dir == "" && p.Workspace != "private" {
+	if p.Dir == "" && p.Workspace != "private" {
 		p.Dir = f.project
 	}
+	p.Backend = f.backendFor(cmp.Or(p.Dir, f.project))
 	if f.copies() && p.Workspace == "" {
 		p.Workspace = "live" // which it gives to a project with nothing to hide
 	}
