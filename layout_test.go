@@ -17,7 +17,7 @@ var floors = [][]string{
 	{"cmd/hutch/internal/headstart", "hint", "relay", "capture", "crash", "cgroup", "procs", "pulse", "disk", "archive", "mount", "confine", "images"},
 	{"vm", "program", "policy", "link", "git", "pressure", "admit", "engine"},
 	{"wire", "secret", "trust", "backend", "child", "config", "account"},
-	{"govern", "winjob", "remote", "vm/line"},
+	{"govern", "winjob", "remote", "vm/line", "vm/tether"},
 	{"vm/share", "vm/boot", "vm/disks", "vm/qemu", "vm/firecracker", "vm/ssh", "vm/msb", "vm/gondolin", "vm/inside"},
 	{"gate", "guest", "store", "workspace", "toolchain", "registry", "agent", "console", "service", "backend/native", "backend/landlock", "backend/host", "backend/seatbelt", "backend/container", "backend/appcontainer", "backend/virtual"},
 	{"gitpair", "snapshot", "review", "vault", "job", "image", "backend/builtin"},
