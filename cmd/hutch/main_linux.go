@@ -11,6 +11,7 @@ import (
 	"github.com/hutch/hutch/internal/guest"
 	"github.com/hutch/hutch/internal/vm"
 	vminit "github.com/hutch/hutch/internal/vm/inside"
+	"github.com/hutch/hutch/internal/vm/msb"
 )
 
 var platformEntries = []entry{
@@ -19,6 +20,7 @@ var platformEntries = []entry{
 	{container.Entry, serveInContainer},
 	{vm.Entry, vminit.Init},
 	{vminit.GuestEntry, lean(serveInMachine)},
+	{msb.Entry, msb.Hold},
 	{landlock.CommandEntry, landlock.Become},
 	{confine.BecomeEntry, confine.Become},
 	{vm.WallEntry, vm.EnterWall},
