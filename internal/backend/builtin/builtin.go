@@ -6,6 +6,8 @@ import (
 	"github.com/hutch/hutch/internal/backend/container"
 	"github.com/hutch/hutch/internal/backend/host"
 	"github.com/hutch/hutch/internal/backend/virtual"
+	"github.com/hutch/hutch/internal/vm/gondolin"
+	"github.com/hutch/hutch/internal/vm/msb"
 	"github.com/hutch/hutch/internal/vm/qemu"
 )
 
@@ -29,5 +31,9 @@ type Named struct {
 
 // Machines returns the backends with a kernel of their own.
 func Machines() []virtual.Backend {
-	return []virtual.Backend{{Name: "qemu", Monitor: qemu.Monitor{}, Managed: true, OnImage: true}}
+	return []virtual.Backend{
+		{Name: "qemu", Monitor: qemu.Monitor{}, Managed: true, OnImage: true},
+		{Name: "microsandbox", Monitor: msb.Monitor{}, OnImage: true},
+		{Name: "gondolin", Monitor: gondolin.Monitor{}, Untried: true},
+	}
 }
