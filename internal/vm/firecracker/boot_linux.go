@@ -33,7 +33,7 @@ type machine struct {
 
 	// life ends at Close.
 	life    context.Context
-	end     context.CancelFunc
+	end     context.CancelCauseFunc
 	tidying sync.Once
 }
 
@@ -52,7 +52,7 @@ func (s setup) boot(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 	}
 	// A snapshot has the paths of the disks in it, and they differ by the wall.
 	m := &machine{spec: spec, kind: fmt.Sprintf("Firecracker behind %s, board %d, %d CPUs", s.wall(), hardwareRevision, spec.CPUs)}
-	m.life, m.end = context.WithCancel(context.Background())
+	m.life, m.end = context.WithCancelCause(context.Background())
 	if err := m.boot(ctx, s); err != nil {
 		if m.Close(); m.Process != nil {
 			err = hint.Wrap(m.Explain(fmt.Errorf("start the VM: %w", err)), "`hutch doctor` shows which Firecracker and which kernel are used")
@@ -126,7 +126,7 @@ func (m *machine) Line() io.ReadWriter { return &m.line }
 
 // Close implements vm.Machine.
 func (m *machine) Close() (err error) {
-	defer m.end()
+	defer m.end(errEnded)
 	if m.Process != nil {
 		err = m.Process.Close()
 	}

@@ -280,8 +280,7 @@ func TestNoLinkInItsHomeIsFollowed(t *testing.T) {
 	wantError(t, err, "is no socket")
 
 	testkit.Symlink(t, "elsewhere", memoryFile)
-	files, err := h.newSnapshot()
-	files.Close()
+	_, err = h.newSnapshot()
 	wantError(t, err, "file exists")
 }
 

@@ -41,7 +41,7 @@ func (h home) path(name string) string { return filepath.Join(string(h), name) }
 // snapshot is the two files through which a machine leaves or enters Firecracker.
 type snapshot struct{ state, memory *os.File }
 
-// newSnapshot returns empty files. Close is needed even if it fails.
+// newSnapshot returns empty files.
 func (h home) newSnapshot() (s snapshot, err error) {
 	create := func(name string) (file *os.File) {
 		if err == nil {
@@ -52,6 +52,9 @@ func (h home) newSnapshot() (s snapshot, err error) {
 		return file
 	}
 	s = snapshot{create(stateFile), create(memoryFile)}
+	if err != nil {
+		s.Close()
+	}
 	return s, err
 }
 

@@ -20,12 +20,11 @@ func (m *machine) Save(ctx context.Context, dir string) error {
 	}
 	m.line.mu.Lock()
 	defer m.line.mu.Unlock()
-	if m.life.Err() != nil {
-		return fmt.Errorf("save the VM: %w", errEnded)
+	if err := cmp.Or(context.Cause(ctx), context.Cause(m.life)); err != nil {
+		return fmt.Errorf("save the VM: %w", err)
 	}
 	files, err := m.home.newSnapshot()
-	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
-		files.Close()
+	if err != nil {
 		return fmt.Errorf("save the VM: %w", err)
 	}
 	err = m.save(ctx, files, dir)
@@ -73,10 +72,11 @@ var passing = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`
 // load gives Firecracker a sparse file. It maps that privately, so a page that the guest then writes is in memory only once.
 func (m *machine) load(ctx context.Context, saved *vm.Saved) error {
 	files, err := m.home.newSnapshot()
-	defer files.Close()
-	if err == nil {
-		_, err = files.state.Write(saved.State)
+	if err != nil {
+		return err
 	}
+	defer files.Close()
+	_, err = files.state.Write(saved.State)
 	if err = cmp.Or(err, files.memory.Truncate(m.spec.Memory)); err != nil {
 		return err
 	}

@@ -156,7 +156,7 @@ func (m *monitor) save(b body) error {
 	}
 	if m.line.Close(); m.failSave {
 		m.failSave = false
-		return errors.New("No space left on device (os error 28)")
+		return errors.New("write the memory: No space left on device (os error 28)")
 	}
 	text, err := json.Marshal(m.state)
 	return cmp.Or(err, write(b.StateFile, os.O_CREATE|os.O_TRUNC, 0, text),
