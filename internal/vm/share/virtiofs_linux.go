@@ -18,11 +18,12 @@ const (
 	getFeatures, setFeatures, setOwner, resetOwner, setMemory = 1, 2, 3, 4, 5
 	setRingSize, setRingAddress, setRingBase, getRingBase     = 8, 9, 10, 11
 	setRingKick, setRingCall, setRingError                    = 12, 13, 14
+	getExtensions, setExtensions, enableRing                  = 15, 16, 18
 
 	vhostHeaderSize, maxVhostPayload = 12, 1024
 	vhostVersion, vhostIsReply       = 1, 4
-	// offeredFeatures are indirect descriptors and virtio 1.
-	offeredFeatures = 1<<28 | 1<<32
+	// offeredFeatures are indirect descriptors, a list of extensions, and virtio 1. The list is empty, but QEMU 7 needs one.
+	offeredFeatures = 1<<28 | 1<<30 | 1<<32
 )
 
 // device is one virtiofs device. Its queues stand still while a message changes it.
@@ -119,7 +120,9 @@ func (d *device) obey(conn io.Writer, m *message) (err error) {
 	switch m.kind {
 	case getFeatures:
 		err = m.reply(conn, offeredFeatures)
-	case setFeatures, setOwner, resetOwner:
+	case getExtensions:
+		err = m.reply(conn, 0)
+	case setFeatures, setExtensions, setOwner, resetOwner, enableRing: // a queue runs for as long as it has a kick
 	case setMemory:
 		d.memory.unmap()
 		d.memory, err = mapMemory(m)
