@@ -188,7 +188,14 @@ func (c *call) rename(newParent uint64, flags uint32) error {
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return err
 	}
+	var kept *handle
+	if err == nil && flags == 0 && moved.id != replaced.id {
+		kept = c.keepReplaced(to, &replaced)
+	}
 	if err := renameAt(source.fd, from.name, target.fd, to.name, flags); err != nil {
+		if kept != nil {
+			c.dropHandle(kept)
+		}
 		return err
 	} else if from == to || moved.id == replaced.id && moved.kind != unix.S_IFDIR && moved.info.Nlink > 1 {
 		return nil // between two links to one file, a rename does nothing

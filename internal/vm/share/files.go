@@ -4,13 +4,14 @@ package share
 
 import (
 	"errors"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
 const (
-	mostHandles = 1 << 14
-	createFlags = unix.O_CREAT | unix.O_EXCL | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	mostHandles, mostReplaced = 1 << 14, 32
+	createFlags               = unix.O_CREAT | unix.O_EXCL | unix.O_NOFOLLOW | unix.O_CLOEXEC
 )
 
 // handle is an open regular file. One that is made up has no fd.
@@ -52,16 +53,18 @@ func (n *node) handleFor(rights uint32) (found *handle) {
 	return found
 }
 
-func (s *Server) addHandle(id uint64, n *node, p *place, fd int, rights uint32) {
+func (s *Server) addHandle(id uint64, n *node, p *place, fd int, rights uint32) *handle {
 	h := &handle{id: id, node: n, fd: fd, file: p.id, mount: p.mount, rights: rights, changeable: p.changeable(), users: 1}
 	if n.handles == nil {
 		n.handles = map[*handle]struct{}{}
 	}
 	s.handles[id], n.handles[h] = h, struct{}{}
+	return h
 }
 
 func (s *Server) dropHandle(h *handle) {
 	delete(s.handles, h.id)
+	s.replaced = slices.DeleteFunc(s.replaced, func(other *handle) bool { return other == h })
 	if delete(h.node.handles, h); len(h.node.handles) == 0 {
 		h.node.handles = nil
 	}
@@ -129,7 +132,7 @@ func (c *call) open() error {
 	return err
 }
 
-// openAgain is for /dev/fd/N, when the file has been unlinked.
+// openAgain is for /dev/fd/N, when the file has been unlinked, and for one that has just been replaced.
 func (c *call) openAgain(n *node, rights uint32) (p place, fd int, err error) {
 	h := n.handleFor(rights)
 	if h == nil {
@@ -141,6 +144,24 @@ func (c *call) openAgain(n *node, rights uint32) (p place, fd int, err error) {
 	}
 	fd, err = unix.FcntlInt(uintptr(h.fd), unix.F_DUPFD_CLOEXEC, 0)
 	return p, fd, err
+}
+
+// keepReplaced holds a file that is about to be renamed over, until the guest forgets it.
+// Another process may have looked it up already, and its open must not fail.
+func (c *call) keepReplaced(e entry, p *place) *handle {
+	n := c.nodes.byEntry[e]
+	if n == nil || n.key != p.id || len(c.handles) >= c.maxHandles {
+		return nil
+	}
+	fd, err := c.openFile(p, mayRead)
+	if err != nil {
+		return nil
+	} else if len(c.replaced) == mostReplaced {
+		c.dropHandle(c.replaced[0])
+	}
+	h := c.addHandle(c.newID(), n, p, fd, mayRead)
+	c.replaced = append(c.replaced, h)
+	return h
 }
 
 // truncateIfAsked closes fd if it fails.

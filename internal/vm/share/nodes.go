@@ -185,21 +185,26 @@ func (c *call) replyEntry(e entry, p *place) (*node, error) {
 	return n, nil
 }
 
-func (t *nodes) forget(id, lookups uint64) {
-	if n := t.byID[id]; n != nil {
-		n.lookups -= min(n.lookups, lookups)
-		t.collect(n)
+func (s *Server) forget(id, lookups uint64) {
+	n := s.nodes.byID[id]
+	if n == nil {
+		return
 	}
+	n.lookups -= min(n.lookups, lookups)
+	if i := slices.IndexFunc(s.replaced, func(h *handle) bool { return h.node == n }); i >= 0 && n.lookups == 0 {
+		s.dropHandle(s.replaced[i])
+	}
+	s.nodes.collect(n)
 }
 
 func (c *call) forgetOne() error {
-	c.nodes.forget(c.nodeID, c.in.u64())
+	c.forget(c.nodeID, c.in.u64())
 	return nil
 }
 
 func (c *call) forgetMany() error {
 	for count := uint32(c.in.u64()); count > 0 && !c.in.short; count-- {
-		c.nodes.forget(c.in.u64(), c.in.u64())
+		c.forget(c.in.u64(), c.in.u64())
 	}
 	return nil
 }

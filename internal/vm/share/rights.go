@@ -3,6 +3,9 @@
 package share
 
 import (
+	"errors"
+	"io"
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -82,7 +85,7 @@ func (c *call) adopt(f folder, name string, mode uint32) (place, error) {
 	p, err := c.step(f, name)
 	if err != nil {
 		return p, err
-	} else if !p.changeable() || p.kind != mode&unix.S_IFMT || p.kind != unix.S_IFDIR && p.info.Nlink != 1 {
+	} else if !p.changeable() || p.kind != mode&unix.S_IFMT || c.asRoot && !isBlank(&p) {
 		return p, unix.ESTALE
 	}
 	// A file system that has no owners or modes refuses, and the file is as good as it can be there.
@@ -98,4 +101,19 @@ func (c *call) adopt(f folder, name string, mode uint32) (place, error) {
 		_ = chmod(&p, mode)
 	}
 	return c.step(f, name)
+}
+
+// isBlank keeps root from giving away something of worth, which another sandbox has put in the place of what was just made.
+func isBlank(p *place) bool {
+	if p.kind != unix.S_IFDIR {
+		return p.info.Nlink <= 1 && (p.kind == unix.S_IFLNK || p.info.Size == 0)
+	}
+	fd, err := reopen(p, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	dir := os.NewFile(uintptr(fd), "")
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }

@@ -35,6 +35,8 @@ type Server struct {
 	devices  devices
 	nodes    nodes
 	handles  map[uint64]*handle
+	// replaced are the handles of keepReplaced, the oldest first.
+	replaced []*handle
 	listings listings
 	// lastID is shared by nodes and handles. No id is used twice.
 	lastID uint64
