@@ -110,6 +110,9 @@ func TestProgramsWorkInAShare(t *testing.T) {
 		"unlinked": `
 			exec 5<>gone; rm gone; echo kept >&5; [[ $(cat /dev/fd/5) == kept && $(stat -L -c %h /dev/fd/5) == 0 ]]
 			mkfifo pipe; exec 6<>pipe; rm pipe; echo through >&6; [[ $(head -n 1 <&6) == through && -p /dev/fd/6 ]]`,
+		"replaced": `
+			echo 0 > f; (for n in $(seq 100); do echo $n > new; mv new f; done; touch done) &
+			until [[ -e done ]]; do read -r < f; done; wait $!`,
 		"git": `
 			git init -q r; cd r; git config user.name n; git config user.email n@example.test
 			seq 1000 > f; git add f; git commit -qm one; git mv f g; git commit -qm two; git gc -q; git fsck
