@@ -6,9 +6,11 @@ import (
 	"github.com/hutch/hutch/internal/backend/container"
 	"github.com/hutch/hutch/internal/backend/host"
 	"github.com/hutch/hutch/internal/backend/virtual"
+	"github.com/hutch/hutch/internal/vm/firecracker"
 	"github.com/hutch/hutch/internal/vm/gondolin"
 	"github.com/hutch/hutch/internal/vm/msb"
 	"github.com/hutch/hutch/internal/vm/qemu"
+	"github.com/hutch/hutch/internal/vm/ssh"
 )
 
 // Backends returns those of this system, by name.
@@ -33,6 +35,7 @@ type Named struct {
 func Machines() []virtual.Backend {
 	return []virtual.Backend{
 		{Name: "qemu", Monitor: qemu.Monitor{}, Managed: true, OnImage: true},
+		{Name: "firecracker", Monitor: firecracker.Monitor{}, Managed: true, OnImage: true, Untried: true, Joiner: ssh.Monitor{}},
 		{Name: "microsandbox", Monitor: msb.Monitor{}, OnImage: true},
 		{Name: "gondolin", Monitor: gondolin.Monitor{}, Untried: true},
 	}
