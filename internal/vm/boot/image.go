@@ -108,9 +108,10 @@ func (s *spool) fill(ctx context.Context, image backend.Unpacked) error {
 			return unfitError(fmt.Sprintf("the image's kernels and modules are over %d files, or over %d GiB", maxSpooledFiles, maxSpooled>>30))
 		}
 		var content source
-		if header.Typeflag == tar.TypeLink {
+		switch header.Typeflag {
+		case tar.TypeLink:
 			content = s.kept[path.Clean(header.Linkname)]
-		} else if header.Typeflag == tar.TypeReg {
+		case tar.TypeReg:
 			content, err = s.keep(entries)
 		}
 		if err != nil {
