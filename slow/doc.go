@@ -1,5 +1,5 @@
 // Package slow tests hutch on hosts that the developer's machine cannot be, by
-// booting them in an emulator with no network device, and runs the Windows build under Wine.
+// booting them in an emulator that has no way out. It also joins such a guest by ssh, and runs the Windows build under Wine.
 // The tests have the build tag slow; .ci/slow builds the guest and runs them.
 //
 // They prove what is enforced, and nothing about speed.

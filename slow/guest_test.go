@@ -45,51 +45,62 @@ func onEachHost(t *testing.T, tests func(*testing.T)) {
 
 // boot runs the guest to its end. It returns a folder with a file of output for each host, and for the console.
 func boot(t *testing.T) string {
+	self, err := os.Executable()
+	testkit.Check(t, err)
+	args := []string{"-device", "virtio-serial-device"}
+	for i, host := range hosts {
+		args = append(args, "-chardev", "file,id="+host+",path="+host, "-device", fmt.Sprintf("virtserialport,nr=%d,chardev=%s", i+1, host))
+	}
+	dir := testkit.TempDir(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 26*time.Minute)
+	defer cancel()
+	if err := runGuest(guestCommand(ctx, t, dir, map[string]string{
+		"boot": testkit.Read(t, "testdata/boot"), "run-tests": testkit.Read(t, "testdata/run-tests"),
+		"hutch": testkit.Read(t, testkit.Hutch(t)), "tests": testkit.Read(t, self),
+		"caller": t.Name(), "pattern": flag.Lookup("test.run").Value.String(),
+	}, args...)); err != nil {
+		t.Error(err)
+	}
+	return dir
+}
+
+// guestCommand returns a QEMU that writes its console to dir. The guest has files in /opt/slow, and runs the one named boot.
+func guestCommand(ctx context.Context, t *testing.T, dir string, files map[string]string, devices ...string) *exec.Cmd {
 	guest := os.Getenv("HUTCH_SLOW_GUEST")
 	if guest == "" {
 		testkit.Missing(t, "a guest; run .ci/slow")
 	}
 	qemu := testkit.Require(t, "qemu-system-x86_64", "run .ci/slow")
-	dir := testkit.TempDir(t)
-	makeInitrd(t, guest, dir)
-
-	args := []string{
+	makeInitrd(t, guest, dir, files)
+	command := exec.CommandContext(ctx, qemu, append([]string{
 		"-M", "microvm", "-global", "virtio-mmio.force-legacy=false", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "1024",
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "file:console",
 		"-kernel", filepath.Join(guest, "vmlinuz"), "-initrd", "initrd.cpio",
 		"-append", "console=ttyS0 quiet panic=-1 reboot=t cgroup_no_v1=all tsc_early_khz=" + clockKHz(t),
 		"-drive", "id=root,if=none,format=raw,snapshot=on,file=" + filepath.Join(guest, "root.img"),
-		"-device", "virtio-blk-device,drive=root", "-device", "virtio-serial-device",
-	}
-	for i, host := range hosts {
-		args = append(args, "-chardev", "file,id="+host+",path="+host, "-device", fmt.Sprintf("virtserialport,nr=%d,chardev=%s", i+1, host))
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 26*time.Minute)
-	defer cancel()
-	command := exec.CommandContext(ctx, qemu, args...)
+		"-device", "virtio-blk-device,drive=root",
+	}, devices...)...)
 	command.Dir, command.SysProcAttr = dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return command
+}
+
+func runGuest(command *exec.Cmd) error {
 	runtime.LockOSThread() // Pdeathsig belongs to the thread
 	defer runtime.UnlockOSThread()
 	if out, err := command.CombinedOutput(); err != nil {
-		t.Errorf("qemu: %v\n%s", err, out)
+		return fmt.Errorf("qemu: %w\n%s", err, out)
 	}
-	return dir
+	return nil
 }
 
-// makeInitrd adds hutch and these tests to the guest's initrd, as dir/initrd.cpio.
-func makeInitrd(t *testing.T, guest, dir string) {
-	self, err := os.Executable()
-	testkit.Check(t, err)
+// makeInitrd adds files to the guest's initrd, as dir/initrd.cpio.
+func makeInitrd(t *testing.T, guest, dir string, files map[string]string) {
 	tree := filepath.Join(dir, "initrd")
 	testkit.Check(t, os.CopyFS(tree, os.DirFS(filepath.Join(guest, "initrd"))))
-	for name, source := range map[string]string{
-		"init": "testdata/init", "slow/boot": "testdata/boot", "slow/run-tests": "testdata/run-tests",
-		"slow/hutch": testkit.Hutch(t), "slow/tests": self,
-	} {
-		testkit.Check(t, os.Chmod(testkit.Write(t, filepath.Join(tree, name), testkit.Read(t, source)), 0o755))
+	testkit.Write(t, filepath.Join(tree, "init"), testkit.Read(t, "testdata/init"))
+	for name, content := range files {
+		testkit.Check(t, os.Chmod(testkit.Write(t, filepath.Join(tree, "slow", name), content), 0o755))
 	}
-	testkit.Write(t, filepath.Join(tree, "slow/caller"), t.Name())
-	testkit.Write(t, filepath.Join(tree, "slow/pattern"), flag.Lookup("test.run").Value.String())
 	pack := exec.Command("sh", "-ec", "find . | cpio --quiet -o -H newc -R 0:0 >../initrd.cpio")
 	pack.Dir = tree
 	if out, err := pack.CombinedOutput(); err != nil {
