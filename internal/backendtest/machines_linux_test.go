@@ -4,15 +4,16 @@ package backendtest
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/testkit"
 	"github.com/hutch/hutch/internal/vm"
+	"github.com/hutch/hutch/internal/vm/firecracker"
 	"github.com/hutch/hutch/internal/vm/gondolin"
 	"github.com/hutch/hutch/internal/vm/msb"
 )
@@ -31,18 +32,12 @@ func onPath(names ...string) (programs []string) {
 	return programs
 }
 
-func requireNoLack(t *testing.T, lack error) {
-	t.Helper()
-	if lack != nil {
-		testkit.Missing(t, fmt.Sprint(lack, " ", hint.Of(lack)))
-	}
-}
-
 func requireMonitor(t *testing.T, monitor vm.Monitor) {
 	t.Helper()
 	find := func(name string) string { return append(onPath(name), "")[0] }
-	_, err := monitor.Check(t.Context(), vm.Host{Find: find, Cache: testkit.TempDir(t)})
-	requireNoLack(t, err)
+	if _, err := monitor.Check(t.Context(), vm.Host{Find: find, Cache: testkit.TempDir(t)}); err != nil {
+		testkit.Missing(t, strings.Join(append([]string{err.Error()}, hint.Of(err)...), "; "))
+	}
 }
 
 func TestMicrosandbox(t *testing.T) {
@@ -64,8 +59,7 @@ func TestGondolin(t *testing.T) {
 }
 
 func TestFirecracker(t *testing.T) {
-	testkit.Require(t, "firecracker", "install it from Firecracker's releases")
-	requireNoLack(t, vm.CheckKVM())
+	requireMonitor(t, firecracker.Monitor{})
 	testkit.Kernel(t)
 	Run(t, "firecracker:"+pushed(t), onPath("firecracker", "jailer")...)
 }

@@ -186,9 +186,10 @@ func TestProgramAndLineCrossGondolinExactly(t *testing.T) {
 	if report.Digest != fmt.Sprintf("%x", sha256.Sum256(program)) || !slices.Equal(report.Command[3:], []string{report.Written, vm.Entry, vm.OnStdio}) {
 		t.Errorf("the guest got %+v", report)
 	}
-	// More than Gondolin would queue by default.
+	// More than Gondolin would queue by default, and it must take all that while nobody reads.
 	sent, got := random(12<<20), make([]byte, 12<<20)
-	go func() { _, _ = m.Line().Write(sent) }()
+	_, err = m.Line().Write(sent)
+	testkit.Check(t, err)
 	if _, err := io.ReadFull(line, got); err != nil || !bytes.Equal(got, sent) {
 		t.Errorf("other bytes came back: %v: %s", err, m.LastWords())
 	}

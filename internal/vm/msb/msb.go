@@ -1,7 +1,7 @@
 // Package msb runs virtual machines with microsandbox.
 //
 // Each machine has a home of msb's to itself, inside the sandbox's folder, so the user's own `msb list` never has it.
-// Its root is a folder with hutch's program alone. The image and the sandbox's changes are hutch's two disks.
+// Its root is a folder with little but hutch's program. The image and the sandbox's changes are hutch's two disks.
 //
 // `msb run` owns the machine, because `msb create` would leave it running after a killed hutch.
 // Only `msb exec` streams stdin, so that carries the line.
@@ -78,7 +78,11 @@ func (Monitor) Boot(ctx context.Context, spec vm.Spec) (vm.Machine, error) {
 // furnish copies the program: through a link, the machine could change hutch itself.
 func (m machine) furnish(spec vm.Spec) error {
 	in := func(path string) string { return filepath.Join(m.Dir, path) }
-	if err := cmp.Or(os.Symlink(spec.Root, in(rootLink)), os.Symlink(spec.Data, in(dataLink)), os.Mkdir(in(rootDir), 0o755)); err != nil {
+	if err := cmp.Or(os.Symlink(spec.Root, in(rootLink)), os.Symlink(spec.Data, in(dataLink)), os.MkdirAll(in(rootDir+"/etc"), 0o755)); err != nil {
+		return err
+	}
+	// msb runs no command for an account that it cannot look up.
+	if err := os.WriteFile(in(rootDir+"/etc/passwd"), []byte("root:x:0:0::/:/\n"), 0o644); err != nil {
 		return err
 	}
 	copied, err := os.OpenFile(in(rootDir+programFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
@@ -96,7 +100,7 @@ func (m machine) furnish(spec vm.Spec) error {
 
 // run returns once Hold runs in the machine.
 func (m machine) run(ctx context.Context, program string, spec vm.Spec) error {
-	ended, err := m.Start(exec.Command(program, "run", "--quiet", "--no-tty", "--no-net", "--name="+name,
+	ended, err := m.Start(exec.Command(program, "run", "--quiet", "--no-tty", "--log-level=warn", "--no-net", "--name="+name,
 		fmt.Sprint("--cpus=", spec.CPUs), fmt.Sprintf("--memory=%dM", spec.Memory>>20),
 		"--mount-disk="+rootLink+":"+rootMount+":ro,format=raw,fstype=ext4", "--mount-disk="+dataLink+":"+dataMount+":format=raw,fstype=ext4",
 		rootDir, "--", programFile, Entry))
