@@ -91,12 +91,12 @@ type Spec struct {
 
 	// Kernel runs the /init of Initramfs, with the arguments Entry and the place of the line.
 	Kernel, Initramfs string
-	// Root is a read-only raw disk, and Data a writable, sparse one that must pass discards on. Both are virtio-blk.
+	// Root is a read-only raw disk, and Data a writable, sparse one that passes discards on if the monitor can. Both are virtio-blk.
 	Root, Data string
 	// Lasting means that flushes of Data must reach the disk, and that the machine may be saved.
 	Lasting bool
 	// From, if set, is a folder that Save has filled, and that Boot only reads. The machine goes on from there.
-	// Everything else is as it was then, but that Dir may differ, and so may the disks if the guest had not bound them.
+	// Everything else is as it was then, but that Dir may differ, and that disks which the guest had not mounted may be others, and smaller.
 	From string
 	// Virtiofs, if set, is a connected vhost-user socket, for a device with one request queue. Such a machine is never saved.
 	Virtiofs *os.File

@@ -140,7 +140,7 @@ func (c *connection) await(ctx context.Context) (answer line.Answer, err error) 
 func (c *connection) explain(err error) error {
 	next := "if the kernel is the cause, name another under [vm] in config.toml; `hutch doctor` checks the rest"
 	if c.machine.Close(); errors.Is(err, errSilent) {
-		next = `on a slow computer, set patience = "10m" under [vm] in config.toml; ` + next
+		next = morePatience + "; " + next
 	}
 	return hint.Wrap(fmt.Errorf("%w; its last words: %s", err, cmp.Or(c.machine.LastWords(), "none")), next)
 }

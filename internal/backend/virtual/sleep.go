@@ -91,6 +91,8 @@ func (w *wall) resume(ctx context.Context, n note) (state line.Answer, err error
 	w.spec.CPUs, w.spec.Memory, w.resumed = n.CPUs, n.Memory, true
 	if w.files, err = share.New(w.plan.Mounts, w.plan.User, n.Files); err == nil {
 		err = w.load(ctx, true)
+	} else if errors.Is(err, vm.ErrDamaged) {
+		err = w.damaged(err)
 	}
 	if err != nil {
 		return state, err

@@ -129,6 +129,9 @@ func (w *wall) begin(ctx context.Context) (state line.Answer, err error) {
 	if hosted, is := c.machine.(vm.Hosted); is {
 		orders.Layout = hosted.Layout()
 	}
+	if data, err := os.Stat(spec.Data); err == nil {
+		orders.DataBytes = data.Size()
+	}
 	w.attach(c)
 	return c.askWithin(ctx, w.patience(), line.Request{Op: line.Start, Orders: &orders, Limits: w.limits})
 }
@@ -177,7 +180,9 @@ func (w *wall) connect(ctx context.Context, spec vm.Spec) (*connection, error) {
 	ctx, cancel := withPatience(ctx, w.patience())
 	defer cancel()
 	machine, err := w.Monitor.Boot(ctx, spec)
-	if err != nil {
+	if errors.Is(err, errSilent) {
+		return nil, hint.Wrap(err, morePatience)
+	} else if err != nil {
 		return nil, err
 	}
 	c := connect(machine, w.files)
@@ -208,6 +213,8 @@ func (w *wall) now() int64 {
 	}
 	return time.Now().UnixNano()
 }
+
+const morePatience = `on a slow computer, set patience = "10m" under [vm] in config.toml`
 
 var errSilent = errors.New("the machine did not answer")
 

@@ -62,8 +62,8 @@ func (w *wall) makeTemplate(ctx context.Context, dir string) (made bool, err err
 	defer os.RemoveAll(draft)
 	spec := w.spec
 	spec.Dir, spec.Root, spec.Data, spec.Lasting = draft, filepath.Join(draft, "root"), filepath.Join(draft, "data"), true
-	saved, blank := filepath.Join(draft, machineDir), make([]byte, 4096)
-	if cmp.Or(os.MkdirAll(saved, 0o700), os.WriteFile(spec.Root, blank, 0o600), os.WriteFile(spec.Data, blank, 0o600)) != nil {
+	saved := filepath.Join(draft, machineDir)
+	if cmp.Or(os.MkdirAll(saved, 0o700), makeBlank(spec.Root), makeBlank(spec.Data)) != nil {
 		return false, nil
 	}
 	c, err := w.connect(ctx, spec)
@@ -75,6 +75,11 @@ func (w *wall) makeTemplate(ctx context.Context, dir string) (made bool, err err
 		return false, err
 	}
 	return c.machine.(vm.Saver).Save(ctx, saved) == nil && os.Rename(saved, dir) == nil, context.Cause(ctx)
+}
+
+// makeBlank makes a disk that takes no space, and is as large as any: the kernel keeps the size that it has seen first.
+func makeBlank(path string) error {
+	return cmp.Or(os.WriteFile(path, nil, 0o600), os.Truncate(path, disks.MaxSize))
 }
 
 // dropTemplates needs the folder's lock. It keeps some of those that were used in the last week, the latest first.

@@ -16,6 +16,7 @@ import (
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/pressure"
 	"github.com/hutch/hutch/internal/vm"
+	"github.com/hutch/hutch/internal/vm/boot"
 )
 
 // Backend is one make of machine. Only an opened one can start.
@@ -60,6 +61,14 @@ func (b Backend) Check(ctx context.Context, host vm.Host) (vm.Fitness, error) {
 		return vm.Fitness{}, hint.Wrap(errors.New("a machine keeps each path the same inside, and a Windows path cannot be one in Linux"), "run hutch in WSL2 (`wsl --install`)")
 	}
 	return b.Monitor.Check(ctx, host)
+}
+
+// Kernel describes the one that an image without its own would boot. It is "" if the machine brings one.
+func (b Backend) Kernel(host vm.Host) (string, error) {
+	if !b.Managed {
+		return "", nil
+	}
+	return boot.Check(host)
 }
 
 // usualMemory is the default limit. A machine takes memory for the whole of its size, so it is less than elsewhere.

@@ -1,8 +1,10 @@
 package boot
 
 import (
+	"debug/elf"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 )
@@ -22,7 +24,7 @@ func initramfs(init *os.File, modules []member) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	program := make([]byte, info.Size())
+	program := make([]byte, min(info.Size(), loadedSize(init)))
 	if _, err := io.ReadFull(io.NewSectionReader(init, 0, info.Size()), program); err != nil {
 		return nil, err
 	}
@@ -32,6 +34,18 @@ func initramfs(init *os.File, modules []member) ([]byte, error) {
 	}
 	members = append(members, member{name: "dev/console", mode: typeDevice | 0o600}, member{"init", typeFile | 0o755, program})
 	return cpio(append(members, modules...)), nil
+}
+
+// loadedSize leaves out the symbols at a program's end, which are a third of it, and which the kernel would copy at each boot.
+func loadedSize(program io.ReaderAt) (size int64) {
+	parsed, err := elf.NewFile(program)
+	if err != nil {
+		return math.MaxInt64
+	}
+	for _, segment := range parsed.Progs {
+		size = max(size, int64(segment.Off+segment.Filesz))
+	}
+	return size
 }
 
 // cpio writes the format of Linux's Documentation/driver-api/early-userspace/buffer-format. Any device is the console.

@@ -13,7 +13,9 @@ import (
 )
 
 const (
-	minData, maxData = 16 << 20, 8 << 40
+	// MaxSize bounds both disks.
+	MaxSize = 8 << 40
+	minData = 16 << 20
 	// dataInodes in each group is one for every 8 KiB.
 	dataInodes = groupBlocks / 2
 )
@@ -21,7 +23,7 @@ const (
 // Data makes an empty, sparse ext4 disk if there is none at path, with a journal if it is lasting.
 // Of one that is there it only extends the file, for the guest to grow into. It runs no program, so find is not used.
 func Data(_ context.Context, _ func(string) string, path string, size int64, lasting bool) error {
-	if size < minData || size > maxData {
+	if size < minData || size > MaxSize {
 		return hint.Wrap(fmt.Errorf("a virtual machine cannot have a disk of %d bytes", size), "set a disk limit between 16 MiB and 8 TiB")
 	}
 	size -= size % blockSize

@@ -169,7 +169,7 @@ func TestDataOnlyGrows(t *testing.T) {
 			t.Errorf("it has %d bytes: %.20q", len(got), got)
 		}
 	}
-	if Data(t.Context(), nil, path, minData-1, true) == nil || Data(t.Context(), nil, path, maxData+1, true) == nil {
+	if Data(t.Context(), nil, path, minData-1, true) == nil || Data(t.Context(), nil, path, MaxSize+1, true) == nil {
 		t.Error("an impossible size was taken")
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// Before 1.17 it could boot no compressed kernel, and a guest that had let go of a disk could not take it again.
+	// Before 1.17 it could boot no compressed kernel.
 	leastMinor = 17
 	// hardwareRevision must rise with each change here that a saved machine would notice.
 	hardwareRevision = 1

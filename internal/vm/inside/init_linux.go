@@ -24,9 +24,9 @@ import (
 type initProcess struct {
 	out   *sender
 	guest *guestProcess
-	// managed means that the machine has booted from hutch's initramfs. disks are those that it has let go of.
+	// managed means that the machine has booted from hutch's initramfs. It then has disks.
 	managed bool
-	disks   []string
+	disks   vm.Layout
 	catches bool
 
 	// obeying is held for each request.
@@ -183,14 +183,14 @@ func (p *initProcess) limit(request line.Request) error {
 	return nil
 }
 
-func (p *initProcess) start(orders line.Orders) (err error) {
-	if p.managed {
-		if orders.Layout, err = takeDisks(p.disks); err == nil && orders.Virtiofs {
-			err = loadModules("virtiofs")
-		}
-		if err != nil {
+func (p *initProcess) start(orders line.Orders) error {
+	if orders.Virtiofs {
+		if err := loadModules("virtiofs"); err != nil {
 			return err
 		}
+	}
+	if p.managed {
+		orders.Layout = p.disks
 	} else if !orders.Lasting {
 		p.scratch = orders.Dir
 	}

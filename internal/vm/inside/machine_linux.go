@@ -16,13 +16,10 @@ import (
 	"github.com/hutch/hutch/internal/vm"
 )
 
-const diskDriver = "/sys/bus/virtio/drivers/virtio_blk/"
-
-// furnishMachine does what a managed machine needs before it has a sandbox. It lets go of
-// the disks, and returns them: a copy of this machine will have others in their places.
-func furnishMachine(place string) (disks []string, err error) {
+// furnishMachine does what a managed machine needs before it has a sandbox.
+func furnishMachine(place string) (vm.Layout, error) {
 	// The guest could not pivot away from the initramfs itself.
-	err = cmp.Or(unix.Mount("/", "/mnt", "", unix.MS_BIND, ""), unix.Chdir("/mnt"), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."))
+	err := cmp.Or(unix.Mount("/", "/mnt", "", unix.MS_BIND, ""), unix.Chdir("/mnt"), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."))
 	for _, m := range [][2]string{{"devtmpfs", "/dev"}, {"proc", "/proc"}, {"sysfs", "/sys"}} {
 		err = cmp.Or(err, mountFS(m[0], m[1], 0, ""))
 	}
@@ -30,17 +27,12 @@ func furnishMachine(place string) (disks []string, err error) {
 		err = loadModules("vsock")
 	}
 	if err != nil {
-		return nil, err
+		return vm.Layout{}, err
 	}
 	_ = mountFS("cgroup2", "/sys/fs/cgroup", 0, "") // or else a watcher holds the limits
 	const manyFiles = 1 << 20
 	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: manyFiles, Max: manyFiles})
-	bound, _ := filepath.Glob(diskDriver + "virtio*")
-	for _, path := range bound {
-		disks = append(disks, filepath.Base(path))
-		err = cmp.Or(err, os.WriteFile(diskDriver+"unbind", []byte(filepath.Base(path)), 0))
-	}
-	return disks, err
+	return findDisks()
 }
 
 func loadModules(set string) error {
@@ -59,13 +51,8 @@ func loadModules(set string) error {
 	return nil
 }
 
-// takeDisks tells the two apart by which can be written.
-func takeDisks(disks []string) (layout vm.Layout, err error) {
-	for _, name := range disks {
-		if err := os.WriteFile(diskDriver+"bind", []byte(name), 0); err != nil {
-			return layout, err
-		}
-	}
+// findDisks tells the two apart by which can be written. It opens neither, since a copy of this machine has others in their places.
+func findDisks() (layout vm.Layout, err error) {
 	devices, _ := filepath.Glob("/sys/block/vd*")
 	for _, dir := range devices {
 		if readOnly, _ := os.ReadFile(dir + "/ro"); strings.TrimSpace(string(readOnly)) == "1" {

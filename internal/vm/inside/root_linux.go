@@ -89,7 +89,7 @@ func mountOverlay(orders line.Orders) (err error) {
 	case err != nil:
 	case orders.Data != "":
 		if err = mountFrom(orders.Data, "ext4", dataDir, unix.MS_NOATIME, "noinit_itable,discard"); err == nil && orders.Lasting {
-			growToFit(orders.Data)
+			growToFit(orders.DataBytes)
 		}
 	case orders.Dir != "":
 		err = cmp.Or(os.MkdirAll(orders.Dir, 0o700), mountFrom(orders.Dir, "", dataDir, unix.MS_BIND, ""))
@@ -112,18 +112,18 @@ func overlay(lower, layer, target string, flags uintptr) error {
 }
 
 // growToFit follows a raised disk limit. If it fails, the disk keeps its size.
-func growToFit(device string) {
+func growToFit(size int64) {
 	const resizeFS = 0x40086610 // EXT4_IOC_RESIZE_FS
-	disk, diskErr := os.Open(device)
-	defer disk.Close()
 	dir, err := os.Open(dataDir)
+	if err != nil {
+		return
+	}
 	defer dir.Close()
 	var info unix.Statfs_t
-	if cmp.Or(diskErr, err, unix.Statfs(dataDir, &info)) != nil {
+	if unix.Statfs(dataDir, &info) != nil {
 		return
 	}
 	// What statfs leaves out is the file system's own, and less than a tenth.
-	size, _ := disk.Seek(0, unix.SEEK_END)
 	if blocks := uint64(size / info.Bsize); blocks > info.Blocks+info.Blocks/10 {
 		_, _, _ = unix.Syscall(unix.SYS_IOCTL, dir.Fd(), resizeFS, uintptr(unsafe.Pointer(&blocks)))
 	}

@@ -67,6 +67,8 @@ type Orders struct {
 	// Alias is that of the backend.Plan.
 	Alias []byte
 	vm.Layout
+	// DataBytes is the size of the data disk, which a copy of a template takes to be larger.
+	DataBytes int64
 	// Changes names the folder of the data disk that has the changes to this root.
 	Changes string
 	// Lasting keeps the changes. Virtiofs means that the host's files are not on the line.
