@@ -19,7 +19,6 @@ import (
 	"github.com/hutch/hutch/internal/pressure"
 	"github.com/hutch/hutch/internal/procs"
 	"github.com/hutch/hutch/internal/vault"
-	"github.com/hutch/hutch/internal/vm/boot"
 )
 
 // Check is one finding about this machine.
@@ -180,7 +179,7 @@ func (c *Client) checkMachines(ctx context.Context) (checks []Check) {
 			check.Detail += " (" + fitness.Emulated + ")"
 		}
 		if err == nil && machine.Managed {
-			if kernel, err := boot.Check(host); err != nil {
+			if kernel, err := machine.Kernel(host); err != nil {
 				check.Status, check.Detail, check.Hints = "warning", check.Detail+"; only an image with a kernel boots: "+err.Error(), Hints(err)
 			} else {
 				check.Detail += "; " + kernel

@@ -95,13 +95,13 @@ func (h Host) LeaveMachines(ctx context.Context, name string, created time.Time)
 	return ssh.Forget(ctx, host, h.Store.OwnerKey(name, created))
 }
 
-// bestMachine is what --isolation max stands for: the first that the hardware runs, or else the first that is emulated.
+// bestMachine is what --isolation max stands for: the first that the hardware runs, or else the first that is emulated or needs the image to bring a kernel.
 func (h Host) bestMachine() (string, error) {
 	host, err := h.Machines()
 	if err != nil {
 		return "", err
 	}
-	var emulated string
+	var lesser string
 	var reasons []string
 	for _, machine := range builtin.Machines() {
 		if !machine.OnImage {
@@ -110,14 +110,14 @@ func (h Host) bestMachine() (string, error) {
 		fitness, err := machine.Check(context.Background(), host)
 		if name := machine.Name + ":" + image.Default; err != nil {
 			reasons = append(reasons, fmt.Sprintf("%s: %v", machine.Name, err))
-		} else if fitness.Emulated == "" {
+		} else if _, noKernel := machine.Kernel(host); fitness.Emulated == "" && noKernel == nil {
 			return name, nil
 		} else {
-			emulated = cmp.Or(emulated, name)
+			lesser = cmp.Or(lesser, name)
 		}
 	}
-	if emulated != "" {
-		return emulated, nil
+	if lesser != "" {
+		return lesser, nil
 	}
 	return "", hint.Wrap(errors.New("--isolation max needs a virtual machine, and none can run here: "+strings.Join(reasons, "; ")),
 		"`hutch doctor` says what would mend each", "or use --isolation strict --no-presets, which shares the kernel")

@@ -31,12 +31,12 @@ type Named struct {
 	backend.Backend
 }
 
-// Machines returns the backends with a kernel of their own.
+// Machines returns the backends with a kernel of their own, the best first.
 func Machines() []virtual.Backend {
 	return []virtual.Backend{
 		{Name: "qemu", Monitor: qemu.Monitor{}, Managed: true, OnImage: true},
-		{Name: "firecracker", Monitor: firecracker.Monitor{}, Managed: true, OnImage: true, Untried: true, Joiner: ssh.Monitor{}},
 		{Name: "microsandbox", Monitor: msb.Monitor{}, OnImage: true},
+		{Name: "firecracker", Monitor: firecracker.Monitor{}, Managed: true, OnImage: true, Untried: true, Joiner: ssh.Monitor{}},
 		{Name: "gondolin", Monitor: gondolin.Monitor{}, Untried: true},
 	}
 }
