@@ -35,6 +35,7 @@ var benchmarks = []benchmark{
 	{"code", "time for a call to a warm Python context, beside starting `python3 -c`", benchCode},
 	{"image", "time to run `true` on a small and a large image, beside `docker run --rm`", benchImage},
 	{"container", "time to run `true` in a sandbox on Docker, beside `docker exec`", benchContainer},
+	{"machine", "time to run `true` in an emulated machine, cold and from the template, beside bare QEMU", benchMachine},
 	{"idle", "memory of an idle sandbox, among many", benchIdle},
 	{"download", "speed of a download through the gate, beside a direct one", benchDownload},
 	{"crowd", "many connections at once", benchCrowd},
@@ -131,7 +132,7 @@ func launch(ctx context.Context, names []string) error {
 	for _, cgroup := range cgroups {
 		defer os.Remove(cgroup)
 	}
-	measure.Env = append(measure.Env, loadVariable+"="+os.Getenv(loadVariable), cgroupsVariable+"="+strings.Join(cgroups, ":"))
+	measure.Env = append(measure.Env, loadVariable+"="+os.Getenv(loadVariable), kernelVariable+"="+os.Getenv(kernelVariable), cgroupsVariable+"="+strings.Join(cgroups, ":"))
 	err = runIsolated(measure)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		return errReported
