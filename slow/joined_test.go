@@ -112,7 +112,7 @@ func joinedMachineKeepsItsFiles(j *joiner) {
 	// Each has its parent renamed first, which would leave a mere mount behind at the next start.
 	j.in("neighbour", "mv /etc/ssh /etc/moved; mv /var/lib /var/moved")
 	must(j.T, j.hutch("stop", "neighbour"))
-	const look = `for path in /etc/greeting /root/diary /home/tester /etc/*/ssh_host_ed25519_key /var/*/hutch-vm /etc/*/sshd_config; do
+	const look = `for path in /etc/greeting /root/diary /home/tester /etc/*/ssh_host_ed25519_key /var/*/hutch-vm/kept /etc/*/sshd_config; do
 		if [ -e $path ]; then echo $path; fi; done`
 	equal(j.T, "what the guest has", len(strings.Fields(j.guest.do(j.T, look))), 6)
 	equal(j.T, "what a sandbox has", j.sh(j.backend(plainAlias), look), "/etc/greeting\n/etc/ssh/sshd_config")
@@ -256,7 +256,8 @@ func (j *joiner) sshOf(run *lingering) int {
 }
 
 func joinedSandboxEndsWithHutch(j *joiner) {
-	run := j.linger("", j.backend(plainAlias))
+	// This process is left waiting for the host's files.
+	run := j.linger("while :; do echo >busy; done &", j.backend(plainAlias))
 	ssh := j.sshOf(run)
 	run.kill()
 	j.guest.awaitClean(j.T)

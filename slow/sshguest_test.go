@@ -125,7 +125,7 @@ func (g *sshGuest) commandLines(t *testing.T) string {
 func (g *sshGuest) leftovers(t *testing.T) string {
 	t.Helper()
 	return g.do(t, `grep -alE '__v[m]|lingere[r]' /proc/[0-9]*/cmdline 2>/dev/null || true
-		grep -E 'overlay|fuse' /proc/1/mounts || true
+		grep -E ' (overlay|fuse) ' /proc/1/mounts || true
 		find /sys/fs/cgroup `+joinedState+`/runs -mindepth 1 -maxdepth 2 '(' -name 'hutch-*' -o -path '*/runs/*' ')' 2>/dev/null || true`)
 }
 
