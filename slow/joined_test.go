@@ -40,14 +40,21 @@ func TestJoinedMachine(t *testing.T) {
 		{"lasting", joinedSandboxLasts},
 		{"killed", joinedSandboxEndsWithHutch},
 		{"broken", joinedSandboxEndsWithItsConnection},
-		{"conformance", func(j *joiner) { backendtest.Run(j.T, "firecracker:"+plainAlias+":"+backendtest.Project, g.ssh) }},
-		{"systemd", joinsUnderSystemd}, // there is no way back
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			test.run(g.joiner(t))
 			g.awaitClean(t)
 		})
 	}
+	t.Run("conformance", func(t *testing.T) {
+		backendtest.Run(t, "firecracker:"+plainAlias+":"+backendtest.Project, g.ssh)
+		g.awaitClean(t)
+	})
+	// Last, since the guest cannot go back.
+	t.Run("systemd", func(t *testing.T) {
+		joinsUnderSystemd(g.joiner(t))
+		g.awaitClean(t)
+	})
 }
 
 func joinsWithOnlyBusybox(j *joiner) {

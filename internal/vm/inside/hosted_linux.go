@@ -31,4 +31,19 @@ func (p *initProcess) serveHosted(channel *link.Channel) {
 	case <-asked:
 	case <-broken:
 	}
+	// A process that waits for a file cannot be killed until this fails the request, and would keep its cgroup.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fuse.Close()
+}
+
+// interruptible returns a file in the place of another, whose Close does not have to wait for a Read.
+func interruptible(file *os.File) *os.File {
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return file
+	}
+	defer file.Close()
+	_ = unix.SetNonblock(fd, true) // or else it is as it was
+	return os.NewFile(uintptr(fd), file.Name())
 }

@@ -223,6 +223,9 @@ func (p *initProcess) wake(request line.Request) error {
 func (p *initProcess) carryFiles(fuse *os.File) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !p.managed {
+		fuse = interruptible(fuse)
+	}
 	p.fuse = fuse
 	go func() {
 		for buffer := make([]byte, 1<<20); ; {
