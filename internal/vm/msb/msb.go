@@ -107,14 +107,14 @@ func (m machine) run(ctx context.Context, program string, spec vm.Spec) error {
 	if err != nil {
 		return hint.Wrap(err, installHint)
 	}
-	for {
+	for began := time.Now(); ; {
 		if _, err := os.Lstat(filepath.Join(m.Dir, rootDir, readyFile)); err == nil {
 			return nil
 		}
 		select {
-		case <-time.After(5 * time.Millisecond):
+		case <-time.After(2*time.Millisecond + min(time.Since(began)/32, time.Second)): // a slow host needs its processor for the boot
 		case <-ended:
-			return m.explain(errors.New("msb ended"), "`msb doctor` checks what it needs")
+			return m.explain(errors.New("msb ended"), "`msb doctor` checks what it needs, but for one thing: "+spec.Dir+" must be on a file system with extended attributes")
 		case <-ctx.Done():
 			return m.explain(context.Cause(ctx), `on a slow computer, set patience = "10m" under [vm] in config.toml`)
 		}
