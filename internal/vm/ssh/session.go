@@ -45,12 +45,15 @@ func dial(ctx context.Context, host vm.Host, to target, command string) (*sessio
 	// A ProxyCommand is found through these two. An ssh that it runs has none of the forced options, and could prompt.
 	s.command.Dir, s.command.Env = hostpath.Nowhere(), append(os.Environ(), "PATH="+hostpath.JoinList(host.Search()), "SSH_ASKPASS_REQUIRE=never")
 	s.command.SysProcAttr, s.command.Stderr, s.command.WaitDelay = apart(), &s.words, wordsPatience
-	theirStdin, stdin, stdinErr := os.Pipe()
+	theirStdin, stdin, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
 	defer theirStdin.Close()
 	stdout, theirStdout, err := os.Pipe()
-	defer theirStdout.Close()
-	s.command.Stdin, s.command.Stdout = theirStdin, theirStdout
-	if err = cmp.Or(stdinErr, err); err == nil {
+	if err == nil {
+		defer theirStdout.Close()
+		s.command.Stdin, s.command.Stdout = theirStdin, theirStdout
 		err = s.command.Start()
 	}
 	if err != nil {
