@@ -47,7 +47,7 @@ var mountChecks = []check{
 	{"HiddenPaths", func(t *testing.T, f *fixture) {
 		file, inFolder := f.write("deep/key.pem", "private"), f.write("keys/id", "private")
 		p := hutch.Policy{Hide: []string{file, filepath.Dir(inFolder)}, ReadOnly: []string{f.project + ":/again", inFolder + ":/id"}}
-		for _, path := range []string{file, "/again/deep/key.pem"} {
+		for _, path := range []string{filepath.Join(f.workspace(), "deep/key.pem"), "/again/deep/key.pem"} {
 			equal(t, f.can(p, "read", path), "")
 		}
 		for _, path := range []string{inFolder, "/again/keys/id", "/id"} {
@@ -55,7 +55,8 @@ var mountChecks = []check{
 		}
 		f.cannot(p, "overwrite", file, "x")
 		f.cannot(p, "rename", "deep", "moved")
-		f.can(p, "rename", f.write("deep/other", "x"), "other")
+		f.write("deep/other", "x")
+		f.can(p, "rename", "deep/other", "other")
 		equal(t, f.can(defaults, "read", file), "private")
 	}},
 	{"EnvFilesReadAsEmpty", func(t *testing.T, f *fixture) {

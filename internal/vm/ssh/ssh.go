@@ -42,6 +42,7 @@ func (Monitor) Check(_ context.Context, host vm.Host) (vm.Fitness, error) {
 		"the machine is yours, and so is its wall: whatever breaks its kernel has its network, its files and its other sandboxes",
 		"the sandbox sees the machine's root file system, without /root, /home, the ssh host keys and what is mounted on it; " +
 			"as root it can read all the rest, such as /etc/shadow",
+		"the project is both at /workspace and at its own path, and a rename or a hard link from one to the other fails as it would between disks",
 		"--disk does not count what is written outside the home and the workspace, which goes to " + stateDir + " in the machine",
 	}}, nil
 }
