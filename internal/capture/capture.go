@@ -32,6 +32,8 @@ type Sockets struct {
 	Outbound   *net.TCPListener
 	DNS        *net.UDPConn
 	DNSOverTCP *net.TCPListener
+	// Original, if set, finds the destination in place of the local address.
+	Original func(*net.TCPConn) (netip.AddrPort, error)
 }
 
 // Listen opens a plain TCP listener, whose connections can be handed over.

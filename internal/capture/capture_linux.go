@@ -48,7 +48,7 @@ func FromFiles(files [3]*os.File) (*Sockets, error) {
 	if err := errors.Join(outboundErr, tcpErr, dnsErr); err != nil {
 		return nil, err
 	}
-	return &Sockets{outbound.(*net.TCPListener), dns.(*net.UDPConn), dnsOverTCP.(*net.TCPListener)}, nil
+	return &Sockets{Outbound: outbound.(*net.TCPListener), DNS: dns.(*net.UDPConn), DNSOverTCP: dnsOverTCP.(*net.TCPListener)}, nil
 }
 
 // Conns lists them for FromFiles.
@@ -61,7 +61,7 @@ func withNameServer(outbound *net.TCPListener, at netip.Addr) (*Sockets, error) 
 		return nil, err
 	}
 	dns, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(nameServer))
-	return &Sockets{outbound, dns, dnsOverTCP}, err
+	return &Sockets{Outbound: outbound, DNS: dns, DNSOverTCP: dnsOverTCP}, err
 }
 
 func makeTransparent(_, _ string, raw syscall.RawConn) error {
@@ -110,17 +110,19 @@ func routeAllToLoopback() error {
 	return nil
 }
 
-// divertTCP adds one rule: tcp, not for 127/8 or SELF, tproxy to SELF:catchPort.
-// Unlike a redirect it needs no connection tracking, whose table the host shares.
+// divertTCP uses tproxy. Unlike a redirect it needs no connection tracking, whose table the host shares.
 func divertTCP() error {
+	chain := nftables.Chain{Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityMangle}
+	return sendTCP(chain, &expr.TProxy{Family: unix.NFPROTO_IPV4, TableFamily: unix.NFPROTO_IPV4, RegAddr: 1, RegPort: 2})
+}
+
+// sendTCP adds one rule: tcp, not for 127/8 or SELF, to SELF:catchPort. how finds those two in the registers 1 and 2.
+func sendTCP(chain nftables.Chain, how expr.Any) error {
 	const destinationOffset = 16
 	conn := &nftables.Conn{}
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "hutch"})
-	chain := conn.AddChain(&nftables.Chain{
-		Table: table, Name: "catch", Type: nftables.ChainTypeFilter,
-		Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityMangle,
-	})
-	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: []expr.Any{
+	chain.Table, chain.Name = table, "catch"
+	conn.AddRule(&nftables.Rule{Table: table, Chain: conn.AddChain(&chain), Exprs: []expr.Any{
 		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{unix.IPPROTO_TCP}},
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: destinationOffset, Len: 4},
@@ -128,7 +130,7 @@ func divertTCP() error {
 		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: Self.AsSlice()},
 		&expr.Immediate{Register: 1, Data: Self.AsSlice()},
 		&expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, catchPort)},
-		&expr.TProxy{Family: unix.NFPROTO_IPV4, TableFamily: unix.NFPROTO_IPV4, RegAddr: 1, RegPort: 2},
+		how,
 	}})
 	return conn.Flush()
 }

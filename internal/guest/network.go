@@ -19,6 +19,8 @@ import (
 type network struct {
 	link  *uplink
 	names *nameTable
+	// original is that of capture.Sockets.
+	original func(*net.TCPConn) (netip.AddrPort, error)
 
 	mu        sync.Mutex
 	listeners []catcher
@@ -44,7 +46,7 @@ func (c catcher) takeNext() error {
 }
 
 func serveNetwork(end *uplink, sockets *capture.Sockets) *network {
-	n := &network{link: end, names: newNameTable(capture.Names)}
+	n := &network{link: end, names: newNameTable(capture.Names), original: sockets.Original}
 	if sockets.Outbound != nil {
 		n.catch(sockets.Outbound, n.handOver)
 	} else {
@@ -117,8 +119,13 @@ func (n *network) catch(socket *net.TCPListener, take func(*net.TCPConn) error) 
 	})
 }
 
-func (n *network) handOver(conn *net.TCPConn) error {
+func (n *network) handOver(conn *net.TCPConn) (err error) {
 	to := conn.LocalAddr().(*net.TCPAddr).AddrPort()
+	if n.original != nil {
+		if to, err = n.original(conn); err != nil {
+			return errors.Join(err, conn.Close())
+		}
+	}
 	return n.link.HandOver(link.Destination{Host: n.names.nameOf(to.Addr().Unmap()), Port: to.Port()}, conn)
 }
 

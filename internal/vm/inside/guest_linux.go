@@ -146,6 +146,9 @@ func Enter() (in Inside, err error) {
 	in.Transport.Stream, in.init = inherited.Stream, inherited.Descriptors
 	channel := link.NewChannel(inherited.Stream)
 	if in.Sockets, err = capture.Install(); err != nil {
+		in.Sockets, err = capture.Translate()
+	}
+	if err != nil {
 		if in.Sockets, err = capture.Loopback(); err != nil {
 			return in, err
 		}
