@@ -185,6 +185,9 @@ func (c *Client) checkMachines(ctx context.Context) (checks []Check) {
 				check.Detail += "; " + kernel
 			}
 		}
+		if name != machine.Name {
+			check.Detail = "for " + machine.Name + ":VM-ID:HOST-PATH: " + check.Detail
+		}
 		if machine.Untried && !strings.Contains(check.Detail, virtual.NotYetRun) {
 			check.Detail += "; " + virtual.NotYetRun
 		}
@@ -192,7 +195,7 @@ func (c *Client) checkMachines(ctx context.Context) (checks []Check) {
 	}
 	for _, machine := range builtin.Machines() {
 		if add(machine.Name, machine); machine.Joiner != nil {
-			add(machine.Name+" by ssh", machine.Joined())
+			add("ssh", machine.Joined())
 		}
 	}
 	return checks

@@ -110,7 +110,8 @@ func (c *Client) open(ctx context.Context, name string) (*work.Work, error) {
 
 // checkStopped also finishes what a killed hutch began.
 func (c *Client) checkStopped(ctx context.Context, name string) error {
-	if c.Recover(ctx); !c.host.Store.Folder(name).Answers() {
+	c.Recover(ctx)
+	if state, _ := c.host.Store.Folder(name).State(); state.Saved == nil && !c.host.Store.Folder(name).Answers() {
 		return nil
 	}
 	return hint.Because(hint.Running, fmt.Errorf("%q is running, and work can be merged, discarded or undone only once it has stopped", name),
@@ -133,7 +134,13 @@ func (c *Client) Diff(ctx context.Context, name string) (Diff, error) {
 	}
 	if errors.Is(err, control.ErrNoKeeper) {
 		var w *work.Work
-		if w, err = c.open(ctx, name); err != nil {
+		if state, _ := c.host.Store.Folder(name).State(); state.Saved != nil {
+			c.Recover(ctx)
+			w, err = work.Open(c.host.Machine(ctx), name) // a look does not disturb a sleep on disk
+		} else {
+			w, err = c.open(ctx, name)
+		}
+		if err != nil {
 			return Diff{}, err
 		}
 		defer w.Close()

@@ -103,9 +103,11 @@ func TestAMachineSleepsOnDisk(t *testing.T) {
 	equal(t, len(u.machines()), 0)
 	equal(t, u.in("box", askTally), "2")
 
+	u.must("set", "box", "--memory=160m")
 	u.must("sleep", "box")
 	u.killAll("hutch")
 	u.awaitStates("box:asleep")
+	contains(t, u.rejects("discard", "box"), "hutch stop box")
 	time.Sleep(3 * time.Second) // for its clock to fall behind
 	u.must("wake", "box")
 	u.clockIsRight(func() string { return u.in("box", "date +%s") })
@@ -148,10 +150,10 @@ func TestAMachineLivesAsASandboxDoes(t *testing.T) {
 	equal(t, u.in("twin", "cat /kept"), "root")
 	u.must("rm", "--force", "twin")
 
-	u.in("box", "true")
+	u.must("exec", "box", "--user=root", "sh", "-c", "echo last > /kept")
 	u.killAll("qemu-system")
 	u.awaitStates("box:stopped")
-	equal(t, u.in("box", "cat /kept"), "root")
+	equal(t, u.in("box", "cat /kept"), "last")
 	u.must("set", "box", "--idle=1s", "--stop-after=1s")
 	u.awaitStates("box:stopped")
 	u.must("rm", "box")

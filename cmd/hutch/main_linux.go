@@ -70,5 +70,5 @@ func serveInMachine([]string) error {
 	if err != nil {
 		return err
 	}
-	return guest.Serve(inside.Transport, guest.Options{Sockets: inside.Sockets, Cgroup: inside.Cgroup, Accounts: guest.Switched, Relink: inside.Relink})
+	return guest.Serve(inside.Transport, guest.Options{Sockets: inside.Sockets, Cgroup: inside.Cgroup, Accounts: guest.Switched, Relink: inside.Relink, Flush: inside.Flush})
 }

@@ -71,6 +71,9 @@ func (g *guest) run(channel *link.Channel, request link.Exec) error {
 				g.people.giveBack()
 			}
 			exit := g.describeExit(p, status)
+			if g.Flush != nil {
+				g.Flush()
+			}
 			return out.send(func(channel *link.Channel) error { return channel.Send(link.TypeExit, exit) })
 		}
 	}

@@ -39,6 +39,8 @@ type Options struct {
 	Terminals <-chan *os.File
 	// Through, if set, names a program that each command starts as, and that sets its limits.
 	Through func(path string, args, env []string, limits []link.Rlimit) (string, []string, []string)
+	// Flush, if set, is called before a command's end is told.
+	Flush func()
 	// Kill, if set, takes the place of kill(2).
 	Kill func(pid int, signal syscall.Signal) error
 	// KillAll, if set, kills every process of the sandbox but the guest. It is for macOS, where a

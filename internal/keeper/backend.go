@@ -121,7 +121,7 @@ func (p *plan) openBackend(ctx context.Context, notify func(string)) error {
 		return nil
 	}
 	if err != nil {
-		return err
+		return p.adviseOnMax(err)
 	}
 	p.backend, p.interior = opened, new(opened.Interior())
 	if p.user.shell = "/bin/bash"; p.walled { // the guest knows whether there is one

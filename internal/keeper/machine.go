@@ -123,6 +123,14 @@ func (h Host) bestMachine() (string, error) {
 		"`hutch doctor` says what would mend each", "or use --isolation strict --no-presets, which shares the kernel")
 }
 
+// adviseOnMax is for an image that --isolation max has chosen, and that cannot be had.
+func (p *plan) adviseOnMax(err error) error {
+	if kind, _, _ := strings.Cut(p.backendName, ":"); p.policy.Isolation == "max" && p.argument == image.Default {
+		return hint.Wrap(err, "--isolation max runs on the image default; for another, add --backend "+kind+":IMAGE")
+	}
+	return err
+}
+
 // refuseSharedKernel is for --isolation max with a backend that was named.
 func (p *plan) refuseSharedKernel() error {
 	named := image.Default

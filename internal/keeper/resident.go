@@ -226,10 +226,12 @@ func (r *resident) mountDisk() error {
 		return err
 	}
 	image, dir := r.folder.Path(store.Image), r.folder.Path(store.OwnFiles)
-	switch {
+	switch _, hasDisks := IsMachine(r.spec.Policy.Backend); {
+	case hasDisks && r.folder.Has(store.Image):
+		return hint.Wrap(errors.New("its files are in a disk image, which has no room for a machine's disk"), "use --backend native:IMAGE, or a new sandbox")
 	case UsesEngine(r.spec.Policy.Backend) && r.folder.Has(store.Image):
 		return hint.Wrap(errors.New("its files are in a disk image, which an engine cannot see"), "use --backend native:IMAGE, or a new sandbox")
-	case UsesEngine(r.spec.Policy.Backend):
+	case UsesEngine(r.spec.Policy.Backend) || hasDisks:
 	case r.folder.Has(store.Image) && !r.ownMounts:
 		return hint.Wrap(errors.New("its files are in a disk image, which cannot be mounted here"), "start it as root, with CAP_SYS_ADMIN")
 	case r.folder.Has(store.Image):

@@ -140,6 +140,9 @@ func (r *resident) boost(notify func(string)) error {
 		return hint.Wrap(fmt.Errorf("the %s backend has no limits to raise", r.plan.backendName), "they are the container's own")
 	}
 	limits, err := r.current.boosted(settings)
+	if r.mostDisk > 0 {
+		limits.Disk = min(limits.Disk, r.mostDisk) // the ceiling follows the free space
+	}
 	if r.plan.hasImage() {
 		limits.Disk = r.current.limits.Disk
 		notify("its disk is a file system of a fixed size; `hutch set --disk` grows it")

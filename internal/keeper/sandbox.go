@@ -40,6 +40,8 @@ type sandbox struct {
 	gate      *gate.Gate
 	authority *trust.Authority
 	wall      backend.Wall
+	// mostDisk is the size of a machine's.
+	mostDisk int64
 	// governor is nil for a wall without limits.
 	governor backend.Governor
 	link     *link.Link
@@ -88,6 +90,7 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 		if err := s.plan.fitMachine(&forWall); err != nil {
 			return cmp.Or(<-outside, err)
 		}
+		s.mostDisk = forWall.Most.Disk
 	}
 	if forWall.Owner = s.plan.owner(s.notify); s.plan.policy.Trace {
 		forWall.Trace = s.tracer()

@@ -119,8 +119,8 @@ func (r *resident) admit(arrived time.Time, notify func(string), abandoned func(
 			notify(why)
 		},
 	}
-	// Waking takes no more memory than it has.
-	if memory := NewMonitor(settings); r.life == nil {
+	// One that is only frozen takes no more memory than it has.
+	if memory := NewMonitor(settings); r.life == nil || r.isSaved() {
 		queue.Held = func() string {
 			if level := memory.Observe(pressure.InUse()); level >= pressure.Critical {
 				return "the machine's memory is at the level " + level.String()

@@ -43,6 +43,12 @@ func (s Sandbox) Set(ctx context.Context, change policy.Policy, reset []string, 
 	if err := keeper.Check(ctx, s.Host, spec, change.Allow...); err != nil || len(spec.Policy.Differences(old.Policy)) == 0 {
 		return err
 	}
+	// Only its keeper can tell whether sleeping processes survive the change.
+	if state, _ := s.folder().State(); state.Saved != nil && !s.folder().Answers() {
+		if err := s.Do(ctx, control.Request{Op: control.OpWake}, nil); err != nil {
+			return hint.Wrap(err, "or end its processes with `hutch stop "+hint.ShellWord(s.Name)+"`, and set it again")
+		}
+	}
 	var applied bool
 	started, err := s.IfStarted(ctx, control.Request{Op: control.OpSet, Policy: &spec.Policy}, &applied)
 	if err != nil || applied {

@@ -67,6 +67,8 @@ type Fitness struct {
 	Emulated string
 	// Build changes whenever a machine that was saved might no longer load.
 	Build string
+	// MostCPUs, if it is not 0, bounds those of a Spec.
+	MostCPUs int
 	// Virtiofs means that a Spec may ask for it.
 	Virtiofs bool
 	// Caveats say what the wall around the monitor itself lacks here.

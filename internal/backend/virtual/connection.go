@@ -55,7 +55,7 @@ func (unclosed) Close() error { return nil }
 func (c *connection) receive() {
 	endLink := func() {
 		if s := c.stream.Load(); s != nil {
-			s.Close()
+			s.end()
 		}
 	}
 	defer endLink()

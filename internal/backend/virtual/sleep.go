@@ -28,6 +28,8 @@ const (
 	savePatience = 10 * time.Minute
 )
 
+var errNotBack = errors.New("it did not come back from its sleep")
+
 // note is what another keeper needs to know of a saved machine.
 type note struct {
 	Version int `json:"version"`
@@ -41,8 +43,13 @@ type note struct {
 
 func (w *wall) savedPath(entry string) string { return filepath.Join(w.plan.Owner.Saved, entry) }
 
+// shape leaves out the sizes of the folders in memory, which follow a limit that can change while it runs.
 func (w *wall) shape() string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s %d %d %v %v %v", w.Name, line.Version, link.Version, w.orders(), w.plan.User, w.plan.LocalPorts)))
+	orders := w.orders()
+	for i := range orders.Mounts {
+		orders.Mounts[i].Size = 0
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s %d %d %v %v %v", w.Name, line.Version, link.Version, orders, w.plan.User, w.plan.LocalPorts)))
 }
 
 // findSaved removes a saved machine that will not be used: once the disk changes, it is worse than none.
@@ -52,7 +59,7 @@ func (w *wall) findSaved() (n note, fits bool) {
 		if json.Unmarshal(data, &n) != nil || n.Version == noteVersion && n.Sum != crc32.ChecksumIEEE(n.Files) {
 			return note{}, true // which is reported as damaged
 		}
-		if cpus, memory := sizeFor(w.plan.Limits); n.Version == noteVersion && n.Shape == w.shape() && cpus <= n.CPUs && memory <= n.Memory {
+		if cpus, memory := w.sizeFor(w.plan.Limits); n.Version == noteVersion && n.Shape == w.shape() && cpus <= n.CPUs && memory <= n.Memory {
 			return n, true
 		}
 	}
@@ -97,7 +104,7 @@ func (w *wall) resume(ctx context.Context, n note) (state line.Answer, err error
 	if err != nil {
 		return state, err
 	}
-	return w.connection().askWithin(ctx, w.patience(), line.Request{Op: line.Look})
+	return w.connection().askWithin(ctx, w.livePatience(), line.Request{Op: line.Look})
 }
 
 func (w *wall) damaged(err error) error {
@@ -119,8 +126,9 @@ func (w *wall) load(ctx context.Context, newLink bool) error {
 		c.close()
 		return err
 	}
-	if w.attach(c); w.wake(context.WithoutCancel(ctx), c, newLink) != nil {
-		return w.damaged(fmt.Errorf("%w: %s", vm.ErrDamaged, c.machine.LastWords()))
+	w.attach(c)
+	if err := w.wake(context.WithoutCancel(ctx), c, w.livePatience(), newLink); err != nil {
+		return w.damaged(fmt.Errorf("%w: %w", errNotBack, err))
 	}
 	// After a boost it may be using more than its limit, and then keeps the boost.
 	_ = w.ask(line.Request{Op: line.Limit, Limits: w.limits})
@@ -144,7 +152,8 @@ func (w savingWall) Save() error {
 	w.remote.UseLink(nil)
 	ctx, cancel := withPatience(context.Background(), savePatience)
 	defer cancel()
-	_, err := c.askWithin(ctx, savePatience, line.Request{Op: line.Sync})
+	defer context.AfterFunc(ctx, c.close)() // one that has stopped reading would hold the link for ever
+	_, err := c.askWithin(ctx, w.livePatience(), line.Request{Op: line.Sync})
 	if w.link.use(nil); err == nil {
 		err = w.saveHushed(ctx, c)
 	}
@@ -154,7 +163,7 @@ func (w savingWall) Save() error {
 	}
 	_ = w.forgetSaved()
 	c.stream.Store(w.link)
-	if w.wake(context.Background(), c, false) != nil {
+	if w.wake(context.Background(), c, w.livePatience(), false) != nil {
 		w.link.Close()
 	}
 	w.UseLink(w.guest)
@@ -194,7 +203,7 @@ func (w savingWall) Load() error {
 		return nil
 	}
 	err := w.load(context.Background(), false)
-	if errors.Is(err, vm.ErrDamaged) {
+	if errors.Is(err, vm.ErrDamaged) || errors.Is(err, errNotBack) {
 		w.failure.Store(new(err.Error()))
 		w.link.Close()
 	} else if err == nil {

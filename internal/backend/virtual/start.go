@@ -68,9 +68,9 @@ func (o opened) Start(ctx context.Context, plan backend.Plan) (_ backend.Wall, e
 }
 
 // sizeFor adds what the kernel and hutch's two processes take.
-func sizeFor(limits backend.Limits) (cpus int, memory int64) {
+func (o opened) sizeFor(limits backend.Limits) (cpus int, memory int64) {
 	const own, step = 192 << 20, 64 << 20
-	return min(max(int(math.Ceil(limits.CPUs)), 1), runtime.NumCPU()), (limits.Memory + limits.Memory/32 + own + step - 1) / step * step
+	return min(max(int(math.Ceil(limits.CPUs)), 1), runtime.NumCPU(), cmp.Or(o.fitness.MostCPUs, math.MaxInt)), (limits.Memory + limits.Memory/32 + own + step - 1) / step * step
 }
 
 // prepare makes the files that the machine is made of.
@@ -85,7 +85,7 @@ func (w *wall) prepare(ctx context.Context) (err error) {
 			return hint.Wrap(fmt.Errorf("%s is a socket, a pipe or a device, which another kernel cannot use", m.Source), "serve it on a TCP port, and give that with --route")
 		}
 	}
-	w.spec.CPUs, w.spec.Memory = sizeFor(w.plan.Most)
+	w.spec.CPUs, w.spec.Memory = w.sizeFor(w.plan.Most)
 	if w.spec.Program, err = program.Open(w.plan.Program, runtime.GOARCH); err != nil {
 		return err
 	}
@@ -167,11 +167,14 @@ func (w *wall) patience() time.Duration {
 	return cmp.Or(w.spec.Patience, 30*time.Second)
 }
 
+// livePatience is for a machine that has processes to lose.
+func (w *wall) livePatience() time.Duration { return max(w.patience(), 3*time.Minute) }
+
 // boot returns a machine whose init waits for requests, and has fresh entropy and the right time.
 func (w *wall) boot(ctx context.Context, spec vm.Spec) (*connection, error) {
 	c, err := w.connect(ctx, spec)
 	if err == nil {
-		err = w.wake(ctx, c, false)
+		err = w.wake(ctx, c, w.patience(), false)
 	}
 	return c, err
 }
@@ -196,10 +199,10 @@ func (w *wall) connect(ctx context.Context, spec vm.Spec) (*connection, error) {
 }
 
 // wake closes c if it fails.
-func (w *wall) wake(ctx context.Context, c *connection, newLink bool) error {
+func (w *wall) wake(ctx context.Context, c *connection, patience time.Duration, newLink bool) error {
 	seed := make([]byte, 64)
 	_, _ = rand.Read(seed)
-	_, err := c.askWithin(ctx, w.patience(), line.Request{Op: line.Wake, Time: w.now(), Seed: seed, NewLink: newLink})
+	_, err := c.askWithin(ctx, patience, line.Request{Op: line.Wake, Time: w.now(), Seed: seed, NewLink: newLink})
 	if err != nil {
 		c.close()
 	}

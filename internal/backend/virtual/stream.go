@@ -11,7 +11,10 @@ import (
 // stream is the link's bytes, on whichever line there is. While there is none they wait, within the link's own windows.
 type stream struct {
 	*io.PipeReader
-	incoming *io.PipeWriter
+	// arrived holds what comes before the link has a reader, so that the answers behind it get through. nil is the end.
+	arrived chan []byte
+	closed  chan struct{}
+	closing sync.Once
 
 	mu      sync.Mutex
 	channel *link.Channel
@@ -19,11 +22,39 @@ type stream struct {
 }
 
 func newStream() *stream {
+	const mostFrames = 64
 	reader, writer := io.Pipe()
-	return &stream{PipeReader: reader, incoming: writer}
+	s := &stream{PipeReader: reader, arrived: make(chan []byte, mostFrames), closed: make(chan struct{})}
+	go func() {
+		for {
+			select {
+			case data := <-s.arrived:
+				if data == nil {
+					s.Close()
+				}
+				_, _ = writer.Write(data)
+			case <-s.closed:
+				return
+			}
+		}
+	}()
+	return s
 }
 
-func (s *stream) deliver(data []byte) { _, _ = s.incoming.Write(data) }
+func (s *stream) deliver(data []byte) {
+	select {
+	case s.arrived <- data:
+	case <-s.closed:
+	}
+}
+
+// end is Close, once what has arrived is read.
+func (s *stream) end() { s.deliver(nil) }
+
+func (s *stream) Close() error {
+	s.closing.Do(func() { close(s.closed) })
+	return s.PipeReader.Close()
+}
 
 func (s *stream) Write(data []byte) (int, error) {
 	s.mu.Lock()

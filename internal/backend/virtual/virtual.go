@@ -138,7 +138,7 @@ func (o opened) Caveats(backend.Plan) []string {
 	caveats := []string{
 		"the host's files are served to the machine: they are slower than its own, all belong to one account, and have no extended attributes; " +
 			"your changes to them raise no inotify event inside, locks are not shared, and a socket of the host's does not connect",
-		"the limits are held by the machine's kernel; from outside it is held only to its size, which is that of a boost in a lasting sandbox",
+		"the limits are held by the machine's kernel, and root inside can get round them; from outside it is held only to its size, which is that of a boost in a lasting sandbox",
 	}
 	if o.fitness.Emulated != "" {
 		caveats = append(caveats, "the machine is emulated, which is slow, and is a wall that QEMU's makers do not vouch for: "+o.fitness.Emulated)

@@ -79,7 +79,7 @@ func (w *wall) ask(request line.Request) error {
 	if c == nil {
 		return nil
 	}
-	answer, err := c.askWithin(context.Background(), w.patience(), request)
+	answer, err := c.askWithin(context.Background(), w.livePatience(), request)
 	if err == nil {
 		w.hits = answer.Hits
 	}
@@ -117,7 +117,7 @@ func (w *wall) Freeze(frozen bool) error {
 
 // Resize implements backend.Governor.
 func (w *wall) Resize(limits backend.Limits) error {
-	if cpus, memory := sizeFor(limits); !w.fitness.Borrowed && (cpus > w.spec.CPUs || memory > w.spec.Memory || limits.Disk > w.plan.Most.Disk) {
+	if cpus, memory := w.sizeFor(limits); !w.fitness.Borrowed && (cpus > w.spec.CPUs || memory > w.spec.Memory || limits.Disk > w.plan.Most.Disk) {
 		return fmt.Errorf("the machine is smaller than that: %w", backend.ErrFixedSize)
 	}
 	return w.Governor.Resize(limits)

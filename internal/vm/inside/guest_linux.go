@@ -129,6 +129,8 @@ type Inside struct {
 	Sockets   *capture.Sockets
 	// Cgroup is the one to fork into, or nil.
 	Cgroup *os.File
+	// Flush writes the root out, so that a killed keeper loses nothing of it. It is nil unless the sandbox lasts.
+	Flush func()
 	// init is a socket that no other process has.
 	init *net.UnixConn
 }
@@ -170,7 +172,17 @@ func Enter() (in Inside, err error) {
 	if err != nil {
 		return in, err
 	}
+	if orders.Lasting {
+		in.Flush = flushRoot
+	}
 	return in, channel.Send(link.TypePlan, true)
+}
+
+func flushRoot() {
+	if root, err := os.Open("/"); err == nil {
+		_ = unix.Syncfs(int(root.Fd())) // the command has had any error of its own
+		root.Close()
+	}
 }
 
 // Relink waits for the link of the next keeper.

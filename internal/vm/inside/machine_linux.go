@@ -30,6 +30,10 @@ func furnishMachine(place string) (vm.Layout, error) {
 		return vm.Layout{}, err
 	}
 	_ = mountFS("cgroup2", "/sys/fs/cgroup", 0, "") // or else a watcher holds the limits
+	// A machine ends with its keeper, and what it has not written by then is lost.
+	for _, name := range []string{"dirty_expire_centisecs", "dirty_writeback_centisecs"} {
+		_ = os.WriteFile("/proc/sys/vm/"+name, []byte("200"), 0)
+	}
 	const manyFiles = 1 << 20
 	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: manyFiles, Max: manyFiles})
 	return findDisks()

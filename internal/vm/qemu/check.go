@@ -72,8 +72,14 @@ func (Monitor) Check(ctx context.Context, host vm.Host) (vm.Fitness, error) {
 	}
 	// The processor counts under emulation too: the guest's clock is its counter.
 	identity := sha256.Sum256([]byte(build.Banner + processor()))
+	// Before 8.1, one emulated processor may go on running the trap that another has written for a moment, as the kernel patches itself.
+	var major, minor, mostCPUs int
+	if _, _ = fmt.Sscanf(build.Version, "%d.%d", &major, &minor); s.accelerator == emulator && major*100+minor < 801 {
+		mostCPUs, caveats = 1, append(caveats, "it has one processor, since QEMU before 8.1 can hang when it emulates more")
+	}
 	return vm.Fitness{
-		Detail: detail, Emulated: s.whyEmulated, Virtiofs: build.Virtiofs, Caveats: caveats,
+		MostCPUs: mostCPUs,
+		Detail:   detail, Emulated: s.whyEmulated, Virtiofs: build.Virtiofs, Caveats: caveats,
 		Build: fmt.Sprintf("qemu-%s-%s-%d-%x", build.Version, s.accelerator, hardwareRevision, identity[:6]),
 	}, nil
 }
