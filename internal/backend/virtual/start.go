@@ -51,7 +51,7 @@ func (o opened) Start(ctx context.Context, plan backend.Plan) (_ backend.Wall, e
 		return nil, err
 	}
 	if !state.Catches {
-		plan.Owner.Notify("the machine's kernel has no nft_tproxy, so a connection to an address, or to a port that no rule names, is refused with no event")
+		plan.Owner.Notify("the machine's kernel has neither nft_tproxy nor nft_nat, so a connection to an address, or to a port that no rule names, is refused with no event")
 	}
 	var caps govern.Caps
 	if w.capped = state.Capped; w.capped {
