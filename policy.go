@@ -56,6 +56,8 @@ type Policy struct {
 	Secrets []string
 	// Reveal (--reveal) names secrets whose real value goes inside, as a variable or a file. It is masked in output and logs.
 	Reveal []string
+	// NoSecrets (--no-secrets) drops every secret and login, and the agent, --push and --github, whichever file gives them.
+	NoSecrets bool
 	// Login (--login) is "own" for a known agent's login that was made in a sandbox, or "host" for the host's.
 	// By default Run takes the first that there is, and a lasting sandbox only the former.
 	Login string

@@ -52,6 +52,9 @@ func Merge(layers []Layer) policy.Policy {
 			merged, _ = merged.Changed(l.Policy, nil)
 		}
 	}
+	if merged.NoSecrets {
+		merged.Secrets, merged.Reveal, merged.Push, merged.GitHub, merged.Login, merged.Agent = nil, nil, nil, "", "", "none"
+	}
 	return merged
 }
 
@@ -123,7 +126,7 @@ func tightens(key string, one, base policy.Policy, defaults policy.Limits) bool 
 	}
 	shorter := func(span, than time.Duration) bool { return span > 0 && (than <= 0 || span <= than) }
 	switch key {
-	case "deny", "hide", "no-presets", "inspect", "trace":
+	case "deny", "hide", "no-presets", "no-secrets", "inspect", "trace":
 		return true
 	case "isolation":
 		return rank(one.Isolation) <= rank(cmp.Or(base.Isolation, "basic")) && (one.Isolation != "max" || base.Isolation != "strict")

@@ -36,6 +36,7 @@ type Policy struct {
 	CAs          []string      `json:"ca,omitempty"`
 	Secrets      []string      `json:"secret,omitempty"`
 	Reveal       []string      `json:"reveal,omitempty"`
+	NoSecrets    bool          `json:"no-secrets,omitempty"`
 	Login        string        `json:"login,omitempty"`
 	Push         []string      `json:"push,omitempty"`
 	GitHub       string        `json:"github,omitempty"`

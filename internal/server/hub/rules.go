@@ -25,7 +25,7 @@ type Rules struct {
 }
 
 // freeKeys reach nothing of the host's, or have a check of their own.
-var freeKeys = strings.Fields(`isolation backend user account workspace copy-limit env net allow deny no-presets secret reveal inspect trace service
+var freeKeys = strings.Fields(`isolation backend user account workspace copy-limit env net allow deny no-presets no-secrets secret reveal inspect trace service
 	cpus memory disk pids cpu-time address-space open-files file-size timeout idle stop-after`)
 
 // The Permits that are not keys of a policy.
@@ -118,6 +118,9 @@ func (r Rules) Whole(ctx context.Context, name string, asked hutch.Policy, seed 
 		return asked, err
 	}
 	whole, err := r.Base.Changed(policy.Policy(asked), nil)
+	if asked.Workspace == string(policy.Private) && asked.Dir == "" {
+		whole.Dir = ""
+	}
 	if whole.Dir == "" {
 		if mode := policy.WorkspaceMode(asked.Workspace); mode != "" && mode != policy.Private {
 			return asked, forbid("have the server's own folder as a project", "project")
