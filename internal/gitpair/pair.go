@@ -70,6 +70,8 @@ type Pair struct {
 	HostIndex IndexState `json:"host_index"`
 	// Merging means that a merge or the like was under way on the host, and went inside.
 	Merging bool `json:"merging,omitempty"`
+	// Base is the commit that a branch began at.
+	Base string `json:"base,omitempty"`
 
 	dir, inside string
 	limit       int64

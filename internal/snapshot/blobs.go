@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/hostpath"
 )
@@ -133,4 +134,28 @@ func (b Blobs) Trees(changes []Change) ([2]string, error) {
 	index := filepath.Join(b.dir, "index")
 	os.Remove(index + ".lock")
 	return b.Git.SparseTrees(index, entries)
+}
+
+// Kept lists the blobs that are plain files.
+func (b Blobs) Kept() (ids []string, err error) {
+	entries, err := os.ReadDir(filepath.Join(b.dir, "plain"))
+	for _, entry := range entries {
+		if git.IsID(entry.Name()) {
+			ids = append(ids, entry.Name())
+		}
+	}
+	return ids, err
+}
+
+// Share gives another store some of those. No sandbox can write either, so they may be hard links.
+func (b Blobs) Share(with Blobs, ids []string) error {
+	for _, id := range ids {
+		if os.Link(b.path(id), with.path(id)) == nil {
+			continue
+		}
+		if err := disk.Clone(filepath.Dir(b.path(id)), filepath.Dir(with.path(id)), id); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -118,3 +118,28 @@ func Reversed(changes []Change) []Change {
 	}
 	return back
 }
+
+// HasNewFiles reports whether a tree has a file that its manifest lacks, outside skip. Only then must git be asked what it lists.
+func (m Manifest) HasNewFiles(tree Folder, skip []string) (found bool) {
+	known := make(map[string]bool, len(m.Files))
+	for _, name := range skip {
+		known[name] = true
+	}
+	for _, file := range m.Files {
+		known[string(file.Path)] = true
+	}
+	var look func(dir string)
+	look = func(dir string) {
+		entries, err := tree.list(dir)
+		found = found || err != nil
+		for _, entry := range entries {
+			if name := path.Join(dir, entry.Name()); entry.IsDir() && !slices.Contains(skip, name) && !found {
+				look(name)
+			} else if !known[name] {
+				found = true
+			}
+		}
+	}
+	look(".")
+	return found
+}

@@ -22,6 +22,13 @@ import (
 
 // Create takes the name, and makes the folders that a wall will mount. Fill must follow, and Close.
 func (w *Work) Create() error {
+	if err := w.claim(); err != nil {
+		return err
+	}
+	return w.each((*gitpair.Pair).MakeMountPoints)
+}
+
+func (w *Work) claim() error {
 	if w.Named && IsWaiting(w.machine, w.Name) {
 		return nameTaken(w.Name)
 	}
@@ -31,9 +38,6 @@ func (w *Work) Create() error {
 	}
 	if err == nil && w.Named && w.Snapshot {
 		err = w.makeWay()
-	}
-	if err == nil {
-		err = w.each((*gitpair.Pair).MakeMountPoints)
 	}
 	return err
 }
@@ -92,7 +96,7 @@ func (w *Work) Abandon() {
 func (w *Work) takeSnapshot() error {
 	order := snapshot.Order{
 		From: string(w.Project), Blobs: w.blobs(), Limit: w.Limit, Withheld: w.inProject(hostpath.Strings(w.Withheld)),
-		Borrowed: map[string]string{},
+		Borrowed: map[string]string{}, Repositories: w.repositories(),
 	}
 	var usingGit sync.Mutex
 	order.Ignored = func() (map[string]bool, error) {
@@ -105,13 +109,8 @@ func (w *Work) takeSnapshot() error {
 		}
 		return ignored, err
 	}
-	var borrowed []string
 	for _, pair := range w.Pairs {
-		if pair.IsRepository() {
-			order.Repositories = append(order.Repositories, w.inProject([]string{string(pair.Top)})...)
-		}
-		if pair.IsRepository() && pair.IDSize == sha1.Size {
-			borrowed = append(borrowed, string(pair.Objects[0]))
+		if lendsBlobs(pair) {
 			for path, entry := range pair.Staged() {
 				if name, inside := strings.CutPrefix(path, order.From+string(filepath.Separator)); inside {
 					order.Borrowed[filepath.ToSlash(name)] = entry.ID
@@ -119,7 +118,7 @@ func (w *Work) takeSnapshot() error {
 			}
 		}
 	}
-	if err := order.Blobs.Create(borrowed); err != nil {
+	if err := w.createBlobs(); err != nil {
 		return err
 	}
 	if w.Mode == policy.Copy {
@@ -137,15 +136,44 @@ func (w *Work) takeSnapshot() error {
 	if err := cmp.Or(err, <-pinned); err != nil {
 		return err
 	}
-	w.overlays = taken.Overlays
-	for i := range w.overlays {
+	if err := w.makeOverlays(taken.Overlays); err != nil {
+		return err
+	}
+	return w.folder.Write(manifestFile, &manifest{Manifest: taken})
+}
+
+// repositories returns the folders of the project that have a .git.
+func (w *Work) repositories() (tops []string) {
+	for _, pair := range w.Pairs {
+		if pair.IsRepository() {
+			tops = append(tops, string(pair.Top))
+		}
+	}
+	return w.inProject(tops)
+}
+
+func lendsBlobs(pair *gitpair.Pair) bool { return pair.IsRepository() && pair.IDSize == sha1.Size }
+
+func (w *Work) createBlobs() error {
+	var borrowed []string
+	for _, pair := range w.Pairs {
+		if lendsBlobs(pair) {
+			borrowed = append(borrowed, string(pair.Objects[0]))
+		}
+	}
+	return w.blobs().Create(borrowed)
+}
+
+func (w *Work) makeOverlays(names []hostpath.Name) error {
+	w.overlays = names
+	for i := range names {
 		for _, name := range []string{"upper", "work"} {
 			if err := os.MkdirAll(filepath.Join(w.overlayDir(i), name), 0o777); err != nil {
 				return err
 			}
 		}
 	}
-	return w.folder.Write(manifestFile, &manifest{Manifest: taken})
+	return nil
 }
 
 func (w *Work) overlayDir(i int) string { return w.path("overlay" + strconv.Itoa(i)) }

@@ -229,7 +229,12 @@ func Recover(machine Machine) (notices []string) {
 }
 
 func (w *Work) resume() ([]string, error) {
+	if err := w.applyJoining(w.blobs()); err != nil {
+		return nil, err
+	}
 	switch {
+	case w.Trial:
+		w.State = Over
 	case w.Pending != nil:
 		notices, err := w.applyPending()
 		if err == nil {

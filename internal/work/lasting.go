@@ -39,6 +39,17 @@ func (w *Work) resumeCopy(project string) error {
 		return err
 	}
 	w.overlays = m.Overlays
+	if err := w.clearOverlayMarks(); err != nil {
+		return err
+	}
+	if err := w.shelve(store.Active); err != nil {
+		return err
+	}
+	w.State, w.Named, w.Last, w.resumed = Running, true, nil, true
+	return w.save()
+}
+
+func (w *Work) clearOverlayMarks() error {
 	for i := range w.overlays {
 		// A volatile overlay leaves this mark, and will not be mounted over it.
 		scratch := filepath.Join(w.overlayDir(i), "work", "work")
@@ -50,11 +61,7 @@ func (w *Work) resumeCopy(project string) error {
 			return err
 		}
 	}
-	if err := w.shelve(store.Active); err != nil {
-		return err
-	}
-	w.State, w.Named, w.Last, w.resumed = Running, true, nil, true
-	return w.save()
+	return nil
 }
 
 // Resumed reports whether Resume made it, so that it needs no Create or Fill.

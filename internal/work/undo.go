@@ -100,6 +100,13 @@ func (w *Work) keepReplaced(steps []snapshot.Change) (stale []string, err error)
 
 func earlierName(name string, generation int) string { return fmt.Sprintf("%s.%d", name, generation) }
 
+// NextEarlierName returns the name that finished work will have once its own is used again.
+func NextEarlierName(machine Machine, name string) string {
+	var earlier Record
+	_ = machine.Store.WorkFolder(store.Done, name).Read(recordFile, &earlier)
+	return earlierName(name, earlier.Generation+1)
+}
+
 // makeWay renames the finished work that has this one's name, so that it can still be undone.
 func (w *Work) makeWay() error {
 	earlier, err := load(w.machine, w.machine.Store.WorkFolder(store.Done, w.Name))

@@ -83,6 +83,11 @@ type Record struct {
 	// Pending is being applied. Last was, and is what an undo reverses.
 	Pending *Journal `json:"pending,omitempty"`
 	Last    *Journal `json:"last,omitempty"`
+	// Joining is being applied to a trunk. Joined is the last branch that was.
+	Joining *Joining `json:"joining,omitempty"`
+	Joined  string   `json:"joined,omitempty"`
+	// Trial means that nothing in it is worth keeping.
+	Trial bool `json:"trial,omitempty"`
 }
 
 // Work is one sandbox's, locked by this process.
@@ -91,6 +96,8 @@ type Work struct {
 	machine  Machine
 	folder   *store.WorkFolder
 	overlays []hostpath.Name
+	// base is a branch's trunk, as it was at the start.
+	base snapshot.Manifest
 	// resumed means that it had been waiting.
 	resumed bool
 	// busy is held by what may run beside Follow.
