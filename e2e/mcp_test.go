@@ -132,7 +132,7 @@ func TestMCPFileTools(t *testing.T) {
 	u.write("dot", picture.String())
 	u.outside("printf hunter22 | hutch secret set WORD")
 	c := u.mcp(nil, "--reveal", "WORD")
-	equal(t, fmt.Sprint(c.readOnly()), "map[ask_user:true diff:true edit:false list:true merge:false process_kill:false process_list:true "+
+	equal(t, fmt.Sprint(c.readOnly()), "map[ask_user:true delegate:false diff:true edit:false list:true merge:false process_kill:false process_list:true "+
 		"process_logs:true process_start:false read:true run_code:false sandbox:false upload:false write:false]")
 	equal(t, u.states(), "")
 

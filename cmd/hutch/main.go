@@ -16,6 +16,7 @@ import (
 	"github.com/hutch/hutch/internal/cli"
 	"github.com/hutch/hutch/internal/guest"
 	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/plan"
 	"github.com/hutch/hutch/internal/spawn"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/verify"
@@ -31,6 +32,7 @@ var entries = []entry{
 	{host.Entry, lean(serveOnHost)},
 	{verify.Entry, verify.Probe},
 	{keeper.Entry, serveAsKeeper},
+	{plan.Entry, servePlan},
 }
 
 func main() {
@@ -71,4 +73,15 @@ func serveAsKeeper(args []string) error {
 	}
 	machine := keeper.NewHost(&store.Store{Dir: args[0]}, spawn.Self, verify.FirstUse)
 	return keeper.Reside(machine, args[1], slices.Contains(args[2:], keeper.OwnMounts))
+}
+
+func servePlan(args []string) error {
+	if len(args) != 2 {
+		return errors.New("it takes a state folder and a name")
+	}
+	state, err := store.Open(args[0])
+	if err != nil {
+		return err
+	}
+	return plan.Serve(keeper.NewHost(state, spawn.Self, verify.FirstUse), args[1])
 }

@@ -88,6 +88,7 @@ func (a *app) addCommands(root *cobra.Command, args []string) {
 		commands []*cobra.Command
 	}{
 		{"Run:", []*cobra.Command{a.runCommand(), a.createCommand(), a.execCommand(), a.codeCommand(), a.attachCommand(), a.cpCommand()}},
+		{"Many at once:", []*cobra.Command{a.planCommand(), a.taskCommand(), a.delegateCommand()}},
 		{"Look:", []*cobra.Command{a.lsCommand(), a.psCommand(), a.logsCommand(), a.statsCommand(), a.eventsCommand(), a.explainCommand()}},
 		{"Policy:", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.initCommand(), a.trustCommand(), a.verifyCommand(), a.secretCommand(), schemaCommand()}},
 		{"Review a copy:", []*cobra.Command{a.diffCommand(), a.mergeCommand(), a.discardCommand(), a.undoCommand()}},

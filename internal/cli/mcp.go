@@ -21,6 +21,7 @@ import (
 	"github.com/hutch/hutch/internal/mcp"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/throwaway"
 	"github.com/hutch/hutch/internal/work"
 )
 
@@ -56,6 +57,11 @@ func (a *app) mcpCommand() *cobra.Command {
 			options.Ceiling = func() (hutch.Limits, error) {
 				l, err := keeper.Ceiling(host)
 				return hutch.Limits{CPUs: l.CPUs, Memory: l.Memory, Disk: l.Disk, Pids: l.Pids}, err
+			}
+			if options.Tasks, err = throwaway.Open(a.options); err != nil && !errors.Is(err, throwaway.ErrNoServer) {
+				return err
+			} else if os.Getenv("HUTCH_SERVER") == "" {
+				options.Program = a.options.Program
 			}
 			sandbox := newServed(client, host, options.Sandbox, asked, options.Background)
 			defer sandbox.close()

@@ -41,6 +41,11 @@ type Config struct {
 		Default   string
 		BuildArgs []string `toml:"build-args"`
 	}
+	// Plans are the usual plan.Limits.
+	Plans struct {
+		Delegations, Running, Depth, Tasks int
+		Step, Wall                         Duration
+	}
 	// VM is vm.Settings.
 	VM struct {
 		Kernel, Modules, Accelerator, Files string
@@ -66,7 +71,8 @@ var accelerators, fileCarriers = []string{"auto", "hardware", "emulated"}, []str
 // tableKeys are those that only config.toml has.
 var tableKeys = strings.Fields(`admission.awake admission.building admission.wait boost.cpus boost.memory boost.disk
 	boost.pids pressure.warning pressure.critical pressure.emergency terminal.title images.default images.build-args
-	vm.kernel vm.modules vm.accelerator vm.files vm.template vm.patience`)
+	vm.kernel vm.modules vm.accelerator vm.files vm.template vm.patience
+	plans.delegations plans.running plans.depth plans.tasks plans.step plans.wall`)
 
 // Path returns where the file is, or would be.
 func Path(home, stateDir string) string {

@@ -54,6 +54,7 @@ func Schema(forUser bool, describe func(flag string) string) map[string]any {
 		properties["vm"] = table(object{
 			"kernel": text, "modules": text, "accelerator": choice(accelerators...), "files": choice(fileCarriers...), "template": object{"type": "boolean"}, "patience": span,
 		})
+		properties["plans"] = table(object{"delegations": count, "running": count, "depth": count, "tasks": object{"type": "integer", "minimum": 1}, "step": span, "wall": span})
 		properties["terminal"] = table(object{"title": object{"type": "boolean"}})
 	}
 	return schema

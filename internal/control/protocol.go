@@ -49,6 +49,7 @@ const (
 	OpAmend     Op = "amend"   // Policy: rules to add
 	OpDecline   Op = "decline" // Name: the rule that a question wants
 	OpBoost     Op = "boost"
+	OpCancel    Op = "cancel" // Name: a plan's task, or "" for all
 	OpKill      Op = "kill"   // ID, Signal
 	OpStart     Op = "start"  // Process: a Started
 	OpExec      Op = "exec"   // Process, User, Link; streams, with an Ending before the exit

@@ -139,11 +139,14 @@ func (t *Tail) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (t *Tail) String() string {
+// Bytes returns it exactly.
+func (t *Tail) Bytes() []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return string(bytes.TrimSpace(t.kept))
+	return bytes.Clone(t.kept)
 }
+
+func (t *Tail) String() string { return string(bytes.TrimSpace(t.Bytes())) }
 
 // Build says how to build an image.
 type Build struct {

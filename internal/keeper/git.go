@@ -88,7 +88,9 @@ func (p *plan) planGit(ctx context.Context) error {
 	if p.project == "" {
 		return nil
 	}
-	if p.work = work.New(machine, record); p.resumes && p.mode == policy.Copy && work.IsWaiting(machine, p.name) {
+	if p.work = work.New(machine, record); p.task != nil {
+		p.work = p.task.Copy
+	} else if p.resumes && p.mode == policy.Copy && work.IsWaiting(machine, p.name) {
 		if p.work, err = work.Resume(machine, p.name, p.project); err != nil {
 			return err
 		}

@@ -145,7 +145,7 @@ func (l *life) open() (err error) {
 func (l *life) tend() {
 	awake, cancel := context.WithCancel(l.running)
 	var tending sync.WaitGroup
-	if l.hasWork {
+	if l.hasWork && l.plan.task == nil {
 		tending.Go(func() { l.plan.work.Follow(awake) })
 	}
 	if l.governor != nil {

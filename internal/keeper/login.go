@@ -38,7 +38,7 @@ func (p *plan) planLogin() error {
 		s.Shared = inVault(vault.User(p.host.Store))
 	}
 	hostFile := filepath.Join(cmp.Or(os.Getenv(service.Variable), filepath.Join(p.user.home, service.Folder)), service.File)
-	if found, err := p.paths.Trusted(hostFile); err == nil && (p.policy.Login == "host" || p.policy.Login == "" && !p.lasting) {
+	if found, err := p.paths.Trusted(hostFile); err == nil && (p.policy.Login == "host" || p.policy.Login == "" && p.borrowsFromUser()) {
 		s.Host = login.OnHost{Service: service, Path: found.Path}
 	}
 	tokens, place, err := s.Current()

@@ -71,6 +71,10 @@ type plan struct {
 	// created and pins are a lasting sandbox's.
 	created time.Time
 	pins    map[string]string
+	// task is set for a plan's. Its work is then the caller's to make and to end.
+	task *Task
+	// lender names the lasting sandbox that it works for. It has that one's secrets, and no others, and a home of its own.
+	lender string
 	// saved is set if it goes on from a sleep on disk.
 	saved *store.Saved
 	// services run beside it. serves is set if it is one itself.
@@ -229,7 +233,7 @@ func (p *plan) chooseFolders() {
 		p.ownDir = filepath.Join(p.folder().Path(store.OwnFiles), "services", p.serves.Name)
 	case p.lasting:
 		p.ownDir = p.folder().Path(store.OwnFiles)
-	case p.serves != nil:
+	case p.serves != nil || p.lender != "":
 		p.ownDir = p.host.Store.ScratchPath()
 	}
 	switch {
@@ -244,7 +248,9 @@ func (p *plan) chooseFolders() {
 }
 
 // hasScratch reports whether ownDir lasts only as long as the sandbox runs.
-func (p *plan) hasScratch() bool { return !p.lasting && (p.mode == policy.Private || p.serves != nil) }
+func (p *plan) hasScratch() bool {
+	return !p.lasting && (p.mode == policy.Private || p.serves != nil || p.lender != "")
+}
 
 // makeScratch makes the folders that last only as long as the sandbox runs.
 func (p *plan) makeScratch() (remove func() error, err error) {

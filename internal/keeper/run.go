@@ -121,7 +121,9 @@ func (s askedStop) Error() string { return cmp.Or(s.why, "it was stopped by `hut
 func (l *life) runCommand(command Command) (result Result, err error) {
 	p := l.plan
 	one := &process{Process: store.Process{ID: 1, Args: link.Bytes(p.args), Started: time.Now().UTC()}}
-	l.processes = []*process{one}
+	if l.processes = []*process{one}; p.task != nil {
+		one.Args = link.Bytes(p.task.Args)
+	}
 	streams := job.Streams{Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr}
 	streams.Saw, streams.Typed = func(frame link.Frame) { l.saw(one, frame) }, func(data []byte) { l.typed(one, data) }
 	streams.Filter = l.masker()

@@ -61,7 +61,9 @@ func (p *plan) addSecret(text string) error {
 func (p *plan) vault() vault.Vault { return vault.Vault{Store: p.host.Store} }
 
 func (p *plan) ownScopes() (scopes []vault.Scope) {
-	if p.named {
+	if p.lender != "" {
+		scopes = append(scopes, vault.Sandbox(p.host.Store, p.lender))
+	} else if p.named {
 		scopes = append(scopes, vault.Sandbox(p.host.Store, p.name))
 	}
 	if Visits(p.backendName) {
@@ -79,11 +81,14 @@ func (p *plan) findSecret(name string) (vault.Entry, error) {
 		return vault.Entry{Name: name, Value: value}, nil
 	}
 	entry, err := p.vault().Get(name, append(p.ownScopes(), vault.User(p.host.Store))...)
-	if entry.Value == "" && !p.lasting {
+	if entry.Value == "" && p.borrowsFromUser() {
 		entry.Value = os.Getenv(name)
 	}
 	return entry, err
 }
+
+// borrowsFromUser reports whether this process's variables, and the host's logins, may serve.
+func (p *plan) borrowsFromUser() bool { return !p.lasting && p.lender == "" }
 
 // findHeaders looks in the sandbox's own scope alone.
 func (p *plan) findHeaders() error {

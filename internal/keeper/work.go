@@ -13,7 +13,7 @@ import (
 // beginWork makes what the wall will mount. A copy or a checkpoint must be whole before that.
 func (l *life) beginWork() error {
 	w := l.plan.work
-	l.hasWork = w != nil && w.Resumed()
+	l.hasWork = w != nil && (w.Resumed() || l.plan.task != nil)
 	if err := l.plan.makeFolders(); err != nil {
 		return hint.Wrap(fmt.Errorf("prepare the sandbox's folders: %w", err), "free some space, or set HUTCH_HOME to another folder")
 	}
@@ -67,7 +67,7 @@ func (l *life) touched(fileClock int64, began time.Time) []review.Flag {
 
 // endWork keeps what the sandbox has done, once nothing runs in it, and reports whether that waits for the user.
 func (l *life) endWork() (waiting bool, err error) {
-	if !l.hasWork {
+	if !l.hasWork || l.plan.task != nil {
 		return false, nil
 	}
 	w := l.plan.work

@@ -199,7 +199,7 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 		s.Notify("the new one starts from the machine's own root, without what was installed outside the home and the workspace")
 	}
 	return fork.build(ctx, spec, new(vault.Sandbox(s.Host.Store, s.Name)), func() error {
-		still, err := s.holdStill(ctx)
+		still, err := s.HoldStill(ctx)
 		if err != nil {
 			return err
 		}
@@ -212,8 +212,8 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 	})
 }
 
-// holdStill freezes a running sandbox, or keeps a stopped one from starting, until the result is closed.
-func (s Sandbox) holdStill(ctx context.Context) (io.Closer, error) {
+// HoldStill freezes a running sandbox, or keeps a stopped one from starting, until the result is closed.
+func (s Sandbox) HoldStill(ctx context.Context) (io.Closer, error) {
 	if held, err := s.folder().Hold(); !errors.Is(err, store.ErrInUse) {
 		return held, err
 	}

@@ -29,6 +29,9 @@ type Options struct {
 	Lend []string
 	// UploadFrom are the only folders of the host that are ever read.
 	UploadFrom []Folder
+	// Program, if set, is a hutch on the sandbox's machine, for delegate. Tasks, if set, is the server for remote_task.
+	Program string
+	Tasks   *hutch.Client
 	// Ceiling returns the highest limits that a call may set. Without it, they are those that the sandbox had at first.
 	Ceiling func() (hutch.Limits, error)
 }
@@ -80,6 +83,13 @@ func NewServer(client *hutch.Client, options Options) *sdk.Server {
 	add(out, "process_kill", replaces, using(s, s.killProcess), "End a background process and all that it started.")
 	add(out, "diff", looks, using(s, s.diff), "Show what has changed in the sandbox's copy of the project, if it works in a copy.")
 	add(out, "sandbox", replaces, using(s, s.sandbox), "Show the sandbox's limits, hosts, secrets and refusals. Give a limit to change it, up to the user's ceiling.")
+	if s.Program != "" && !s.Background {
+		add(out, "delegate", runs, using(s, s.delegate), "Run a few commands side by side (3 unless the user allows more), each in a fresh sandbox like this one on its own copy "+
+			"of the workspace, and merge their work into it. A command may be another agent with a prompt. One that conflicts is kept for the user.")
+	}
+	if s.Tasks != nil {
+		add(out, "remote_task", adds, s.remoteTask, "Run a shell script in a throwaway sandbox on the user's server, with no project, secret or network. Only its output comes back.")
+	}
 	if !s.Background {
 		add(out, "merge", changes, s.merge, "Ask the user to merge the sandbox's copy into their project. It ends all processes, and variables are lost.")
 		add(out, "ask_user", looks, askUser, "Ask the user a question, and wait for the answer. Never ask for a password or a key.")

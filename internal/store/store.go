@@ -63,6 +63,12 @@ func (s *Store) CacheDir() string { return filepath.Join(s.Dir, "cache") }
 // LedgerDir is where backends note what they have made outside the state folder.
 func (s *Store) LedgerDir() string { return filepath.Join(s.Dir, "containers") }
 
+// PlanDir has a plan's tasks, their states and their output.
+func (s *Store) PlanDir(name string) string { return filepath.Join(s.PlansDir(), key(name)) }
+
+// PlansDir has each PlanDir.
+func (s *Store) PlansDir() string { return filepath.Join(s.Dir, "plans") }
+
 // MachinesDir has the kernels, root disks and templates of virtual machines. All can be made again.
 func (s *Store) MachinesDir() string { return filepath.Join(s.Dir, "machines") }
 

@@ -3,6 +3,7 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { registerControls } from "./control.ts";
 import { Conversation, teller } from "./conversation.ts";
+import { registerDelegation } from "./delegate.ts";
 import { instructions, registerFileTools } from "./files.ts";
 import { isOurs } from "./host.ts";
 import { throughProject } from "./paths.ts";
@@ -20,6 +21,7 @@ export default function (pi: ExtensionAPI): void {
 	registerFileTools(pi, conversation);
 	registerSearchTools(pi, conversation);
 	registerControls(pi, conversation);
+	registerDelegation(pi, conversation);
 
 	pi.registerFlag(HOST_TOOLS, {
 		type: "string",

@@ -1,0 +1,263 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/plan"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/verify"
+)
+
+// planFlags are those of every way to begin a plan.
+type planFlags struct {
+	policy                 hutch.Policy
+	limits                 plan.Limits
+	name                   string
+	asJSON, dryRun, detach bool
+}
+
+func addPlanFlags(command *cobra.Command) *planFlags {
+	f, flags, usual := &planFlags{}, command.Flags(), plan.DefaultLimits
+	flags.StringVar(&f.name, "name", "", "the `NAME` of the plan, and of its copy")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print the graph, and run nothing")
+	flags.BoolVarP(&f.detach, "detach", "d", false, "run it in the background, and print its name")
+	flags.BoolVar(&f.asJSON, "json", false, "print each change of a task, and then the plan, as one JSON object a line")
+	flags.IntVarP(&f.limits.Running, "max-running", "j", 0, fmt.Sprintf("run `N` tasks of each kind at once (default %d)", usual.Running))
+	flags.IntVar(&f.limits.Delegations, "max-delegations", 0, fmt.Sprintf("let a task split into `N` (default %d)", usual.Delegations))
+	flags.IntVar(&f.limits.Depth, "max-depth", 0, fmt.Sprintf("let sub-tasks go `N` deep (default %d)", usual.Depth))
+	flags.IntVar(&f.limits.Tasks, "max-tasks", 0, fmt.Sprintf("allow `N` tasks in all (default %d)", usual.Tasks))
+	flags.DurationVar(&f.limits.Step, "step", 0, fmt.Sprintf("end each command after a `TIME` (default %v)", usual.Step))
+	flags.DurationVar(&f.limits.Wall, "wall", 0, fmt.Sprintf("cancel what is left after a `TIME` (default %v)", usual.Wall))
+	addPolicyFlags(command, &f.policy)
+	for _, name := range []string{"workspace", "copy", "checkpoint", "publish", "timeout"} {
+		_ = flags.MarkHidden(name)
+	}
+	flags.Lookup("pids").Usage = "limit each task's processes and threads to `N` (default 512)"
+	return f
+}
+
+// localHost is for what package hutch does not offer.
+func (a *app) localHost() (keeper.Host, error) {
+	if os.Getenv("HUTCH_SERVER") != "" {
+		return keeper.Host{}, hint.Wrap(errors.New("a plan runs on this machine, and HUTCH_SERVER names another"), "unset it, or use `hutch task`")
+	}
+	state, err := store.Open(cmp.Or(a.options.StateDir, store.DefaultDir(keeper.HomeDir())))
+	return keeper.NewHost(state, a.options.Program, verify.FirstUse), err
+}
+
+func (a *app) onHost(do func(ctx context.Context, host keeper.Host, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		host, err := a.localHost()
+		if err != nil {
+			return err
+		}
+		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		// A reader that has left must not cut the keeping of work short.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		return do(ctx, host, args)
+	}
+}
+
+// usualLimits are config.toml's, over the defaults.
+func usualLimits(host keeper.Host) (plan.Limits, error) {
+	settings, err := config.Load(host.ConfigFile())
+	l := settings.Plans
+	return plan.Limits{Delegations: l.Delegations, Running: l.Running, Depth: l.Depth, Tasks: l.Tasks, Step: l.Step.Duration, Wall: l.Wall.Duration}.Over(plan.DefaultLimits), err
+}
+
+func (a *app) planCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "plan FILE", Short: "Run many tasks, each in its own copy, and merge their work", Args: cobra.ExactArgs(1),
+		Long: "Run the tasks of a TOML file, each in a sandbox on its own copy. Their work is merged, in a fixed order, into the\n" +
+			"plan's copy, for `hutch diff` and `hutch merge`. The status is 0 only if every task is done.",
+		Example: `  hutch plan refactor.toml
+  hutch plan --resume refactor.toml
+  git ls-files '*.py' | hutch plan batch --agent claude sh -c 'claude -p "add types to $1"'
+  hutch plan alternatives -n 3 --check 'npm test' -- claude -p 'fix the login bug'`,
+	}
+	flags := command.Flags()
+	resume := flags.Bool("resume", false, "go on with the plan that has this name, or was last read from this file")
+	retry := flags.Bool("retry", false, "resume, and also run the tasks that did not succeed again")
+	chosen := flags.StringArray("choose", nil, "resume, and keep the attempt `ID@N`")
+	f := addPlanFlags(command)
+	flags.SetInterspersed(true)
+	command.ValidArgsFunction = cobra.FixedCompletions([]string{"toml"}, cobra.ShellCompDirectiveFilterFileExt)
+	command.RunE = a.onHost(func(ctx context.Context, host keeper.Host, args []string) error {
+		if !*resume && !*retry && len(*chosen) == 0 {
+			p, err := plan.Read(args[0])
+			if err != nil {
+				return err
+			}
+			return a.beginPlan(ctx, host, p, f)
+		}
+		if f.dryRun || f.name != "" || f.limits != (plan.Limits{}) || len(policy.Policy(f.policy).Differences(policy.Policy{})) > 0 {
+			return hint.Wrap(errors.New("a plan keeps the name, the limits and the flags that it began with"), "drop those; hutch.toml and `hutch allow --always` still count")
+		}
+		view := newPlanView(host, f.asJSON)
+		e, err := plan.Resume(ctx, host, plan.Find(host, args[0]), view.say)
+		if err != nil {
+			return err
+		}
+		if *retry {
+			err = e.Retry()
+		}
+		for _, attempt := range *chosen {
+			err = cmp.Or(err, e.Choose(attempt))
+		}
+		if err != nil {
+			_, _ = e.Close()
+			return err
+		}
+		return a.runPlan(ctx, e, view, f.detach)
+	})
+	command.AddCommand(a.batchCommand(), a.alternativesCommand(), a.planStatusCommand(), a.planOutputCommand(), a.planCancelCommand())
+	return command
+}
+
+func (a *app) beginPlan(ctx context.Context, host keeper.Host, p plan.Plan, f *planFlags) error {
+	usual, err := usualLimits(host)
+	f.limits.Step, f.policy.Timeout = cmp.Or(f.limits.Step, f.policy.Timeout), 0
+	p.Limits = f.limits.Over(p.Limits).Over(usual)
+	if err = cmp.Or(err, p.Check()); err != nil {
+		return err
+	}
+	if f.dryRun {
+		return printGraph(plan.Describe(p), p.Limits, f.asJSON)
+	}
+	mandate, err := keeper.NewMandate(host, policy.Policy(f.policy))
+	if err != nil {
+		return err
+	}
+	view := newPlanView(host, f.asJSON)
+	e, err := plan.Create(ctx, host, mandate, p, f.name, view.say)
+	if err != nil {
+		return err
+	}
+	return a.runPlan(ctx, e, view, f.detach || p.Background)
+}
+
+func (a *app) runPlan(ctx context.Context, e *plan.Engine, view *planView, detach bool) error {
+	if detach {
+		if _, err := e.Close(); err != nil {
+			return err
+		} else if err := plan.Detach(view.host, e.Name); err != nil {
+			return err
+		}
+		say("it runs in the background; `hutch plan status --wait " + hint.ShellWord(e.Name) + "` follows it")
+		if view.asJSON {
+			return printLine(map[string]string{"name": e.Name, "state": plan.Running})
+		}
+		_, err := fmt.Println(e.Name)
+		return err
+	}
+	e.Changed = view.changed
+	stop := view.follow(func() (plan.Status, error) { return e.Status(), nil })
+	runErr := e.Run(ctx, func() {})
+	stop()
+	status, err := e.Close()
+	if a.concludePlan(view, status); ctx.Err() != nil {
+		a.status = 128 + int(syscall.SIGINT)
+	}
+	return cmp.Or(runErr, err)
+}
+
+func (a *app) concludePlan(view *planView, status plan.Status) {
+	if view.conclude(status); status.State != plan.Done {
+		a.status = statusError
+	}
+}
+
+// addCheckFlags returns what fills in a task.
+func addCheckFlags(command *cobra.Command) func(*plan.Task) {
+	check := command.Flags().String("check", "", "merge only what passes this `SCRIPT`, in a fresh sandbox")
+	retries := command.Flags().Int("retries", 0, "after a failed check, try `N` more times, with its output in $HUTCH_FEEDBACK")
+	return func(t *plan.Task) { t.Check, t.Retries = plan.Command{Script: *check}, *retries }
+}
+
+func (a *app) batchCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "batch [FLAGS] [--] COMMAND...", DisableFlagsInUseLine: true, Short: "Run one command for each line of stdin", Args: cobra.MinimumNArgs(1),
+		Long:    "Run one command for each input. That takes the place of an argument {}, or else comes last. It is also $HUTCH_INPUT.",
+		Example: "  git ls-files '*.go' | hutch plan batch gofmt -w {}\n  hutch plan batch --agent claude -i api -i web -- sh -c 'claude -p \"update the docs of $1\"'",
+	}
+	readInputs, fillCheck, f := addInputFlags(command), addCheckFlags(command), addPlanFlags(command)
+	command.RunE = a.onHost(func(ctx context.Context, host keeper.Host, args []string) (err error) {
+		t := plan.Task{ID: "batch", Command: plan.Command{Args: args}}
+		if t.Inputs, err = readInputs("-"); err != nil {
+			return err
+		}
+		fillCheck(&t)
+		return a.beginPlan(ctx, host, plan.Plan{Name: t.ID, Tasks: []plan.Task{t}}, f)
+	})
+	return command
+}
+
+// addInputFlags returns what reads them. usual is the file to take if no flag gives any.
+func addInputFlags(command *cobra.Command) func(usual string) ([]string, error) {
+	const maxInputs = 16 << 20
+	given := command.Flags().StringArrayP("input", "i", nil, "add one input, as `TEXT`")
+	path := command.Flags().String("inputs", "", "add an input for each line of `FILE`, or of stdin for -")
+	nul := command.Flags().BoolP("null", "0", false, "inputs end with a NUL, as from `find -print0`")
+	return func(usual string) ([]string, error) {
+		if *path == "" && (len(*given) > 0 || usual == "") {
+			return *given, nil
+		}
+		file, err := os.Stdin, error(nil)
+		if cmp.Or(*path, usual) != "-" {
+			if file, err = os.Open(*path); err != nil {
+				return nil, hint.Wrap(err, "--inputs takes a file with one input on each line")
+			}
+			defer file.Close()
+		} else if *path == "" && console.IsTerminal(file) {
+			return nil, hint.Wrap(errors.New("there is no input"), "pipe in one a line, or give each with -i")
+		}
+		data, err := io.ReadAll(io.LimitReader(file, maxInputs+1))
+		text, separator := string(data), "\x00"
+		if err == nil && !*nul {
+			text, err = policy.DecodeText(data)
+			text, separator = strings.ReplaceAll(text, "\r\n", "\n"), "\n"
+		}
+		inputs := append(*given, slices.DeleteFunc(strings.Split(text, separator), func(input string) bool { return input == "" })...)
+		if err == nil && (len(data) > maxInputs || len(inputs) == 0 || !utf8.ValidString(text)) {
+			err = fmt.Errorf("the inputs are none, over %d MiB, or not UTF-8", maxInputs>>20)
+		}
+		return inputs, hint.Wrap(err, "give one on each line; for NULs between them, add -0")
+	}
+}
+
+func (a *app) alternativesCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "alternatives [FLAGS] [--] COMMAND...", DisableFlagsInUseLine: true, Short: "Try one command several times, and keep one attempt", Args: cobra.MinimumNArgs(1),
+		Example: "  hutch plan alternatives --check 'npm test' claude -p 'fix the login bug'\n  hutch plan alternatives -n 5 --score ./speed.sh pi -p 'make parse() faster'",
+	}
+	t := plan.Task{ID: "attempt"}
+	command.Flags().IntVarP(&t.Attempts, "attempts", "n", plan.UsualAttempts, "make `N` attempts")
+	command.Flags().StringVar(&t.Keep, "keep", "", "`WHICH` to keep: the first that passes (default), the best by --score, or the one that is chosen by you")
+	command.Flags().StringVar(&t.Score.Script, "score", "", "keep the attempt for which this `SCRIPT` prints the highest number")
+	fillCheck, f := addCheckFlags(command), addPlanFlags(command)
+	command.RunE = a.onHost(func(ctx context.Context, host keeper.Host, args []string) error {
+		t.Command.Args = args
+		fillCheck(&t)
+		return a.beginPlan(ctx, host, plan.Plan{Name: "alternatives", Tasks: []plan.Task{t}}, f)
+	})
+	return command
+}

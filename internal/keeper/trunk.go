@@ -1,0 +1,228 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hutch/hutch/internal/config"
+	"github.com/hutch/hutch/internal/control"
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/work"
+)
+
+const taskPids = "512"
+
+// Mandate is the policy that a plan's tasks have at most. It means the same from any folder.
+type Mandate struct {
+	Policy      policy.Policy   `json:"policy"`
+	HideIfThere []hostpath.Name `json:"hide_if_there,omitempty"`
+	// Lender is the lasting sandbox that it comes from, if any.
+	Lender string `json:"lender,omitempty"`
+}
+
+// NewMandate returns one for some flags.
+func NewMandate(host Host, asked policy.Policy) (Mandate, error) {
+	asked, hides, err := AbsorbFile(WithJoinedPath(asked))
+	if err != nil {
+		return Mandate{}, err
+	}
+	if cmp.Or(asked.Workspace, string(policy.Copy)) != string(policy.Copy) || asked.Checkpoint || len(asked.Publish) > 0 {
+		return Mandate{}, hint.Wrap(errors.New("each task works in a copy, and publishes no port"), "drop --workspace, --checkpoint and -p")
+	}
+	asked.Workspace, asked.Dir = string(policy.Copy), cmp.Or(asked.Dir, ".")
+	if asked, err = Settle(host, asked); err == nil {
+		asked, err = FixShape(host, asked)
+	}
+	return Mandate{Policy: asked, HideIfThere: hostpath.Names(hides)}, err
+}
+
+// MandateOf returns a lasting sandbox's, and gives this process the environment that shapes it.
+func MandateOf(spec store.Spec) (Mandate, error) {
+	if spec.Policy.Dir == "" {
+		return Mandate{}, hint.Wrap(fmt.Errorf("%q has no project to give copies of", spec.Name), "run the commands in the sandbox itself")
+	}
+	takeEnvironment(spec)
+	p := spec.Policy
+	p.Workspace, p.Publish, p.Idle, p.StopAfter = string(policy.Copy), nil, 0, 0
+	return Mandate{Policy: p, HideIfThere: spec.HideIfThere, Lender: spec.Name}, nil
+}
+
+// plan is for a sandbox that nobody attends.
+func (m Mandate) plan(host Host, name, program string, change policy.Policy) (*plan, error) {
+	asked, err := m.Policy.Changed(change, nil)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPlan(host, asked, Command{Name: name, Args: []string{program}})
+	if err != nil {
+		return nil, err
+	}
+	if p.folder().IsLasting() {
+		return nil, hint.Because(hint.Exists, fmt.Errorf("%q is a lasting sandbox", name), "give the plan another --name")
+	}
+	if p.policy.Net == string(policy.NetAsk) {
+		asked.Net = string(policy.NetList)
+	}
+	asked.Pids = cmp.Or(p.policy.Pids, taskPids)
+	if p.lender = m.Lender; p.lender != "" {
+		asked.Agent = cmp.Or(p.policy.Agent, "none")
+	}
+	p.layers.add(config.Layer{Name: "--policy", Policy: policy.Policy{Hide: hostpath.Strings(m.HideIfThere)}}, "")
+	p.ask(asked)
+	p.policy.Publish = nil
+	return p, nil
+}
+
+// Trunk is a plan's own copy. While it is open, the plan shows in `hutch ls`.
+type Trunk struct {
+	*work.Trunk
+	Mandate
+	host Host
+	log  *store.EventLog
+	// merged and limits are what a task's own policy may not exceed.
+	merged policy.Policy
+	limits policy.Limits
+}
+
+// OpenTrunk makes the copy, or with resume takes up the one that waits. Close must follow.
+func OpenTrunk(ctx context.Context, host Host, m Mandate, name string, resume bool, notify func(string)) (_ *Trunk, err error) {
+	p, err := m.plan(host, name, "sh", policy.Policy{})
+	if err != nil {
+		return nil, err
+	}
+	defer p.release()
+	t := &Trunk{Mandate: m, host: host, log: host.Store.NewEventLog(store.Record{Name: name, Backend: p.backendName, Project: m.Policy.Dir})}
+	if err := t.log.Claim(); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err == nil {
+			return
+		}
+		if t.log.Forget(); p.work != nil && (p.work.Resumed() || t.Trunk != nil) {
+			p.work.Abandon()
+			p.work.Close()
+		}
+		t.log.Close()
+	}()
+	if p.resumes = resume; resume && !work.IsWaiting(host.Machine(ctx), name) {
+		return nil, hint.Because(hint.NotFound, fmt.Errorf("the copy of %q has been merged or discarded", name), "run the plan again, or bring the copy back with `hutch undo "+hint.ShellWord(name)+"`")
+	}
+	if err := p.complete(ctx, notify); err != nil {
+		return nil, err
+	}
+	removeScratch, err := p.makeScratch()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = removeScratch() }() // or else a sweep will
+	if err := newLife(ctx, p, t.log, notify, false).beginWork(); err != nil {
+		return nil, err
+	}
+	for _, notice := range p.notices {
+		notify(notice)
+	}
+	t.merged, t.limits = p.policy, p.limits
+	t.Trunk, err = work.NewTrunk(p.work)
+	return t, err
+}
+
+// CheckNarrower refuses a policy that would give a task more than one with the policy parent has.
+func (t *Trunk) CheckNarrower(own, parent policy.Policy) error {
+	base, err := t.merged.Changed(parent, nil)
+	_, grants := config.Layer{Policy: own}.Split(base, t.limits)
+	if wider := grants.Settings(); len(wider) > 0 {
+		return hint.Wrap(fmt.Errorf("%s = %.80q is wider than its parent's policy", wider[0].Key, wider[0].Value), "a task can only narrow; give the plan what its tasks need, with flags or hutch.toml")
+	}
+	return cmp.Or(err, own.Check())
+}
+
+// Serve answers other commands until ctx ends. stop returns once the plan has ended.
+func (t *Trunk) Serve(ctx context.Context, stop func(), cancel func(task string) error) error {
+	folder, began := t.host.Store.Folder(t.Name), time.Now().UTC()
+	listener, err := folder.Listen()
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { listener.Close() })
+	go accept(listener, func(c *control.Conn, request control.Request) {
+		switch request.Op {
+		case control.OpStatus:
+			c.Answer(control.Status{
+				Name: t.Name, State: control.Running, Backend: t.Backend, Workspace: string(policy.Copy), Project: string(t.Project), Reason: "a plan", Changed: began, KeeperPID: os.Getpid(),
+			}, nil)
+		case control.OpDiff:
+			c.Answer(t.Diff())
+		case control.OpCancel:
+			c.Answer(nil, cancel(request.Name))
+		case control.OpReload: // each task reads the vault for itself
+			c.Answer(nil, nil)
+		case control.OpStop:
+			stop()
+			c.Answer(nil, nil)
+		default:
+			c.Answer(nil, hint.Because(hint.Running, fmt.Errorf("%q is a plan", t.Name), "`hutch plan status "+hint.ShellWord(t.Name)+"` names its tasks"))
+		}
+	})
+	return nil
+}
+
+// Close lets the copy wait for the user.
+func (t *Trunk) Close() (notices []string, err error) {
+	notices, err = t.Finish()
+	t.Work.Close()
+	t.host.Store.Folder(t.Name).RemoveSocket()
+	t.log.Forget()
+	return slices.DeleteFunc(notices, func(notice string) bool { return strings.HasPrefix(notice, work.CopyIsKept) }), cmp.Or(err, t.log.Close())
+}
+
+// Task is one command on a branch of the trunk.
+type Task struct {
+	Copy *work.Work
+	// Program chooses the agent and the toolchain. It is apart from Args, which a sandbox may have written.
+	Program string
+	Args    []string
+	// Env is set last, and shapes nothing else. Paths are variables that name a file of work.TaskDir.
+	Env, Paths map[string]string
+	// Policy has passed CheckNarrower.
+	Policy         policy.Policy
+	Timeout        time.Duration
+	Stdout, Stderr io.Writer
+	Notify         func(string)
+}
+
+// Run is the package's Run, for a task.
+func (t *Trunk) Run(ctx context.Context, task Task) (Result, error) {
+	p, err := t.plan(t.host, task.Copy.Name, task.Program, task.Policy)
+	if err != nil {
+		return Result{}, err
+	}
+	p.task, p.named, p.policy.Timeout = &task, false, min(task.Timeout, cmp.Or(p.policy.Timeout, task.Timeout))
+	p.warm()
+	defer p.release()
+	if err := p.complete(ctx, func(string) {}); err != nil {
+		return Result{}, err
+	}
+	for name, value := range task.Env {
+		p.env[name] = value
+	}
+	for name, file := range task.Paths {
+		p.env[name] = filepath.Join(p.placed(p.dir), work.TaskDir, file)
+	}
+	defer task.Copy.Ran()
+	return p.run(ctx, Command{Stdout: task.Stdout, Stderr: task.Stderr, Notify: task.Notify})
+}
+
+// WasStopped reports whether a run ended because the user stopped its sandbox.
+func WasStopped(err error) bool { return errors.As(err, new(askedStop)) }
