@@ -23,6 +23,8 @@ type toolCall struct {
 type model struct {
 	testkit.Server
 	calls []toolCall
+	// choose, if set, returns those of a request's conversation. It may wait.
+	choose func(request string) []toolCall
 
 	mu   sync.Mutex
 	keys map[string]bool
@@ -43,19 +45,23 @@ func (m *model) serve(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
+	calls := m.calls
+	if m.choose != nil {
+		calls = m.choose(string(body))
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.keys[r.Header.Get("X-Api-Key")] = true
-	turn := len(m.calls)
+	turn := len(calls)
 	if len(request.Tools) > 0 {
 		m.transcript, turn = string(body), strings.Count(string(body), `"tool_use_id":`)
 	}
 
 	type object = map[string]any
 	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": "all done"}, "end_turn"
-	if turn < len(m.calls) {
-		input, _ := json.Marshal(m.calls[turn].input)
-		block = object{"type": "tool_use", "id": fmt.Sprint("toolu_", turn), "name": m.calls[turn].name, "input": object{}}
+	if turn < len(calls) {
+		input, _ := json.Marshal(calls[turn].input)
+		block = object{"type": "tool_use", "id": fmt.Sprint("toolu_", turn), "name": calls[turn].name, "input": object{}}
 		delta, stop = object{"type": "input_json_delta", "partial_json": string(input)}, "tool_use"
 	}
 	usage := object{"input_tokens": 1, "output_tokens": 1}
