@@ -31,6 +31,7 @@ var benchmarks = []benchmark{
 	{"start", "time to run `true` in a new sandbox", benchStart},
 	{"large", "the same in a large repository, beside an empty one", benchLarge},
 	{"copy", "time to run in a copy of a project, beside `git worktree add`", benchCopy},
+	{"plan", "time for a batch of trivial tasks, beside a loop of `git worktree add` and merge", benchPlan},
 	{"exec", "time to run `true` in a lasting sandbox, awake and asleep", benchExec},
 	{"code", "time for a call to a warm Python context, beside starting `python3 -c`", benchCode},
 	{"image", "time to run `true` on a small and a large image, beside `docker run --rm`", benchImage},

@@ -17,7 +17,7 @@ const (
 	warmUps   = 2 // untimed, at the head of every block
 	// settle lets the kernel finish tearing down the last block's namespaces.
 	settle     = 250 * time.Millisecond
-	runTimeout = 5 * time.Minute
+	runTimeout = 15 * time.Minute
 )
 
 // time runs a command in the project and returns the time from start to exit.
