@@ -12,7 +12,7 @@ import (
 
 const (
 	planFiles, fewTasks, manyTasks = 1000, 200, 2000
-	loopTarget, growthTarget       = 1.2, 12
+	loopTarget, scaleTarget        = 1.2, 12
 	// trivialTask changes the file that is its input.
 	trivialTask = `echo "// seen" >> "$1"`
 	// worktreeLoop does what a batch does, with git alone.
@@ -35,7 +35,7 @@ func benchPlan(ctx context.Context, l lab) error {
 		return err
 	}
 	all := []*series{loop, few, many}
-	return errors.Join(report(all, loop, few, loopTarget), report(all, few, many, growthTarget))
+	return errors.Join(report(all, loop, few, loopTarget), report(all, few, many, scaleTarget))
 }
 
 // timeTasks takes a new repository, and fails unless each task's line has arrived in it.

@@ -94,7 +94,7 @@ func TestThreeRealPiAgentsShareARepository(t *testing.T) {
 		text += fmt.Sprintf("[[task]]\nid = %q\ncommand = \"pi --provider anthropic --model sonnet -p 'write %[1]s'\"\n", edit[1])
 	}
 	r := u.plan(text, m.Flags("api.anthropic.com")...)
-	contains(t, fmt.Sprint(r.status, " ", r.stdout, r.stderr), "1 one running", "uno conflict conflict in a; kept as p.uno", "1 conflict, 2 done")
+	contains(t, fmt.Sprint(r.status, " ", r.stdout, r.stderr), "1 one running", "uno conflict: conflict in a; kept as p.uno", "1 conflict, 2 done")
 	equal(t, fmt.Sprint(m.keys, u.must("plan", "output", "p", "nine")), "map["+realKey+":true]all done")
 	equal(t, u.outside("hutch merge p; sed -n '1p;9p' a; git status --short; git log --no-merges --format=%s | sort"), "one\nnine\nfirst\nnine\none")
 	contains(t, u.must("diff", "p.uno"), "+uno")
@@ -117,11 +117,12 @@ func TestATaskHasNoMoreThanItsParent(t *testing.T) {
 		split("path", "", fmt.Sprintf("[[task]]\ncommand = [%q]\n[[task]]\ncommand = 'pi 2>/dev/null; echo key=$ANTHROPIC_API_KEY'", private))+
 		"[[task]]\nid = 'slow'\nstep = '100ms'\ncommand = 'sleep 60'\n[[task]]\nid = 'late'\nwall = '100ms'\ncommand = 'sleep 60'\n"+
 		"[[task]]\nid = 'asks'\ncommand = 'curl -fsS http://other.test/'", route, "--net=ask")
-	contains(t, r.stdout, "open.task1 done", "shut.task1 failed", `wider failed subtasks.toml of wider:2: net = "list" is wider`, "many failed subtasks.toml of many:7: there may be 3",
+	contains(t, r.stdout, "open.task1 done", "shut.task1 failed", `wider failed: subtasks.toml of wider:2: net = "list" is wider`, "many failed: subtasks.toml of many:7: there may be 3",
 		"subtasks.toml of poor:3: that is over the 2 tasks that poor may have", "deep.task1 merged", "deep.task1.task1 failed", "may be split 2 deep",
-		`subtasks.toml of broken:1: task1 needs "other"`, "path.task1 failed", "slow failed it took over its step of 100ms", "late cancelled late ran out of its 100ms", "asks failed")
+		`subtasks.toml of broken:1: task1 needs "other"`, "path.task1 failed", "slow failed: it took over its step of 100ms", "late cancelled: late ran out of its 100ms", "asks failed")
 	lacks(t, r.stdout, "wider.task1", "many.task1", "poor.task1", "broken.task1")
 	equal(t, u.must("plan", "output", "p", "open.task1")+" "+u.must("plan", "output", "p", "path.task2")+" "+u.states(), "reached key= p:stopped")
+	contains(t, u.call("plan", "--retry", "p", "--max-delegations=4").stdout, "many.task4 done")
 	u.must("discard", "p")
 	contains(t, u.plan(fetch+"policy.memory = '2g'", "--memory=1g").stderr, `p.toml:1: memory = "2g" is wider`)
 	equal(t, u.states(), "")
@@ -184,7 +185,7 @@ func TestPlansWaitForMemoryAndShowATree(t *testing.T) {
 	u := newPlanner(t)
 	u.write("~/.config/hutch/config.toml", "[pressure]\nwarning = 0\ncritical = 0\n[plans]\nwall = '200ms'")
 	r := u.plan("[[task]]\ncommand = 'true'")
-	contains(t, r.stdout+r.stderr, "memory is at the level critical", "task1 cancelled the plan ran out of its 200ms")
+	contains(t, r.stdout+r.stderr, "memory is at the level critical", "task1 cancelled: the plan ran out of its 200ms")
 	lacks(t, r.stdout, "running")
 	u.outside("rm ~/.config/hutch/config.toml; hutch discard p")
 
@@ -196,6 +197,40 @@ func TestPlansWaitForMemoryAndShowATree(t *testing.T) {
 	u.must("stop", "p")
 	term.see("hutch plan --resume p")
 	equal(t, u.states(), "p:stopped")
+}
+
+func TestABatchDoesNotWaitForAnEarlierTask(t *testing.T) {
+	u := newPlanner(t)
+	u.write("~/shared/ran", "")
+	r := u.plan(fmt.Sprintf("[[task]]\nstep = '30s'\ncommand = '%s'\n[[task]]\ninputs = ['now', 'later']\ncommand = 'echo $1; touch %s/$1'", u.waitFor("later"), u.abs("~/shared")), "--rw="+u.abs("~/shared"))
+	contains(t, r.stderr, "3 done", "no copy is kept")
+	equal(t, u.must("plan", "output", "p", "task2")+u.states(), "now\nlater")
+}
+
+func TestAMergedTaskLosesNothing(t *testing.T) {
+	u := newPlanner(t)
+	u.write(".gitignore", "build/\n")
+	u.write("~/shared/ran", "")
+	r := u.plan("mode = 'chain'\n[[task]]\nid = 'fix'\ncommand = 'touch one; test -e "+u.abs("~/shared/now")+"'\n[[task]]\nid = 'fix-2'\ncommand = 'mkdir build; touch build/two build/junk; git add -f build/two'\n"+
+		"[[task]]\nid = 'all'\ncommand = 'git add -Af; git commit -qm all'", "--ro="+u.abs("~/shared"))
+	u.write("~/shared/now", "")
+	contains(t, r.stdout+u.call("plan", "--retry", "p").stdout, "fix failed", "fix-2 done", "all failed: it has committed .hutch-task")
+	equal(t, u.outside("hutch merge p; ls -A one build/*"), "build/two\none")
+
+	// An attempt that has been worked on since is not taken for what it was.
+	u.call("plan", "alternatives", "--name=alt", "--keep=chosen", "-n=2", "touch", "three")
+	u.outside("hutch create alt.attempt@1 -C . --copy; hutch exec alt.attempt@1 touch four; hutch stop alt.attempt@1")
+	contains(t, u.call("plan", "alt", "--choose=attempt@1").stdout, "has been used since")
+	contains(t, u.must("diff", "alt.attempt@1", "--stat"), "three", "four")
+}
+
+func TestDelegatedTasksHaveTheirSandboxsIgnoredFiles(t *testing.T) {
+	u := newPlanner(t)
+	u.write(".gitignore", "build/\nlarge/\n")
+	u.outside("mkdir large; cd large; touch $(seq 600); cd ..; hutch create dev -C . --copy")
+	u.in("dev", "mkdir build; echo 0 > build/out; echo added > large/added")
+	contains(t, u.outside(`printf '[[task]]\ncommand = "echo %s > build/out; cp large/added %s"\n' x x y y | hutch delegate dev`), "task1: done", "task2: done")
+	equal(t, u.in("dev", "cat x y build/out"), "added\nadded\n0")
 }
 
 func TestAPlanRunsOnLandlock(t *testing.T) {

@@ -91,7 +91,7 @@ func (a *app) planCommand() *cobra.Command {
 			"plan's copy, for `hutch diff` and `hutch merge`. The status is 0 only if every task is done.",
 		Example: `  hutch plan refactor.toml
   hutch plan --resume refactor.toml
-  git ls-files '*.py' | hutch plan batch --agent claude sh -c 'claude -p "add types to $1"'
+  git ls-files -z '*.py' | hutch plan batch -0 --agent claude sh -c 'claude -p "add types to $1"'
   hutch plan alternatives -n 3 --check 'npm test' -- claude -p 'fix the login bug'`,
 	}
 	flags := command.Flags()
@@ -109,11 +109,11 @@ func (a *app) planCommand() *cobra.Command {
 			}
 			return a.beginPlan(ctx, host, p, f)
 		}
-		if f.dryRun || f.name != "" || f.limits != (plan.Limits{}) || len(policy.Policy(f.policy).Differences(policy.Policy{})) > 0 {
-			return hint.Wrap(errors.New("a plan keeps the name, the limits and the flags that it began with"), "drop those; hutch.toml and `hutch allow --always` still count")
+		if f.dryRun || f.name != "" || len(policy.Policy(f.policy).Differences(policy.Policy{})) > 0 {
+			return hint.Wrap(errors.New("a plan keeps the name and the policy that it began with"), "drop those; hutch.toml and `hutch allow --always` still count")
 		}
 		view := newPlanView(host, f.asJSON)
-		e, err := plan.Resume(ctx, host, plan.Find(host, args[0]), view.say)
+		e, err := plan.Resume(ctx, host, plan.Find(host, args[0]), f.limits, view.say)
 		if err != nil {
 			return err
 		}
@@ -197,7 +197,7 @@ func (a *app) batchCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "batch [FLAGS] [--] COMMAND...", DisableFlagsInUseLine: true, Short: "Run one command for each line of stdin", Args: cobra.MinimumNArgs(1),
 		Long:    "Run one command for each input. That takes the place of an argument {}, or else comes last. It is also $HUTCH_INPUT.",
-		Example: "  git ls-files '*.go' | hutch plan batch gofmt -w {}\n  hutch plan batch --agent claude -i api -i web -- sh -c 'claude -p \"update the docs of $1\"'",
+		Example: "  git ls-files -z '*.go' | hutch plan batch -0 gofmt -w {}\n  hutch plan batch --agent claude -i api -i web -- sh -c 'claude -p \"update the docs of $1\"'",
 	}
 	readInputs, fillCheck, f := addInputFlags(command), addCheckFlags(command), addPlanFlags(command)
 	command.RunE = a.onHost(func(ctx context.Context, host keeper.Host, args []string) (err error) {
@@ -237,8 +237,13 @@ func addInputFlags(command *cobra.Command) func(usual string) ([]string, error) 
 			text, separator = strings.ReplaceAll(text, "\r\n", "\n"), "\n"
 		}
 		inputs := append(*given, slices.DeleteFunc(strings.Split(text, separator), func(input string) bool { return input == "" })...)
-		if err == nil && (len(data) > maxInputs || len(inputs) == 0 || !utf8.ValidString(text)) {
-			err = fmt.Errorf("the inputs are none, over %d MiB, or not UTF-8", maxInputs>>20)
+		switch {
+		case len(data) > maxInputs:
+			err = fmt.Errorf("the inputs are over %d MiB", maxInputs>>20)
+		case err != nil || !utf8.ValidString(text):
+			err = cmp.Or(err, errors.New("the inputs are not UTF-8"))
+		case len(inputs) == 0:
+			err = errors.New("there is no input")
 		}
 		return inputs, hint.Wrap(err, "give one on each line; for NULs between them, add -0")
 	}

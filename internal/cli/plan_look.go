@@ -69,10 +69,15 @@ func (a *app) planOutputCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "output NAME TASK", Short: "Print what a task has printed, once it has ended", Args: cobra.ExactArgs(2),
 		RunE: a.onHost(func(_ context.Context, host keeper.Host, args []string) error {
-			output, log, err := plan.Output(host, plan.Find(host, args[0]), args[1])
-			_, outErr := textOnly(os.Stdout).Write(output)
-			_, logErr := textOnly(os.Stderr).Write(log)
-			return cmp.Or(err, outErr, logErr)
+			name := plan.Find(host, args[0])
+			ids, err := plan.OutputsOf(host, name, args[1])
+			for _, id := range ids {
+				output, log, readErr := plan.Output(host, name, id)
+				_, outErr := textOnly(os.Stdout).Write(output)
+				_, logErr := textOnly(os.Stderr).Write(log)
+				err = cmp.Or(err, readErr, outErr, logErr)
+			}
+			return err
 		}),
 	}
 }

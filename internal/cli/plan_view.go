@@ -72,7 +72,7 @@ func (v *planView) changed(l plan.Line) {
 	case v.asJSON:
 		_ = printLine(l)
 	case !v.redraw && l.State != plan.Finished:
-		fmt.Println(strings.TrimSpace(l.ID + " " + l.State + " " + remark(l)))
+		fmt.Println(strings.TrimSuffix(l.ID+" "+l.State+": "+remark(l), ": "))
 	}
 }
 
@@ -209,7 +209,7 @@ func (v *planView) conclude(status plan.Status) {
 		fmt.Println(strings.Join(tree(mostNotable(lines, mostShown), v.pulseOf), "\n"))
 	}
 	name := hint.ShellWord(status.Name)
-	if say(status.Name + ": " + tally(status)); status.State == plan.Running {
+	if say(status.Name + ": " + tally(status)); status.State == plan.Running || !work.IsWaiting(v.host.Machine(context.Background()), status.Name) {
 		return
 	}
 	first := func(states ...string) *plan.Line {
@@ -219,19 +219,17 @@ func (v *planView) conclude(status plan.Status) {
 		return nil
 	}
 	if l := first(plan.Conflict); l != nil && len(l.Copies) > 0 {
-		sayHint(fmt.Sprintf("`hutch merge %s --to-branch BRANCH` gives a task's work to git; `hutch plan --retry %s` runs it again, on the merged work", hint.ShellWord(l.Copies[0]), name))
+		sayHint(fmt.Sprintf("`hutch diff %s` shows a task's work; `hutch plan --retry %s` runs it again, on the merged work", hint.ShellWord(l.Copies[0]), name))
 	}
 	if l := first(plan.Failed); l != nil {
-		sayHint(fmt.Sprintf("`hutch plan output %s %s` shows what it printed; `hutch plan --retry %[1]s` runs it again", name, l.ID+map[bool]string{true: "@1"}[l.Task.Attempts > 1]))
+		sayHint(fmt.Sprintf("`hutch plan output %s %s` shows what it printed; `hutch plan --retry %[1]s` runs it again", name, l.ID))
 	}
 	if l := first(plan.Choose); l != nil {
 		sayHint(fmt.Sprintf("see `hutch diff %s` and the others, then `hutch plan %s --choose %s@N`", hint.ShellWord(l.Copies[0]), name, l.ID))
 	} else if status.State == plan.Waiting {
 		sayHint("`hutch plan --resume " + name + "` goes on")
 	}
-	if work.IsWaiting(v.host.Machine(context.Background()), status.Name) {
-		say(fmt.Sprintf("see `hutch diff %s`, then `hutch merge %[1]s` or `hutch discard %[1]s`", name))
-	}
+	say(fmt.Sprintf("see `hutch diff %s`, then `hutch merge %[1]s` or `hutch discard %[1]s`", name))
 }
 
 func printGraph(status plan.Status, limits plan.Limits, asJSON bool) error {

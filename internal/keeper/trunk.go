@@ -148,7 +148,7 @@ func (t *Trunk) CheckNarrower(own, parent policy.Policy) error {
 	return cmp.Or(err, own.Check())
 }
 
-// Serve answers other commands until ctx ends. stop returns once the plan has ended.
+// Serve answers other commands until ctx ends.
 func (t *Trunk) Serve(ctx context.Context, stop func(), cancel func(task string) error) error {
 	folder, began := t.host.Store.Folder(t.Name), time.Now().UTC()
 	listener, err := folder.Listen()
@@ -169,8 +169,9 @@ func (t *Trunk) Serve(ctx context.Context, stop func(), cancel func(task string)
 		case control.OpReload: // each task reads the vault for itself
 			c.Answer(nil, nil)
 		case control.OpStop:
-			stop()
+			listener.Close() // so that the caller waits for the name to be free
 			c.Answer(nil, nil)
+			stop()
 		default:
 			c.Answer(nil, hint.Because(hint.Running, fmt.Errorf("%q is a plan", t.Name), "`hutch plan status "+hint.ShellWord(t.Name)+"` names its tasks"))
 		}

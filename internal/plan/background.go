@@ -47,7 +47,7 @@ func Serve(host keeper.Host, name string) error {
 	defer conn.Close()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	e, err := Resume(ctx, host, name, func(notice string) { fmt.Fprintf(os.Stderr, "%q\n", notice) })
+	e, err := Resume(ctx, host, name, Limits{}, func(notice string) { fmt.Fprintf(os.Stderr, "%q\n", notice) })
 	if err == nil {
 		err = e.Run(ctx, func() {
 			_, _ = io.WriteString(conn, begun)

@@ -72,7 +72,7 @@ func (c Command) Argv(input *string, appends bool) []string {
 	args := slices.Clone(c.Args)
 	if c.Script != "" {
 		args, appends = []string{"sh", "-c", c.Script, "sh"}, true
-	} else if len(args) == 3 && isShell(args[0]) && shellFlag.MatchString(args[1]) {
+	} else if len(args) >= 3 && isShell(args[0]) && shellFlag.MatchString(args[len(args)-2]) {
 		args = append(args, "sh") // or the input would be $0
 	}
 	if input == nil {

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/lasting"
@@ -29,6 +31,15 @@ func Delegate(ctx context.Context, from lasting.Sandbox, tasks []Task, limits Li
 	mandate, err := keeper.MandateOf(spec)
 	if err != nil {
 		return "", false, err
+	}
+	if err := from.Do(ctx, control.Request{Op: control.OpWake}, nil); err != nil {
+		return "", false, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go endWith(ctx, from, cancel)
+	for i, t := range tasks {
+		tasks[i].Step = min(t.Step, limits.Step)
 	}
 	var fork func(string) error
 	mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace)
@@ -56,6 +67,18 @@ func Delegate(ctx context.Context, from lasting.Sandbox, tasks []Task, limits Li
 		outcome = fmt.Sprintf("their work is not in your workspace (%v); the user can see it with `hutch diff %s`, and merge it", refusal, name)
 	}
 	return e.report(status) + outcome + "\n", status.State == Done && refusal == nil, nil
+}
+
+// endWith interrupts the tasks when their sandbox stops.
+func endWith(ctx context.Context, sandbox lasting.Sandbox, cancel context.CancelCauseFunc) {
+	for tick := time.Tick(500 * time.Millisecond); sandbox.Host.Store.Folder(sandbox.Name).Answers(); {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+	}
+	cancel(hint.Wrap(fmt.Errorf("%q has stopped, and so have its tasks", sandbox.Name), "`hutch ls` lists what they had done"))
 }
 
 func whileStill(ctx context.Context, sandbox lasting.Sandbox, do func() error) error {

@@ -30,7 +30,6 @@ type Engine struct {
 	journal *os.File
 	memory  *pressure.Monitor
 	told    sync.Map
-	closed  chan struct{}
 
 	// mu guards the tree, which only Run changes but for an attempt's own state.
 	mu   sync.Mutex
@@ -89,11 +88,18 @@ func (e *Engine) checkPolicy(t, parent Task) error {
 	return nil
 }
 
-// Resume takes up a plan that has been interrupted, or has ended. Close must follow.
-func Resume(ctx context.Context, host keeper.Host, name string, notify func(string)) (*Engine, error) {
+// Resume takes up a plan that has been interrupted, or has ended. Those of limits that are set take the place of its own. Close must follow.
+func Resume(ctx context.Context, host keeper.Host, name string, limits Limits, notify func(string)) (*Engine, error) {
 	s, _, err := load(host, name)
-	if err != nil {
+	if s.Limits = limits.Over(s.Limits); err != nil {
 		return nil, err
+	} else if err := s.Limits.check(); err != nil {
+		return nil, err
+	} else if host.Store.Folder(name).Answers() {
+		return nil, hint.Because(hint.Running, fmt.Errorf("%q is running", name), "`hutch plan status --wait "+hint.ShellWord(name)+"` follows it")
+	}
+	if info, err := os.Stat(s.File); err == nil && info.ModTime().After(s.Created) {
+		notify(s.File + " has changed; the plan keeps the tasks that it began with")
 	}
 	work.Recover(host.Machine(ctx)) // what it has to say is of copies that are dealt with below
 	e := &Engine{stored: s, host: host, notify: notify}
@@ -101,7 +107,7 @@ func Resume(ctx context.Context, host keeper.Host, name string, notify func(stri
 		return nil, err
 	}
 	journal, err := e.folder().readJournal()
-	if err = cmp.Or(err, e.open(journal)); err != nil {
+	if err = cmp.Or(err, store.Write(e.folder().path(planFile), &e.stored), e.open(journal)); err != nil {
 		_, _ = e.trunk.Close()
 		return nil, err
 	}
@@ -123,7 +129,7 @@ func (e *Engine) open(journal map[string]Progress) error {
 		return err
 	}
 	e.root, e.running, e.memory = newTree(e.Plan, journal), map[string]int{}, keeper.NewMonitor(settings)
-	e.ended, e.nudge, e.closed = make(chan *attempt), make(chan struct{}, 1), make(chan struct{})
+	e.ended, e.nudge = make(chan *attempt), make(chan struct{}, 1)
 	e.journal, err = os.OpenFile(e.folder().path(journalFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	return err
 }
@@ -168,6 +174,14 @@ func (e *Engine) Cancel(id string) error {
 		return hint.Because(hint.NotFound, fmt.Errorf("%.80q has ended, or is no task", id), "`hutch plan status "+hint.ShellWord(e.Name)+"` lists them")
 	}
 	e.stop(n, errCancelled)
+	// Now, so that it holds after an interruption too.
+	record := func(one *node) {
+		if one.State == Waiting && !one.isGroup() {
+			e.move(one, Cancelled, errCancelled.Error())
+		}
+	}
+	record(n)
+	n.walk(record)
 	return nil
 }
 
@@ -185,7 +199,7 @@ func (e *Engine) Run(ctx context.Context, ready func()) error {
 	defer stopServing()
 	interrupt := func() { e.stop(e.root, errInterrupted) }
 	defer context.AfterFunc(ctx, interrupt)()
-	if err := e.trunk.Serve(serving, func() { interrupt(); <-e.closed }, e.Cancel); err != nil {
+	if err := e.trunk.Serve(serving, interrupt, e.Cancel); err != nil {
 		return err
 	}
 	ready()
@@ -195,13 +209,16 @@ func (e *Engine) Run(ctx context.Context, ready func()) error {
 
 // Close lets the plan's copy wait for the user, and returns how the plan stands.
 func (e *Engine) Close() (Status, error) {
-	defer close(e.closed)
 	e.root.cancel(errInterrupted)
 	notices, err := e.trunk.Close()
 	for _, notice := range notices {
 		e.notify(notice)
 	}
-	return statusOf(e.stored, e.root, false), cmp.Or(err, e.journal.Close())
+	status := statusOf(e.stored, e.root, false)
+	if status.State == Done && work.DropIfUnchanged(e.host.Machine(e.root.ctx), e.Name) {
+		e.notify("no task has changed anything, so no copy is kept")
+	}
+	return status, cmp.Or(err, e.journal.Close())
 }
 
 // set needs e.mu. A plan that cannot record its steps must not take more.

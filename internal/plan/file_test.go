@@ -51,10 +51,10 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 func TestAnInputIsAnArgumentAndNeverCode(t *testing.T) {
 	const input = "a $(b)"
 	for want, command := range map[string]Command{
-		`["sh" "-c" "echo $1" "sh" "a $(b)"]`:   {Script: "echo $1"},
-		`["bash" "-c" "echo $1" "sh" "a $(b)"]`: {Args: []string{"bash", "-c", "echo $1"}},
-		`["cp" "a $(b)" "to"]`:                  {Args: []string{"cp", "{}", "to"}},
-		`["wc" "-c" "a $(b)"]`:                  {Args: []string{"wc", "-c"}},
+		`["sh" "-c" "echo $1" "sh" "a $(b)"]`:        {Script: "echo $1"},
+		`["bash" "-e" "-c" "echo $1" "sh" "a $(b)"]`: {Args: []string{"bash", "-e", "-c", "echo $1"}},
+		`["cp" "a $(b)" "to"]`:                       {Args: []string{"cp", "{}", "to"}},
+		`["wc" "-c" "a $(b)"]`:                       {Args: []string{"wc", "-c"}},
 	} {
 		if got := fmt.Sprintf("%q", command.Argv(new(input), true)); got != want || command.splices() != "" {
 			t.Errorf("%v gave %s, and splices %q", command, got, command.splices())

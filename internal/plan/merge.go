@@ -17,6 +17,8 @@ func (e *Engine) merge(n *node) {
 	if errors.Is(cause, errInterrupted) {
 		e.keepCopies(n, true)
 		return
+	} else if errors.Is(cause, errOvertime) {
+		cause = nil // it had finished in time
 	}
 	var err error
 	if cause == nil && n.winner == nil {

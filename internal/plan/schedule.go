@@ -53,10 +53,13 @@ func (e *Engine) unlocked(do func()) {
 	do()
 }
 
+var errOvertime = errors.New("ran out of its")
+
 func (e *Engine) startClock(n *node) {
 	if n.task.Wall > 0 && n.wall == nil {
+		overtime := fmt.Errorf("%s %w %v", cmp.Or(n.ID, "the plan"), errOvertime, n.task.Wall)
 		n.wall = time.AfterFunc(n.task.Wall, func() {
-			e.stop(n, fmt.Errorf("%s ran out of its %v", cmp.Or(n.ID, "the plan"), n.task.Wall))
+			e.stop(n, overtime)
 		})
 	}
 }
@@ -70,8 +73,15 @@ func (e *Engine) release(n *node) {
 	}
 }
 
+// enqueue gives a group's place to its tasks.
 func (e *Engine) enqueue(n *node) {
-	n.decided = n.isGroup() || n.State != Waiting
+	if n.isGroup() {
+		e.startClock(n)
+		e.set(n, Progress{State: Running, Began: time.Now().UTC()})
+		e.release(n)
+		return
+	}
+	n.decided = n.State != Waiting
 	e.queue = append(e.queue, n)
 }
 
@@ -180,12 +190,10 @@ func (e *Engine) settle(n *node) {
 	switch {
 	case n.State == Choose || errors.Is(context.Cause(n.ctx), errInterrupted) && n.State != Done:
 		// What needs it waits too, for the next run.
-	case !n.isGroup() && !n.isMerged() || n.open == 0:
+	case !n.isMerged() || n.open == 0:
 		e.end(n)
 	default:
-		if e.startClock(n); n.isGroup() {
-			e.set(n, Progress{State: Running, Began: time.Now().UTC()})
-		}
+		e.startClock(n)
 		e.release(n)
 	}
 }

@@ -100,6 +100,26 @@ func Look(host keeper.Host, name string) (Status, error) {
 	return status, nil
 }
 
+// OutputsOf returns what Output takes for a task: the id of each of its inputs' tasks, or of each attempt if none is kept.
+func OutputsOf(host keeper.Host, name, id string) (ids []string, err error) {
+	status, err := Look(host, name)
+	for _, l := range status.Tasks {
+		switch {
+		case l.Group || l.ID != id && (l.Parent != id || l.Input == nil):
+		case l.Task.Attempts < 2 || l.isMerged():
+			ids = append(ids, l.ID)
+		default:
+			for number := range l.Task.Attempts {
+				ids = append(ids, fmt.Sprint(l.ID, "@", number+1))
+			}
+		}
+	}
+	if err == nil && ids == nil {
+		ids = []string{id}
+	}
+	return ids, err
+}
+
 // Cancel is Engine.Cancel, from another process.
 func Cancel(ctx context.Context, host keeper.Host, name, id string) error {
 	if _, _, err := load(host, name); err != nil {

@@ -116,7 +116,7 @@ func (t *table) text(key string) string {
 
 // number is usual if the key is absent.
 func (t *table) number(key string, least, usual int) int {
-	value, has := get[int64](t, key, "a whole number", "3")
+	value, has := get[int64](t, key, "a whole number", "1")
 	if !has {
 		return usual
 	} else if value < int64(least) || value > 1<<30 {

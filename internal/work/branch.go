@@ -111,14 +111,16 @@ func (w *Work) changesSinceBase(committed bool) (changes []snapshot.Change, nest
 
 // Reopen returns a branch that waits, with the Result that it had.
 func (t *Trunk) Reopen(name string) (w *Work, r Result, err error) {
-	if w, err = Resume(t.machine, name, string(t.Project)); err != nil {
+	if w, err = Open(t.machine, name); err != nil {
 		return nil, r, err
 	}
-	if err = w.folder.Read(resultFile, &r); err == nil && len(r.Tips) != len(t.Pairs) {
-		err = fmt.Errorf("%q is not of this plan", name)
+	if w.folder.Read(resultFile, &r) != nil || len(r.Tips) != len(t.Pairs) {
+		err = hint.Because(hint.NotFound, fmt.Errorf("%q has been used since its task ended", name), "merge that copy by itself")
+	} else if err = w.resumeCopy(string(t.Project)); err == nil {
+		err = w.folder.Write(resultFile, &r)
 	}
 	if err != nil {
-		_, _ = w.Park()
+		w.Close()
 		return nil, r, err
 	}
 	return w, r, nil

@@ -169,7 +169,7 @@ func (w *Work) changes() (changes []snapshot.Change, nested []string, err error)
 		return nil, nil, err
 	}
 	defer tree.Close()
-	if changes, err = m.Changes(tree, listed, w.inProject(hostpath.Strings(w.Withheld)), w.Limit); err != nil {
+	if changes, err = m.Changes(tree, append(hostpath.Strings(w.Counted), listed...), w.inProject(hostpath.Strings(w.Withheld)), w.Limit); err != nil {
 		return nil, nil, err
 	}
 	return changes, slices.DeleteFunc(tree.Repositories(listed), w.isKnownRepository), nil

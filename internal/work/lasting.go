@@ -39,6 +39,10 @@ func (w *Work) resumeCopy(project string) error {
 		return err
 	}
 	w.overlays = m.Overlays
+	// A branch's Result will no longer be all that it holds.
+	if err := os.RemoveAll(w.path(resultFile)); err != nil {
+		return err
+	}
 	if err := w.clearOverlayMarks(); err != nil {
 		return err
 	}

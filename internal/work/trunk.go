@@ -3,12 +3,15 @@ package work
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/hutch/hutch/internal/disk"
+	"github.com/hutch/hutch/internal/git"
 	"github.com/hutch/hutch/internal/gitpair"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
@@ -22,10 +25,11 @@ import (
 type Trunk struct {
 	*Work
 	start snapshot.Manifest
-	// ids and ignored are start's files. startBlobs are those of them that git does not have.
+	// ids are start's files, and startBlobs those of them that git does not have.
 	ids        map[string]string
-	ignored    map[hostpath.Name]bool
 	startBlobs []string
+	// ignored has files, and folders with a final slash. counted is Counted.
+	ignored, counted map[hostpath.Name]bool
 
 	// changing is shared while a branch is made. planning is held for each use of git in the blobs.
 	changing sync.RWMutex
@@ -36,7 +40,7 @@ type Trunk struct {
 
 // NewTrunk takes a copy that is filled, or resumed.
 func NewTrunk(w *Work) (t *Trunk, err error) {
-	t = &Trunk{Work: w, ids: map[string]string{}, ignored: map[hostpath.Name]bool{}, net: map[hostpath.Name]snapshot.Change{}}
+	t = &Trunk{Work: w, ids: map[string]string{}, ignored: map[hostpath.Name]bool{}, counted: map[hostpath.Name]bool{}, net: map[hostpath.Name]snapshot.Change{}}
 	if t.start, err = w.manifest(); err != nil {
 		return nil, err
 	}
@@ -44,9 +48,30 @@ func NewTrunk(w *Work) (t *Trunk, err error) {
 	for _, file := range t.start.Files {
 		t.ids[string(file.Path)], t.ignored[file.Path], needed[file.ID] = file.ID, file.Ignored, true
 	}
+	for _, name := range w.Counted {
+		t.counted[name] = true
+	}
+	if w.resumed { // it may be the fork of a copy that a sandbox has built in
+		names, err := w.gather(w.tree(), (*gitpair.Pair).Ignored)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range hostpath.Names(names) {
+			t.ignored[name] = true
+		}
+	}
 	kept, err := w.blobs().Kept()
 	t.startBlobs = slices.DeleteFunc(kept, func(id string) bool { return !needed[id] })
 	return t, err
+}
+
+func (t *Trunk) isIgnored(name hostpath.Name) bool {
+	for i := range name {
+		if name[i] == '/' && t.ignored[name[:i+1]] {
+			return true
+		}
+	}
+	return t.ignored[name]
 }
 
 // Branch makes one. It must end in Join and Leave, in Park, or in Drop.
@@ -70,7 +95,7 @@ func (t *Trunk) Trial(name string, from *Work, r Result) (*Work, error) {
 func (t *Trunk) branch(name string, trial bool) (*Work, error) {
 	t.changing.RLock()
 	defer t.changing.RUnlock()
-	record := Record{Name: name, Named: true, Backend: t.Backend, Project: t.Project, Mode: t.Mode, Snapshot: true, Limit: t.Limit, Withheld: t.Withheld, Trial: trial}
+	record := Record{Name: name, Named: true, Backend: t.Backend, Project: t.Project, Mode: t.Mode, Snapshot: true, Limit: t.Limit, Withheld: t.Withheld, Trial: trial, Counted: t.Counted}
 	for _, pair := range t.Pairs {
 		record.Pairs = append(record.Pairs, pair.Branch())
 	}
@@ -96,6 +121,11 @@ func (t *Trunk) fill(w *Work) (err error) {
 	if err = cmp.Or(err, w.createBlobs(), t.blobs().Share(w.blobs(), t.startBlobs), w.makeOverlays(t.start.Overlays), os.Mkdir(w.tree().Dir, 0o777)); err != nil {
 		return err
 	}
+	for i := range w.overlays {
+		if err := cmp.Or(os.Remove(filepath.Join(w.overlayDir(i), "upper")), disk.Clone(t.overlayDir(i), w.overlayDir(i), "upper")); err != nil {
+			return err
+		}
+	}
 	// The trunk has only the ignored files that were small enough to copy, so git need not be asked again.
 	w.base, err = snapshot.Take(snapshot.Order{
 		From: t.tree().Dir, To: w.tree().Dir, Blobs: t.blobs(), Borrowed: t.ids, Limit: w.Limit,
@@ -107,11 +137,12 @@ func (t *Trunk) fill(w *Work) (err error) {
 	}
 	w.base.Overlays = t.start.Overlays
 	for i, file := range w.base.Files {
-		_, joined := t.net[file.Path]
-		w.base.Files[i].Ignored = t.ignored[file.Path] && !joined
+		w.base.Files[i].Ignored = t.isIgnored(file.Path) && !t.counted[file.Path]
 	}
 	return w.save()
 }
+
+func (w *Work) identity() string { return fmt.Sprintf("%s #%d", w.Name, w.Generation) }
 
 // Joining is one change to a trunk, worked out in full before any of it is made.
 type Joining struct {
@@ -122,7 +153,7 @@ type Joining struct {
 
 // Join takes a branch's Result in, or changes nothing. If it fails for another reason than hint.Conflict, the trunk is of no more use until it is resumed.
 func (t *Trunk) Join(from *Work, r Result) (err error) {
-	if r.isEmpty() || t.Joined == from.namespace() {
+	if r.isEmpty() || t.Joined == from.identity() {
 		return nil
 	}
 	t.changing.Lock()
@@ -134,7 +165,9 @@ func (t *Trunk) Join(from *Work, r Result) (err error) {
 		if earlier, changed := t.net[step.Path]; changed {
 			step.Before = earlier.Before
 		}
-		t.net[step.Path] = step
+		if t.net[step.Path] = step; !t.counted[step.Path] && (t.ids[string(step.Path)] == "" || t.isIgnored(step.Path)) {
+			t.counted[step.Path], t.Counted = true, append(t.Counted, step.Path)
+		}
 	}
 	if err := t.save(); err != nil {
 		return err
@@ -143,13 +176,17 @@ func (t *Trunk) Join(from *Work, r Result) (err error) {
 }
 
 func (t *Trunk) planJoin(into, from *Work, r Result) (*Joining, error) {
-	joining := &Joining{Branch: from.namespace()}
+	joining := &Joining{Branch: from.identity()}
 	for i, pair := range into.Pairs {
 		update, err := pair.PlanJoin(from.Pairs[i].Base, r.Tips[i], "Merge "+from.Name)
 		if conflicts := (gitpair.Conflicts{}); errors.As(err, &conflicts) {
 			err = snapshot.Conflict(into.inProject(conflicts))
 		} else if errors.Is(err, gitpair.ErrRewritten) {
 			err = hint.WithReason(hint.Conflict, err)
+		} else if slices.ContainsFunc(update.Index, func(c git.Change) bool {
+			return c.New.ID != "" && hostpath.Within(string(c.Path), string(pair.Prefix)+TaskDir)
+		}) {
+			err = hint.Wrap(errors.New("it has committed "+TaskDir+", which is no part of the project"), "have it add files without --force")
 		}
 		if pair.Rest(); err != nil {
 			return nil, err

@@ -86,6 +86,8 @@ type Record struct {
 	// Joining is being applied to a trunk. Joined is the last branch that was.
 	Joining *Joining `json:"joining,omitempty"`
 	Joined  string   `json:"joined,omitempty"`
+	// Counted are the new files that have been joined. They are work even where git would ignore them.
+	Counted []hostpath.Name `json:"counted,omitempty"`
 	// Trial means that nothing in it is worth keeping.
 	Trial bool `json:"trial,omitempty"`
 }

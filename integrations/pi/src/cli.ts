@@ -39,6 +39,8 @@ export interface Options {
 	/** Takes stdout as it comes. Without it, stdout is returned, and may be up to maxBytes. */
 	onData?: (chunk: Buffer) => void;
 	maxBytes?: number;
+	/** It is interrupted, and not killed. */
+	cleansUp?: boolean;
 }
 
 export interface Outcome {
@@ -65,7 +67,7 @@ export function attempt(args: string[], options: Options = {}): Promise<Outcome>
 		const end = (why: Outcome["cut"]) => {
 			outcome.cut ??= why;
 			// The death of `hutch exec` ends all that the command started, which a forwarded signal would not.
-			child.kill("SIGKILL");
+			child.kill(options.cleansUp ? "SIGINT" : "SIGKILL");
 		};
 		const abort = () => end("aborted");
 		const timer = Number.isFinite(seconds) ? setTimeout(end, seconds * 1000, "timeout") : undefined;

@@ -7,10 +7,12 @@ import type { Conversation } from "./conversation.ts";
 import { bounded, paragraphs, textResult } from "./text.ts";
 
 const MAX_SCRIPT = 100 * 1024;
+const KEYS = ["id", "command", "needs", "check"];
 
 /** JSON's strings and lists are TOML's too, but for DEL. */
 function asToml(task: object): string {
-	const lines = Object.entries(task).map(([key, value]) => `${JSON.stringify(key)} = ${JSON.stringify(value)}`);
+	const declared = Object.entries(task).filter(([key]) => KEYS.includes(key));
+	const lines = declared.map(([key, value]) => `${key} = ${JSON.stringify(value)}`);
 	return `[[task]]\n${lines.join("\n").replaceAll("\x7f", "\\u007f")}\n`;
 }
 
@@ -43,7 +45,8 @@ export function registerDelegation(pi: ExtensionAPI, conversation: Conversation)
 		async execute(_id, { tasks }, signal, _onUpdate, ctx) {
 			const { name } = await conversation.sandbox(ctx);
 			const input = tasks.map(asToml).join("");
-			return resultOf(await attempt(["delegate", "--", name], { input, signal, seconds: Number.POSITIVE_INFINITY }));
+			const options = { input, signal, seconds: Number.POSITIVE_INFINITY, cleansUp: true };
+			return resultOf(await attempt(["delegate", "--", name], options));
 		},
 	});
 
@@ -58,7 +61,8 @@ export function registerDelegation(pi: ExtensionAPI, conversation: Conversation)
 		parameters: Type.Object({ command: Type.String(), stdin: Type.Optional(Type.String()) }),
 		async execute(_id, { command, stdin = "" }, signal) {
 			const args = ["task", "--net=off", "--", "sh", "-c", bounded("command", command, MAX_SCRIPT)];
-			return resultOf(await attempt(args, { input: bounded("stdin", stdin, MiB), signal, seconds: 600 }));
+			const options = { input: bounded("stdin", stdin, MiB), signal, seconds: 600, cleansUp: true };
+			return resultOf(await attempt(args, options));
 		},
 	});
 }
