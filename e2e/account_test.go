@@ -6,12 +6,12 @@ import "testing"
 
 func TestAMadeAccountHasItsHomeAndARootBesideIt(t *testing.T) {
 	u := newOwner(t)
+	u.needs("Node.js 24", "node", "npm")
 	u.must("create", "box", "--account", "user")
 	const who = `cd; touch mine; echo $(id -un) $(id -u) $(pwd -P) $USER`
 	equal(t, u.must("exec", "box", "sh", "-ec", who), "user 1000 /home/user user")
 	equal(t, u.must("exec", "box", "--user", "root", "sh", "-ec", who), "root 0 /root root")
 	equal(t, u.must("exec", "box", "ls", "/home/user"), "mine")
-	u.needs("npm", "Node.js")
 	equal(t, u.must("exec", "box", "bash", "-lec", `for dir in $NPM_CONFIG_PREFIX/bin ~/.local/bin; do
 		mkdir -p $dir; printf 'echo -n x' >$dir/tool; chmod +x $dir/tool; tool; rm $dir/tool; hash -r; done`), "xx")
 	contains(t, u.call("exec", "box", "--user", "root", "touch", "/usr/planted").stderr, "Read-only")

@@ -105,7 +105,7 @@ pids=70 flag
 idle=1m0s config.toml:4`)
 	u.inside("touch made", "--isolation", "strict")
 	equal(t, u.outside("ls"), "hutch.toml")
-	contains(t, u.try("true", "--isolation", "max").stderr, "kernel of its own")
+	contains(t, u.try("true", "--isolation", "max").stderr, "needs a virtual machine")
 	contains(t, u.try("true", "--isolation", "paranoid").stderr, "max, strict, basic")
 }
 
