@@ -114,8 +114,14 @@ func TestE2BsPollingWatchersAndBadRequests(t *testing.T) {
 	contains(t, c.filesystem("CreateWatcher", `{"path": "missing"}`), "404 ")
 
 	watcher = strings.TrimPrefix(c.filesystem("CreateWatcher", `{"path": "/tmp"}`), "200 ")
-	contains(t, c.stream("Start", connectFrame(`{"process": {"cmd": "sh", "args": ["-c", "for i in $(seq 9000); do : > `+strings.Repeat("n", 250)+`$i; done"], "cwd": "/tmp"}}`)), `"exitCode":0`)
-	testkit.Eventually(t, "it has ended, unread", func() bool { return strings.HasPrefix(c.filesystem("GetWatcherEvents", watcher), "429 ") })
+	// A poll takes what has arrived, and a busy machine may be behind. So each look has a flood of its own, and more time.
+	polled := ""
+	for pause := 0; pause < 5 && !strings.HasPrefix(polled, "429 "); pause++ {
+		flood := fmt.Sprintf("for i in $(seq 9000); do : > %s$i-%d; done; sleep %d", strings.Repeat("n", 245), pause, 2*pause)
+		contains(t, c.stream("Start", connectFrame(`{"process": {"cmd": "sh", "args": ["-c", "`+flood+`"], "cwd": "/tmp"}}`)), `"exitCode":0`)
+		polled = c.filesystem("GetWatcherEvents", watcher)
+	}
+	equal(t, polled[:4], "429 ")
 
 	for span, want := range map[string]string{"2-4": "206 234", "7-": "206 789", "-2": "206 89", "8-99": "206 89", "10-": "416 ", "1-2,4-5": "200 0123456789", "5-2": "200 0123456789"} {
 		reply, _, _ := strings.Cut(c.send("GET", "/files?path=file", "", "Range", "bytes="+span), "{")
