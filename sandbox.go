@@ -57,8 +57,7 @@ func (c *Client) Sleep(ctx context.Context, name string) error {
 	if c.server != nil {
 		return c.tell(ctx, of("POST", name, "/sleep"), nil, nil)
 	}
-	_, err := c.sandbox(name).IfStarted(ctx, control.Request{Op: control.OpSleep}, nil)
-	return err
+	return c.sandbox(name).Sleep(ctx)
 }
 
 // Wake thaws a sandbox, or starts it. Whatever uses one does this by itself.
@@ -168,6 +167,7 @@ func (c *Client) Prune(ctx context.Context) Pruned {
 	for _, notice := range c.Recover(ctx) {
 		c.notify(notice)
 	}
+	running = append(running, lasting.SweepDrafts(ctx, c.host)...)
 	removed, left := c.host.Store.Prune()
 	// Again, for the sandboxes that were half made.
 	orphans, _ := c.host.SweepContainers(ctx, true)

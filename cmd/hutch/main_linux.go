@@ -7,6 +7,7 @@ import (
 	"github.com/hutch/hutch/internal/backend/container"
 	"github.com/hutch/hutch/internal/backend/landlock"
 	"github.com/hutch/hutch/internal/backend/native"
+	"github.com/hutch/hutch/internal/backend/pod"
 	"github.com/hutch/hutch/internal/confine"
 	"github.com/hutch/hutch/internal/guest"
 	"github.com/hutch/hutch/internal/vm"
@@ -18,6 +19,7 @@ var platformEntries = []entry{
 	{native.Entry, lean(serveInNamespaces)},
 	{landlock.Entry, lean(serveUnderLandlock)},
 	{container.Entry, serveInContainer},
+	{pod.Entry, serveInPod},
 	{vm.Entry, vminit.Init},
 	{vminit.GuestEntry, lean(serveInMachine)},
 	{msb.Entry, msb.Hold},
@@ -63,6 +65,16 @@ func serveInContainer(args []string) error {
 		options.Accounts = guest.Switched
 	}
 	return guest.Serve(inside.Transport, options)
+}
+
+func serveInPod(args []string) error {
+	inside, err := pod.Enter(args)
+	if inside == nil || err != nil {
+		return err
+	}
+	return guest.Serve(inside.Transport, guest.Options{
+		Sockets: inside.Sockets, Links: inside.Links, Shared: inside.Shared, ImageEnv: inside.Env, Accounts: guest.Switched, Relink: inside.Relink,
+	})
 }
 
 func serveInMachine([]string) error {

@@ -68,6 +68,17 @@ type Lender interface {
 	Lend() error
 }
 
+// Adoptable is a Wall that runs on when its keeper is killed, for a keeper on any machine to take over.
+type Adoptable interface {
+	// Instance names it, for a later Plan. Resumed means that it is the Plan's, whose guest has had its Setup.
+	Instance() string
+	Resumed() bool
+	// Superseded is closed once a later keeper has it, a little before the link breaks. Close then does not end it.
+	Superseded() <-chan struct{}
+	// Leave has Close leave it running.
+	Leave()
+}
+
 // Plan is everything that a backend needs to know.
 type Plan struct {
 	// Program is the hutch binary, which becomes the guest.
@@ -86,6 +97,8 @@ type Plan struct {
 	// Most is what a boost could raise them to. Resume asks a Saver for what it has saved, which is otherwise removed.
 	Most   Limits
 	Resume bool
+	// Instance, if set, names the Adoptable that an earlier keeper had.
+	Instance string
 	// Alias, if set, is the Target of a folder that a machine also shows at AliasDir.
 	Alias string
 	// Trace, if set, is shown each path that a process is about to use. The process waits for it, and then goes on.

@@ -31,6 +31,7 @@ var tested = [][2]string{
 	{"firecracker:VM-ID:/HOST-PATH", "the suite, against OpenSSH in a QEMU guest, among the slow tests"},
 	{"microsandbox:IMAGE", "the suite, nested in a QEMU guest, among the slow tests"},
 	{"gondolin:default", "its calls are checked against the real package, up to the boot"},
+	{"kubernetes:IMAGE", "the suite, on real pods in a QEMU guest, among the slow tests"},
 	{"host", "the suite, in CI"},
 }
 

@@ -46,6 +46,16 @@ type Config struct {
 		Delegations, Running, Depth, Tasks int
 		Step, Wall                         Duration
 	}
+	// Kubernetes is pod.Settings.
+	Kubernetes struct {
+		Namespace       string
+		GuestImage      string `toml:"guest-image"`
+		StorageClass    string `toml:"storage-class"`
+		RuntimeClass    string `toml:"runtime-class"`
+		PullSecret      string `toml:"pull-secret"`
+		Warm, Reserve   int
+		Queue, Patience Duration
+	}
 	// VM is vm.Settings.
 	VM struct {
 		Kernel, Modules, Accelerator, Files string
@@ -72,6 +82,8 @@ var accelerators, fileCarriers = []string{"auto", "hardware", "emulated"}, []str
 var tableKeys = strings.Fields(`admission.awake admission.building admission.wait boost.cpus boost.memory boost.disk
 	boost.pids pressure.warning pressure.critical pressure.emergency terminal.title images.default images.build-args
 	vm.kernel vm.modules vm.accelerator vm.files vm.template vm.patience
+	kubernetes.namespace kubernetes.guest-image kubernetes.storage-class kubernetes.runtime-class kubernetes.pull-secret
+	kubernetes.warm kubernetes.reserve kubernetes.queue kubernetes.patience
 	plans.delegations plans.running plans.depth plans.tasks plans.step plans.wall`)
 
 // Path returns where the file is, or would be.
@@ -113,6 +125,8 @@ func Defaults() (c Config) {
 	c.Pressure.Warning, c.Pressure.Critical, c.Pressure.Emergency = 80, 90, 95
 	c.Terminal.Title = true
 	c.VM.Accelerator, c.VM.Files, c.VM.Template = "auto", "auto", true
+	c.Kubernetes.Namespace, c.Kubernetes.Reserve = "hutch-sandboxes", 10
+	c.Kubernetes.Queue, c.Kubernetes.Patience = Duration{time.Minute}, Duration{5 * time.Minute}
 	return c
 }
 
@@ -162,6 +176,24 @@ func (c *Config) parse(data []byte) error {
 	}
 	if _, err := c.Ceiling(policy.Limits{}); err != nil {
 		return fmt.Errorf("boost: %w", err)
+	}
+	return c.checkKubernetes()
+}
+
+func (c *Config) checkKubernetes() error {
+	k := c.Kubernetes
+	isBad := func(name string) bool {
+		return len(name) > 253 || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789.-") != ""
+	}
+	switch {
+	case k.Namespace == "" || slices.ContainsFunc([]string{k.Namespace, k.StorageClass, k.RuntimeClass, k.PullSecret}, isBad):
+		return errors.New("kubernetes.namespace, storage-class, runtime-class and pull-secret must be names of small letters, digits, - and dots")
+	case len(k.GuestImage) > 500 || strings.ContainsAny(k.GuestImage, " \t\n"):
+		return errors.New("kubernetes.guest-image must name an image")
+	case k.Warm < 0 || k.Warm > 1000 || k.Reserve < 1 || k.Reserve > 100:
+		return errors.New("kubernetes.warm must be from 0 to 1000, and kubernetes.reserve from 1 to 100")
+	case k.Patience.Duration < time.Second || k.Patience.Duration > 24*time.Hour:
+		return errors.New(`kubernetes.patience must be from "1s" to "24h"`)
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ type Options struct {
 	// Links are made where a backend could not mount. Shared are the folders of the host's that can be written.
 	Links  []link.Symlink
 	Shared []string
+	// ImageEnv are the image's variables, where the keeper cannot know them.
+	ImageEnv []string
 	// Visitor is set in another's container. It is a folder that the guest makes for its files, and removes.
 	Visitor string
 	// Proxy and Dir are for a backend.InPlace: where the guest serves the only way out, and keeps its files.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/cgroup"
+	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/link"
 	"github.com/hutch/hutch/internal/mount"
 	"github.com/hutch/hutch/internal/procs"
@@ -42,6 +43,9 @@ func (g *guest) look(channel *link.Channel, frame link.Frame) error {
 	}
 	if look.Hits {
 		seen.Hits = link.Hits(cgroup.ContainerHits())
+	}
+	if len(look.Weigh) > 0 {
+		seen.Weight = disk.Watcher{Own: look.Weigh, Unlinked: func([]uint64) int64 { return 0 }}.Peek()
 	}
 	if look.Covered != nil {
 		seen.Covered = slices.ContainsFunc(mount.Table(), func(m mount.Entry) bool { return m.Point == string(look.Covered) })

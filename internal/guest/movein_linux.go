@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/hutch/hutch/internal/account"
+	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/link"
 )
@@ -115,11 +116,25 @@ func place(l link.Symlink) error {
 	return cmp.Or(os.MkdirAll(filepath.Dir(l.At), 0o755), os.Symlink(l.Text, l.At))
 }
 
+// withImageEnv adds the variables that the keeper has not set, and puts the image's PATH in the place of the usual one.
+func withImageEnv(env, image []string) []string {
+	for _, entry := range image {
+		name, value, _ := strings.Cut(entry, "=")
+		if rest, usual := strings.CutPrefix(variable(env, "PATH"), backend.UsualPath); name == "PATH" && usual {
+			env = setVariable(env, name, value+rest)
+		} else if !slices.ContainsFunc(env, func(set string) bool { return strings.HasPrefix(set, name+"=") }) {
+			env = append(env, entry)
+		}
+	}
+	return env
+}
+
 // fitImage puts in what only the inside knows: the account's name, and which shell there is.
 func (g *guest) fitImage(args, env []string, who link.Account) []string {
 	if g.Accounts == 0 && g.Visitor == "" {
 		return env
 	}
+	env = withImageEnv(env, g.ImageEnv)
 	if shell := variable(env, "SHELL"); shell != "" {
 		if env = setVariable(env, "SHELL", usableShell(shell)); len(args) == 1 && args[0] == shell {
 			args[0] = usableShell(shell)

@@ -92,7 +92,9 @@ func (p *plan) cannotMakeAccount(why string) error {
 // makeAccount renames the user, once their ids are known.
 func (p *plan) makeAccount() error {
 	u, name := &p.user, p.policy.Account
-	if name == "" {
+	if name == "" && p.inPod() {
+		name = podAccount
+	} else if name == "" {
 		return nil
 	}
 	if !UsesEngine(p.backendName) { // an engine does not map the owners of files
@@ -100,12 +102,14 @@ func (p *plan) makeAccount() error {
 	} else if u.uid == 0 {
 		return p.cannotMakeAccount(" when you are root there")
 	}
-	u.name, u.group, u.fullName, u.madeHome = name, name, "", "/home/"+name
+	u.name, u.group, u.fullName, u.madeHome = name, name, "", madeHome(name)
 	if _, err := os.Stat("/bin/bash"); err == nil {
 		u.shell = "/bin/bash"
 	}
 	return nil
 }
+
+func madeHome(name string) string { return "/home/" + name }
 
 // homeOf returns $HOME for a command that runs as user.
 func (a account) homeOf(user string) string {

@@ -126,6 +126,9 @@ func (h Host) Traits(name string) *backend.Traits {
 // usualWorkspace is a copy where a live one could not be protected. Without git there can be no copy,
 // and a live one is refused if it has anything to protect.
 func (h Host) usualWorkspace(name string) policy.WorkspaceMode {
+	if OutlivesMachine(name) {
+		return policy.Private
+	}
 	if traits := h.Traits(name); traits != nil && !traits.Denies && h.FindProgram("git") != "" {
 		return policy.Copy
 	}

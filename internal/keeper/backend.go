@@ -15,6 +15,7 @@ import (
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/backend/appcontainer"
 	"github.com/hutch/hutch/internal/backend/container"
+	"github.com/hutch/hutch/internal/backend/pod"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/hint"
@@ -44,7 +45,7 @@ func (p *plan) chooseBackend() error {
 		p.notices = append(p.notices, notice)
 	}
 	known := "the backends are " + strings.Join(p.host.Local, ", ") + ", image:IMAGE, container:NAME, qemu:IMAGE, firecracker:IMAGE, " +
-		"firecracker:VM-ID:HOST-PATH, microsandbox:IMAGE, gondolin:default and host"
+		"firecracker:VM-ID:HOST-PATH, microsandbox:IMAGE, gondolin:default, kubernetes:IMAGE and host"
 	if p.host.Backends["native"] != nil {
 		known = strings.Replace(known, "native", "native, native:IMAGE", 1)
 	}
@@ -56,7 +57,7 @@ func (p *plan) chooseBackend() error {
 	if _, opens := p.backend.(backend.Opener); p.backend == nil || hasArgument && !opens {
 		return hint.Wrap(fmt.Errorf("there is no backend %.200q", name), known)
 	}
-	if p.argument = argument; argument == "" && (hasArgument || kind == managedKind || kind == visitedKind || p.inMachine()) {
+	if p.argument = argument; argument == "" && (hasArgument || kind == managedKind || kind == visitedKind || kind == podKind || p.inMachine()) {
 		return hint.Wrap(fmt.Errorf("the backend %s needs a name after a colon", kind), known)
 	}
 	p.traits = p.host.Traits(name)
@@ -64,14 +65,16 @@ func (p *plan) chooseBackend() error {
 	if p.walled, p.gated = promises.Files, promises.Secrets; asked.Isolation == "max" && !promises.OwnKernel {
 		return p.refuseSharedKernel()
 	}
+	mounts := promises.Files && !p.inPod()
 	for _, ask := range []struct {
 		flag       string
 		made, kept bool
 	}{
 		{"--workspace " + asked.Workspace, asked.Workspace != "" && asked.Workspace != string(policy.Live), promises.Files},
-		{"--checkpoint", asked.Checkpoint, promises.Files},
-		{"--ro", len(asked.ReadOnly) > 0, promises.Files},
-		{"--rw", len(asked.ReadWrite) > 0, promises.Files},
+		{"--workspace " + asked.Workspace, asked.Workspace != "" && asked.Workspace != string(policy.Private), !p.inPod()},
+		{"--checkpoint", asked.Checkpoint, mounts},
+		{"--ro", len(asked.ReadOnly) > 0, mounts},
+		{"--rw", len(asked.ReadWrite) > 0, mounts},
 		{"--hide", len(asked.Hide) > 0, promises.Files},
 		{"--net " + asked.Net, asked.Net != "" && asked.Net != string(policy.NetOpen), promises.Network},
 		{"--allow", len(asked.Allow) > 0, promises.Network},
@@ -85,9 +88,9 @@ func (p *plan) chooseBackend() error {
 		{"--push", len(asked.Push) > 0, promises.Network},
 		{"--github", asked.GitHub != "", promises.Network},
 		{"--inspect", asked.Inspect, promises.Network},
-		{"--trace", asked.Trace, promises.Files && p.traits == nil},
+		{"--trace", asked.Trace, mounts && p.traits == nil},
 		{"--login", asked.Login == "host", promises.Network},
-		{"--service", len(asked.Services) > 0, promises.Network && p.traits == nil},
+		{"--service", len(asked.Services) > 0, promises.Network && p.traits == nil && !p.inPod()},
 		{"--user", asked.User != "", promises.Secrets && p.traits == nil},
 		{"a limit on each process", asked.CPUTime+asked.AddressSpace+asked.OpenFiles+asked.FileSize != "", runtime.GOOS != "windows"},
 		{"a limit", asked.CPUs+asked.Memory+asked.Disk+asked.Pids != "", promises.Limits},
@@ -106,6 +109,9 @@ func (p *plan) chooseBackend() error {
 func (p *plan) openBackend(ctx context.Context, notify func(string)) error {
 	if p.argument == "" {
 		return p.user.become(p.policy.User)
+	}
+	if p.inPod() {
+		p.backend = pod.Backend{Cluster: p.host.cluster}
 	}
 	catalog, err := p.host.Catalog(notify)
 	machines, machinesErr := p.host.Machines()
@@ -175,6 +181,9 @@ func (p *plan) owner(notify func(string)) backend.Owner {
 	}
 	if p.interior == nil {
 		return backend.Owner{}
+	}
+	if p.inPod() && p.lasting {
+		return backend.Owner{Name: p.name, Key: podKey(p.name, p.created), Lasting: true, Notify: notify}
 	}
 	var saved string
 	if p.lasting && p.serves == nil {

@@ -118,7 +118,7 @@ func (p *plan) explainFiles(e *Explanation) {
 		if showsHost(m.Mount) && m.Source != m.Target {
 			grant.Why += ", from " + m.Source
 		}
-		if m.Kind == backend.Private && m.Target == p.user.homeMount() && (p.project != "" || p.lasting) {
+		if m.Kind == backend.Private && m.Target == p.user.homeMount() && (p.project != "" || p.lasting) && !p.inPod() {
 			e.Home = m.Source
 		}
 		if slices.Contains(e.Writable, grant) {

@@ -83,7 +83,7 @@ func (p *plan) planFiles(shares []share) error {
 	if p.layers.unpinned != "" && p.mode == policy.Live {
 		v.cover(cover{backend.Seal, p.layers.unpinned, "its restrictions must not vanish; `hutch trust` pins them instead", coverAgain})
 	}
-	if p.traits == nil {
+	if p.traits == nil && !p.inPod() {
 		v.add(backend.Mount{Kind: backend.Private, Source: p.roots.Dir, Target: rootsDir}, "root certificates")
 	}
 	if p.onImage() {

@@ -155,6 +155,8 @@ func (r *resident) findOrStart(c *control.Conn, request control.Request) (p *pro
 		p.viewers = nil
 		p.showing.Unlock()
 		r.drop(p)
+	} else if r.plan.inPod() {
+		_ = r.save("") // for a keeper that takes over
 	}
 	return p, err == nil, err
 }

@@ -42,7 +42,9 @@ func (p *plan) machineSize() (cpus int, memory int64) {
 
 func (p *plan) chooseLimits() (err error) {
 	var defaults policy.Limits
-	if p.backend.Enforces().Limits {
+	if p.inPod() {
+		defaults = podLimits
+	} else if p.backend.Enforces().Limits {
 		defaults = p.machineLimits()
 		defaults.Disk = cmp.Or(p.defaultDisk, defaults.Disk)
 	}

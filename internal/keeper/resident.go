@@ -94,7 +94,7 @@ func Reside(host Host, name string, ownMounts bool) error {
 	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	go func() { r.quit(fmt.Errorf("its keeper got the signal %q", <-signals)) }()
+	go func() { r.quit(signalled{fmt.Errorf("its keeper got the signal %q", <-signals)}) }()
 	go accept(listener, r.serve)
 	r.requests.Go(func() {
 		serveOne(first, r.serve)
@@ -208,7 +208,7 @@ func (r *resident) begin(notify func(string)) error {
 			r.quit(l.explainLoss(errors.New("its first process was killed")))
 		}
 	}()
-	if l.resumed() {
+	if r.expectTakeOver(); l.resumed() {
 		if err := r.adopt(); err != nil {
 			l.fail(err)
 			return err
@@ -231,7 +231,7 @@ func (r *resident) mountDisk() error {
 		return hint.Wrap(errors.New("its files are in a disk image, which has no room for a machine's disk"), "use --backend native:IMAGE, or a new sandbox")
 	case UsesEngine(r.spec.Policy.Backend) && r.folder.Has(store.Image):
 		return hint.Wrap(errors.New("its files are in a disk image, which an engine cannot see"), "use --backend native:IMAGE, or a new sandbox")
-	case UsesEngine(r.spec.Policy.Backend) || hasDisks:
+	case UsesEngine(r.spec.Policy.Backend) || hasDisks || OutlivesMachine(r.spec.Policy.Backend):
 	case r.folder.Has(store.Image) && !r.ownMounts:
 		return hint.Wrap(errors.New("its files are in a disk image, which cannot be mounted here"), "start it as root, with CAP_SYS_ADMIN")
 	case r.folder.Has(store.Image):
@@ -258,6 +258,7 @@ func (r *resident) save(reason string) error {
 func (r *resident) record(reason string) store.State {
 	r.state.Lock()
 	state := store.State{Running: reason == "", Reason: reason, LastID: r.lastID, Notices: r.untold, Cgroups: r.governor.Cgroups(), Saved: r.saved}
+	state.Asleep = reason == errScaledToZero.Error()
 	r.state.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -285,7 +286,11 @@ func (r *resident) shutDown() {
 		grace = 0 // something that protects the host has failed
 	}
 	stays := r.staysSaved(reason)
-	if stays {
+	if r.leavesRunning(reason) {
+		stays = true
+		_ = r.save("its pod runs on, but " + reason.Error())
+		r.leave()
+	} else if stays {
 		_ = r.save("it sleeps on disk") // which is final, so its processes do not count as ended
 	} else if r.life.ctx.Err() != nil || r.unstow() == nil {
 		_ = r.freeze(false)

@@ -103,6 +103,9 @@ func (r *resident) regate() (*plan, error) {
 	if err != nil {
 		return nil, cmp.Or(err, r.enforce(r.current))
 	}
+	if r.noteStandIns() {
+		_ = r.save("") // or else a later save will
+	}
 	return p, r.enforce(p)
 }
 
@@ -113,7 +116,7 @@ func (l *life) enforce(p *plan) error {
 	if l.isSaved() {
 		return nil // its guest is told when it wakes
 	}
-	if UsesEngine(p.backendName) || p.inMachine() {
+	if UsesEngine(p.backendName) || p.inMachine() || p.inPod() {
 		if err := l.askGuest(link.TypeGated, p.gatedNames()); err != nil {
 			return err
 		}
@@ -138,6 +141,9 @@ func (r *resident) boost(notify func(string)) error {
 	}
 	if !r.plan.backend.Enforces().Limits {
 		return hint.Wrap(fmt.Errorf("the %s backend has no limits to raise", r.plan.backendName), "they are the container's own")
+	}
+	if r.plan.inPod() {
+		return hint.Because(hint.Unsupported, errors.New("a pod's limits are fixed while it runs"), "`hutch set` starts it again with others")
 	}
 	limits, err := r.current.boosted(settings)
 	if r.mostDisk > 0 {

@@ -249,6 +249,12 @@ func (p *plan) mounts() []backend.Mount {
 
 func (p *plan) backendPlan() backend.Plan {
 	plan := backend.Plan{Program: p.host.Program, Hostname: hostname, User: p.user.ids(), Mounts: p.mounts(), Limits: p.wallLimits(p.limits)}
+	if p.inPod() {
+		plan.User.Home = p.user.insideHome()
+	}
+	if p.saved != nil {
+		plan.Instance = p.saved.Instance
+	}
 	for _, route := range p.network.routes {
 		if route.From.Host == policy.Localhost && p.walled && !slices.Contains(plan.LocalPorts, route.From.Port) {
 			plan.LocalPorts = append(plan.LocalPorts, route.From.Port)

@@ -48,6 +48,8 @@ type sandbox struct {
 	// handedOver is closed when the guest has no more connections for the gate.
 	handedOver chan struct{}
 	stopping   sync.Once
+	// left means that the wall runs on after the stop.
+	left bool
 
 	// masking guards masked, which are the revealed values.
 	masking sync.Mutex
@@ -74,6 +76,9 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	patience := startTimeout
 	if UsesEngine(s.plan.backendName) || s.plan.inMachine() {
 		patience = engineStartTimeout
+	} else if s.plan.inPod() {
+		settings, _ := s.plan.host.podSettings()
+		patience = settings.Patience + engineStartTimeout
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the sandbox did not start within %v", patience))
 	defer cancel()
@@ -125,6 +130,11 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	}
 	if err := s.setUpGuest(files, forWall.LocalPorts); err != nil {
 		return cmp.Or(context.Cause(ctx), s.explainLoss(err))
+	}
+	if s.plan.inPod() {
+		if err := s.carrySeeds(); err != nil {
+			s.notify(fmt.Sprintf("settings are not copied into the home: %.300v", err))
+		}
 	}
 	return nil
 }
@@ -211,6 +221,8 @@ func (s *sandbox) explainLoss(err error) error {
 		next = "`hutch doctor` checks the engine"
 	} else if s.plan.inMachine() {
 		next = "its disk is kept, if it is a lasting sandbox; `hutch doctor` checks what runs the machine"
+	} else if s.plan.inPod() {
+		next = "its volume is kept, if it is a lasting sandbox, and its next use starts a new pod"
 	}
 	return hint.Wrap(fmt.Errorf("the sandbox ended unexpectedly: %s", cmp.Or(s.wall.LastWords(), err.Error())), next)
 }
@@ -224,7 +236,7 @@ func (s *sandbox) stop() {
 			}
 		})
 		if s.link != nil {
-			if s.isSaved() {
+			if s.isSaved() || s.left {
 				s.link.Close()
 			}
 			// A guest that does not answer is killed, and all else with it.

@@ -24,8 +24,8 @@ func (s *sandbox) isSaved() bool {
 }
 
 func (s *sandbox) resumed() bool {
-	wall, saves := s.wall.(backend.Saver)
-	return saves && wall.Resumed()
+	wall, resumes := s.wall.(interface{ Resumed() bool })
+	return resumes && wall.Resumed()
 }
 
 // chooseAuthority keeps the one that sleeping processes trust.
@@ -90,6 +90,13 @@ func (r *resident) staysSaved(reason error) bool {
 func (r *resident) settleSaved(l *life, last store.State, failure error) store.State {
 	switch {
 	case last.Saved == nil:
+	case l.plan.inPod() && failure != nil:
+		if l.resumed() {
+			l.leave() // for the next try
+		}
+	case l.plan.inPod() && !l.resumed():
+		last.Running = false
+		last = last.Unsaved("its pod had ended")
 	case l.resumed() && failure != nil:
 		_ = l.wall.(backend.Saver).Save() // for the next try
 	case !l.resumed() && (failure == nil || !r.folder.Has(store.Memory)):

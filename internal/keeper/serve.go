@@ -115,7 +115,17 @@ func (r *resident) serveSleep(c *control.Conn, request control.Request) {
 	}
 	r.turn.Lock()
 	wasAwake := !r.asleep
-	err := r.sleep()
+	sleep := r.sleep
+	if request.Op == control.OpHold {
+		sleep = r.suspend
+	}
+	err := sleep()
+	if err == nil && errors.Is(context.Cause(r.ctx), errScaledToZero) {
+		r.turn.Unlock()
+		<-r.gone
+		c.Answer(nil, nil)
+		return
+	}
 	if request.Op == control.OpHold && err == nil && r.plan.hasImage() {
 		err = disk.Sync(r.plan.ownDir)
 	}

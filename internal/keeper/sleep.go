@@ -198,6 +198,15 @@ func (r *resident) sleepIfIdle() error {
 
 // sleep needs r.turn.
 func (r *resident) sleep() error {
+	if r.life != nil && r.ctx.Err() == nil && r.plan.inPod() {
+		r.quit(errScaledToZero)
+		return nil
+	}
+	return r.suspend()
+}
+
+// suspend keeps the processes. It needs r.turn.
+func (r *resident) suspend() error {
 	if r.life == nil || r.ctx.Err() != nil {
 		return control.ErrNoKeeper
 	}

@@ -89,7 +89,7 @@ func (p *plan) trustFiles(authority *trust.Authority) ([]link.File, error) {
 		{Name: bundleFile, Head: own, Body: filepath.Join(rootsDir, trust.MachineRoots)},
 		{Name: extraFile, Head: own, Body: filepath.Join(rootsDir, trust.NodeRoots)},
 	}
-	for i := 0; (!p.walled || p.traits != nil) && i < len(files); i++ {
+	for i := 0; (!p.walled || p.traits != nil || p.inPod()) && i < len(files); i++ {
 		// Nothing is mounted there.
 		roots, _ := trust.ReadBundle(filepath.Join(p.roots.Dir, filepath.Base(files[i].Body)))
 		files[i].Body, files[i].Tail = "", roots

@@ -178,18 +178,30 @@ func (s Sandbox) hold(ctx context.Context, why string) (io.Closer, error) {
 // Stop returns once a sandbox, or a run, has ended and kept its work.
 func (s Sandbox) Stop(ctx context.Context) error {
 	started, err := s.IfStarted(ctx, control.Request{Op: control.OpStop}, nil)
-	if err != nil || started && s.folder().IsLasting() {
+	if err != nil || started && s.folder().IsLasting() && !s.inPod() {
 		return err
 	}
 	// A run answers before it has kept its work, and a keeper that is stopping does not answer.
 	for deadline := time.Now().Add(handOverTimeout); s.folder().IsHeld() && !s.folder().Answers() && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
+	if s.folder().IsLasting() && s.inPod() {
+		return s.stopPod(ctx, false)
+	}
 	if !started {
 		s.sweep()
 		return cmp.Or(s.dropSaved(), ctx.Err())
 	}
 	return ctx.Err()
+}
+
+// Sleep does nothing to a sandbox that has stopped.
+func (s Sandbox) Sleep(ctx context.Context) error {
+	started, err := s.IfStarted(ctx, control.Request{Op: control.OpSleep}, nil)
+	if err == nil && !started && s.inPod() {
+		return s.stopPod(ctx, true)
+	}
+	return err
 }
 
 // dropSaved ends the processes of a sandbox that sleeps on disk with no keeper.

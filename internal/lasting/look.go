@@ -54,7 +54,7 @@ func statusOf(ctx context.Context, folder store.Folder, request control.Request)
 		status.Reason = cmp.Or(status.Reason, "it is starting")
 	case held && state.Running:
 		status.State, status.Reason = control.Running, "it is stopping"
-	case errors.Is(askErr, control.ErrNoKeeper) && state.Saved != nil:
+	case errors.Is(askErr, control.ErrNoKeeper) && (state.Saved != nil || state.Asleep):
 		status.State = control.Asleep
 	case errors.Is(askErr, control.ErrNoKeeper):
 		status.Reason = state.Reason

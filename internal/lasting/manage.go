@@ -119,7 +119,8 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, seed *vault.Scope, 
 			if !s.folder().IsLasting() {
 				unseed()
 				s.leaveMachines(context.WithoutCancel(ctx))
-				_ = s.folder().Clear() // or else prune will
+				_ = s.removePod(context.WithoutCancel(ctx)) // a start that fails has tried too, and said what is left
+				_ = s.folder().Clear()                      // or else prune will
 				s.Host.SweepContainers(context.WithoutCancel(ctx), true)
 			}
 		}
@@ -164,6 +165,9 @@ func (s Sandbox) draft(ctx context.Context, spec store.Spec, fill func() error) 
 	}
 	defer held.Close()
 	f := s.folder()
+	if err := s.removePod(ctx); err != nil {
+		return err
+	}
 	if err := f.Clear(); err != nil {
 		return err
 	}
@@ -182,6 +186,9 @@ func (s Sandbox) Fork(ctx context.Context, name string) error {
 	spec, err := s.Spec()
 	if err != nil {
 		return err
+	}
+	if keeper.OutlivesMachine(spec.Policy.Backend) {
+		return hint.Because(hint.Unsupported, fmt.Errorf("%q cannot be forked: its files are on a volume of the cluster's", s.Name), "create another, and carry files over with `hutch cp`")
 	}
 	fork := Sandbox{Host: s.Host, Name: name, Notify: s.Notify}
 	spec.Policy.Publish = slices.Clone(spec.Policy.Publish)
@@ -290,6 +297,9 @@ func (s Sandbox) Remove(ctx context.Context, force bool) error {
 			return err
 		}
 		s.Notify("its work is discarded; for seven days, `hutch undo " + name + "` brings that back")
+	}
+	if err := s.removePod(ctx); err != nil {
+		return err
 	}
 	s.leaveMachines(ctx)
 	if err := s.folder().Remove(); err != nil {

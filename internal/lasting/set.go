@@ -92,6 +92,9 @@ func (s Sandbox) changed(old, change policy.Policy, reset []string) (policy.Poli
 	if next, err = s.settle(next); err != nil {
 		return next, err
 	}
+	if keeper.OutlivesMachine(next.Backend) != keeper.OutlivesMachine(old.Backend) {
+		return next, hint.Wrap(errors.New("a sandbox's files stay in the cluster, or on this machine"), "create another, and carry files over with `hutch cp`")
+	}
 	if next.Dir != old.Dir || (next.Workspace == string(policy.Private)) != (old.Workspace == string(policy.Private)) {
 		return next, hint.Wrap(errors.New("a sandbox keeps the project that it was made with, or stays without one"), "create another, and carry files over with `hutch cp`")
 	}

@@ -106,6 +106,8 @@ type Look struct {
 	Space   []string `json:",omitempty"`
 	Covered []byte   `json:",omitempty"`
 	Hits    bool     `json:",omitempty"`
+	// Weigh lists folders to walk.
+	Weigh []string `json:",omitempty"`
 }
 
 // Seen answers a Look.
@@ -115,6 +117,8 @@ type Seen struct {
 	// Covered is true of a mount, and false of anything else or nothing.
 	Covered bool `json:",omitempty"`
 	Hits    Hits `json:",omitzero"`
+	// Weight is the bytes in all of Weigh.
+	Weight int64 `json:",omitempty"`
 }
 
 // Hits counts how often each limit has struck.

@@ -20,6 +20,7 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/kubernetes"
 	"github.com/hutch/hutch/internal/server/api"
 	"github.com/hutch/hutch/internal/server/e2b"
 	"github.com/hutch/hutch/internal/server/hub"
@@ -146,6 +147,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
 	go s.EndLeases()
+	go kubernetes.KeepWarm(ctx, s.Host, s.Rules.Base, s.Log)
 	select {
 	case err := <-failed:
 		return err

@@ -157,13 +157,18 @@ type State struct {
 	LastID    int       `json:"last_id,omitempty"`
 	Processes []Process `json:"processes,omitempty"`
 	// Saved is set while the sandbox sleeps in Memory, with or without a keeper. Its Processes then run still.
+	// A pod has it for as long as it runs.
 	Saved *Saved `json:"saved,omitempty"`
+	// Asleep means that it has stopped because that is how its backend sleeps.
+	Asleep bool `json:"asleep,omitempty"`
 }
 
 // Saved is what a sleeping sandbox's processes rely on, outside its wall.
 type Saved struct {
 	Authority []byte            `json:"authority"`
 	StandIns  map[string]string `json:"stand_ins,omitempty"`
+	// Instance names the pod that they run in.
+	Instance string `json:"instance,omitempty"`
 }
 
 // Unsaved returns the state as it is if the processes have ended for a reason.

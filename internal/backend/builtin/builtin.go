@@ -5,6 +5,7 @@ import (
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/backend/container"
 	"github.com/hutch/hutch/internal/backend/host"
+	"github.com/hutch/hutch/internal/backend/pod"
 	"github.com/hutch/hutch/internal/backend/virtual"
 	"github.com/hutch/hutch/internal/vm/firecracker"
 	"github.com/hutch/hutch/internal/vm/gondolin"
@@ -15,7 +16,7 @@ import (
 
 // Backends returns those of this system, by name.
 func Backends() map[string]backend.Backend {
-	all := map[string]backend.Backend{"host": host.Backend{}, "image": container.Backend{}, "container": container.Visitor{}}
+	all := map[string]backend.Backend{"host": host.Backend{}, "image": container.Backend{}, "container": container.Visitor{}, "kubernetes": pod.Backend{}}
 	for _, machine := range Machines() {
 		all[machine.Name] = machine
 	}
