@@ -138,17 +138,17 @@ func (c *cluster) ownContainer(name string, command ...string) v1.Container {
 	own.SecurityContext.ReadOnlyRootFilesystem, own.Env = new(true), []v1.EnvVar{{Name: "GOMAXPROCS", Value: "1"}}
 	own.Resources = v1.ResourceRequirements{
 		Limits:   v1.ResourceList{v1.ResourceCPU: cores(1), v1.ResourceMemory: *size(ownMemory), v1.ResourceEphemeralStorage: *size(ownMemory)},
-		Requests: v1.ResourceList{v1.ResourceCPU: cores(0.005), v1.ResourceMemory: *size(16 << 20), v1.ResourceEphemeralStorage: *size(1 << 20)},
+		Requests: v1.ResourceList{v1.ResourceCPU: cores(0.005), v1.ResourceMemory: *size(16 << 20), v1.ResourceEphemeralStorage: *size(0)},
 	}
 	return own
 }
 
-// resources bound what is written to the root too, which lies on the node's disk.
+// resources bound what is written to the root too. None of that is requested: not every node reports its disk.
 func (c *cluster) resources(shape pod.Shape) v1.ResourceRequirements {
 	return v1.ResourceRequirements{
 		Limits: v1.ResourceList{v1.ResourceCPU: cores(shape.CPUs), v1.ResourceMemory: *size(shape.Memory + pod.MemoryMargin), v1.ResourceEphemeralStorage: *size(shape.Disk)},
 		Requests: v1.ResourceList{
-			v1.ResourceCPU: cores(shape.CPUs * float64(c.Reserve) / 100), v1.ResourceMemory: *size(shape.Memory / 100 * int64(c.Reserve)), v1.ResourceEphemeralStorage: *size(1 << 20),
+			v1.ResourceCPU: cores(shape.CPUs * float64(c.Reserve) / 100), v1.ResourceMemory: *size(shape.Memory / 100 * int64(c.Reserve)), v1.ResourceEphemeralStorage: *size(0),
 		},
 	}
 }
