@@ -36,8 +36,11 @@ var commandChecks = []check{
 		equal(t, out.Status, 128+9)
 	}},
 	{"MissingOrUnrunnableCommand", func(t *testing.T, f *fixture) {
-		f.write("notes", "text")
-		for command, want := range map[string]int{"no-such": 127, "./no-such": 127, "./notes": 126} {
+		notes := "./" + filepath.Base(f.write("notes", "text"))
+		if f.inPod() {
+			notes = "/etc/passwd"
+		}
+		for command, want := range map[string]int{"no-such": 127, "./no-such": 127, notes: 126} {
 			result, err := f.client.Run(t.Context(), f.policy(defaults), hutch.Command{Args: []string{command}})
 			equal(t, result.Status, want)
 			contains(t, fmt.Sprint(err), command)

@@ -36,14 +36,18 @@ func Run(t *testing.T, backend string, programs ...string) {
 		}
 		testkit.Check(t, os.Symlink(program, filepath.Join(suite.path, filepath.Base(program))))
 	}
-	f := suite.newFixture(t)
+	suite.run(t)
+}
+
+func (s suite) run(t *testing.T) {
+	f := s.newFixture(t)
 	defer dropImages(t, f.client)
-	explained, err := f.client.Explain(t.Context(), hutch.Policy{Backend: suite.backendFor(f.project), Dir: f.project})
+	explained, err := f.client.Explain(t.Context(), f.policy(defaults))
 	testkit.Check(t, err)
-	suite.ownKernel = explained.Enforces.OwnKernel
+	s.ownKernel = explained.Enforces.OwnKernel
 	walled, paths := explained.Enforces.Files, mountChecks
 	if inPlace, is := builtin.Backends()[explained.Backend].(contract.InPlace); is {
-		suite.traits, paths = new(inPlace.Traits()), inPlaceChecks
+		s.traits, paths = new(inPlace.Traits()), inPlaceChecks
 	}
 	for _, group := range []struct {
 		name     string
@@ -58,15 +62,18 @@ func Run(t *testing.T, backend string, programs ...string) {
 	} {
 		if !group.promised {
 			t.Run(group.name+"/NotPromisedSoRefused", func(t *testing.T) {
-				f := suite.newFixture(t)
+				f := s.newFixture(t)
 				if _, err := f.try(group.asks, nil, "whoami"); err == nil || !strings.Contains(err.Error(), "cannot enforce") {
 					t.Errorf("asking for what is not enforced gave %v", err)
 				}
 			})
 			continue
 		}
+		if s.inPod() {
+			group.checks = forPods(group.name, group.checks)
+		}
 		for _, c := range group.checks {
-			t.Run(group.name+"/"+c.name, func(t *testing.T) { c.run(t, suite.newFixture(t)) })
+			t.Run(group.name+"/"+c.name, func(t *testing.T) { c.run(t, s.newFixture(t)) })
 		}
 	}
 }
@@ -90,6 +97,9 @@ func (s suite) onImage() bool { return strings.Contains(s.backend, ":") }
 
 // rounds is how often to repeat what may go wrong only now and then. An engine takes a second over each.
 func (s suite) rounds() int {
+	if s.inPod() {
+		return 1
+	}
 	if s.onImage() && !strings.HasPrefix(s.backend, "native:") {
 		return 2
 	}
@@ -140,7 +150,7 @@ type outcome struct {
 }
 
 func (f *fixture) policy(p hutch.Policy) hutch.Policy {
-	if p.Dir == "" && p.Workspace != "private" {
+	if p.Dir == "" && p.Workspace != "private" && !f.inPod() {
 		p.Dir = f.project
 	}
 	p.Backend = f.backendFor(cmp.Or(p.Dir, f.project))
@@ -153,7 +163,9 @@ func (f *fixture) policy(p hutch.Policy) hutch.Policy {
 func (f *fixture) try(p hutch.Policy, stdin io.Reader, args ...string) (outcome, error) {
 	var stdout, stderr bytes.Buffer
 	probe := f.probe
-	if p.Workspace == "copy" {
+	if f.inPod() {
+		probe = podProbe
+	} else if p.Workspace == "copy" {
 		probe = "./" + filepath.Base(probe)
 	}
 	result, err := f.client.Run(f.t.Context(), f.policy(p),
