@@ -4,10 +4,12 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -29,8 +31,29 @@ type daemon struct {
 func (u *user) hutchd(flags ...string) *daemon {
 	t := u.t
 	t.Helper()
+	if os.Getenv(databaseVariable) == "postgres" && u.variable("HUTCHD_DATABASE") == "" {
+		u.setenv("HUTCHD_DATABASE=" + testkit.Postgres(t))
+	}
+	return u.startHutchd(testkit.Build(t, "cmd/hutchd", false), flags...)
+}
+
+// databaseVariable set to postgres has every test of the server run on that.
+const databaseVariable = "HUTCH_TEST_DATABASE"
+
+func (u *user) variable(name string) (value string) {
+	for _, entry := range u.env {
+		if rest, is := strings.CutPrefix(entry, name+"="); is {
+			value = rest
+		}
+	}
+	return value
+}
+
+func (u *user) startHutchd(program string, flags ...string) *daemon {
+	t := u.t
+	t.Helper()
 	d := &daemon{u: u, log: u.root + "/hutchd.log"}
-	d.process = u.command(testkit.Build(t, "cmd/hutchd", false), append([]string{"--listen", "127.0.0.1:0"}, flags...)...)
+	d.process = u.command(program, append([]string{"--listen", "127.0.0.1:0"}, flags...)...)
 	log, err := os.OpenFile(d.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	testkit.Check(t, err)
 	defer log.Close()
@@ -43,6 +66,11 @@ func (u *user) hutchd(flags ...string) *daemon {
 	t.Cleanup(func() {
 		d.end(syscall.SIGTERM)
 		local.call("stop", "--all")
+		members, _ := filepath.Glob(cmp.Or(local.variable("HUTCH_HOME"), local.home+"/.local/state/hutch") + "/hutch-members/*")
+		for _, state := range members {
+			local.setenv("HUTCH_HOME=" + state)
+			local.call("stop", "--all")
+		}
 	})
 	lines := bufio.NewReader(stdout)
 	for _, field := range []*string{&d.url, &d.link, &d.key} {
@@ -86,4 +114,18 @@ func (d *daemon) ok(method, path, body string, headers ...string) string {
 		d.u.t.Fatalf("%s %s: %d %s", method, path, status, reply)
 	}
 	return reply
+}
+
+// operate runs one of hutchd's own commands, which must succeed.
+func (u *user) operate(args ...string) string {
+	u.t.Helper()
+	return strings.TrimSpace(u.succeeded("hutchd "+args[0], u.finish(u.command(testkit.Build(u.t, "cmd/hutchd", false), args...))))
+}
+
+// as returns the server with a new key of a member's, which has all scopes unless some are named.
+func (d *daemon) as(email string, scopes ...string) *daemon {
+	d.u.t.Helper()
+	member := *d
+	member.key = d.u.operate("key", "--member", email, "--scope", cmp.Or(strings.Join(scopes, ","), "run,manage"))
+	return &member
 }

@@ -63,6 +63,7 @@ const (
 	PathExists        = "path-exists"
 	Running           = "running"
 	Stopped           = "stopped"
+	Unavailable       = "unavailable"
 	Unmerged          = "unmerged"
 	Untrusted         = "untrusted"
 	TooLarge          = "too-large"

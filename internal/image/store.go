@@ -34,7 +34,7 @@ const (
 )
 
 func (s Store) path(parts ...string) string {
-	return filepath.Join(append([]string{s.State.Dir, "images"}, parts...)...)
+	return filepath.Join(append([]string{s.State.Root(), "images"}, parts...)...)
 }
 
 func (s Store) recordFile(id string) string { return s.path(recordsDir, hexOf(id)+".json") }

@@ -209,7 +209,7 @@ func (h Host) SweepContainers(ctx context.Context, thorough bool) (removed, left
 
 // PinnedImages returns those that lasting sandboxes have started on. It fails if a record cannot be read, which may name any.
 func (h Host) PinnedImages() (ids []string, err error) {
-	for _, folder := range h.Store.Folders() {
+	for _, folder := range h.Store.AllFolders() {
 		spec, err := folder.AnySpec()
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err

@@ -92,7 +92,7 @@ func (p *plan) planFiles(shares []share) error {
 		p.addPnpmStore()
 		p.addTrustStores()
 	}
-	v.covers = append(v.covers, cover{kind: backend.Hide, path: p.host.Store.Dir, why: "hutch's own state", role: stopIfMoved})
+	v.covers = append(v.covers, cover{kind: backend.Hide, path: p.host.Store.Root(), why: "hutch's own state", role: stopIfMoved})
 	for _, socket := range workspace.HostSockets() {
 		v.cover(socketCover(socket))
 	}
@@ -115,7 +115,7 @@ func (p *plan) addToolchains() {
 	}
 	found := toolchain.Find(toolchain.Search{
 		Home: p.user.realHome, Paths: p.paths, Command: command, Visible: v.inPlace(),
-		Private: []string{p.user.realHome, p.host.Store.Dir, p.dir},
+		Private: []string{p.user.realHome, p.host.Store.Root(), p.dir},
 	})
 	if IsWSL() {
 		// Windows's own PATH is added to Linux's there.

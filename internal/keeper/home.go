@@ -116,7 +116,7 @@ func (p *plan) seedGroups() (map[string]map[string]seed, []string) {
 	for _, s := range p.network.secrets {
 		values = append(values, s.Reveal())
 	}
-	withheld := slices.Concat(p.view.hidden, p.masks(), []string{p.host.Store.Dir})
+	withheld := slices.Concat(p.view.hidden, p.masks(), []string{p.host.Store.Root()})
 	files, err := p.agent.Files(p.user.home, p.paths, func(path string) bool { return hostpath.WithinAny(path, withheld) })
 	if err != nil {
 		notices = append(notices, fmt.Sprintf("not all of %s's settings are copied in: %v", p.agent.Name, err))

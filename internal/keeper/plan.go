@@ -56,7 +56,7 @@ func NewHost(state *store.Store, program string, prove func(context.Context, Hos
 }
 
 // ConfigFile is where the user's config.toml is, or would be.
-func (h Host) ConfigFile() string { return config.Path(HomeDir(), h.Store.Dir) }
+func (h Host) ConfigFile() string { return config.Path(HomeDir(), h.Store.Root()) }
 
 // plan is a checked policy, worked out for one command. Making it starts nothing.
 type plan struct {
@@ -399,7 +399,7 @@ func (p *plan) tooWideToShare(path string) string {
 		return "your home folder"
 	case hostpath.Within(p.user.realHome, path):
 		return "above your home folder"
-	case hostpath.Within(path, p.host.Store.Dir):
+	case hostpath.Within(path, p.host.Store.Root()):
 		return "hutch's own state"
 	case slices.Contains(p.systemFolders(), path), path == "/run", path == "/var", path == "/dev",
 		hostpath.WithinAny(path, []string{"/proc", "/sys"}):

@@ -112,7 +112,7 @@ func (r *resident) admit(arrived time.Time, notify func(string), abandoned func(
 	}
 	defer setQueued("")
 	queue := admit.Queue{
-		Dir: filepath.Join(r.host.Store.Dir, "slots", "awake"), Size: settings.Admission.Awake, Patience: settings.Admission.Wait.Duration,
+		Dir: filepath.Join(r.host.Store.Root(), "slots", "awake"), Size: settings.Admission.Awake, Patience: settings.Admission.Wait.Duration,
 		Owner: r.name, Since: arrived, Doing: "awake", MakeRoom: r.sendIdlestToSleep, Abandoned: abandoned,
 		Waiting: func(why string) {
 			setQueued(why)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,15 +68,7 @@ func (s Sandbox) CopyIn(ctx context.Context, from, to string) error {
 	if hostpath.Within(s.Host.Store.Dir, source) || hostpath.Within(source, s.Host.Store.Dir) {
 		return hint.Wrap(fmt.Errorf("%s is, or holds, hutch's own state", source), "name the files in it that the sandbox needs")
 	}
-	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpUnpack, Path: to, Name: baseName(from)}, nil)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	defer context.AfterFunc(ctx, func() { c.Close() })()
-	go func() { _ = c.Reply(archive.Pack(c.Writer(link.TypeInput), source)) }()
-	err = c.AwaitReply()
-	return cmp.Or(ctx.Err(), err)
+	return s.Unpack(ctx, to, baseName(from), func(inside io.Writer) error { return archive.Pack(inside, source) })
 }
 
 // CopyOut copies one out of it. It leaves out every .git, whose settings the user's git would obey.
@@ -87,24 +80,45 @@ func (s Sandbox) CopyOut(ctx context.Context, from, to string, limit int64) erro
 	if strings.HasSuffix(to, "/") {
 		target += "/"
 	}
-	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpPack, Path: from}, nil)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	defer context.AfterFunc(ctx, func() { c.Close() })()
 	var skipped []string
-	err = archive.Unpack(c.Reader(), archive.Target{To: target, Name: baseName(from), Limit: limit, Skip: func(name string) bool {
-		if snapshot.InGit(filepath.Base(name)) && len(skipped) < 100 {
-			skipped = append(skipped, name)
-		}
-		return snapshot.InGit(name)
-	}})
+	err = s.Pack(ctx, from, func(inside io.Reader) error {
+		return archive.Unpack(inside, archive.Target{To: target, Name: baseName(from), Limit: limit, Skip: func(name string) bool {
+			if snapshot.InGit(filepath.Base(name)) && len(skipped) < 100 {
+				skipped = append(skipped, name)
+			}
+			return snapshot.InGit(name)
+		}})
+	})
 	if len(skipped) > 0 {
 		s.Notify("left out, since your git would run what it names: " + hint.List(skipped))
 	}
 	if errors.Is(err, archive.ErrTooLarge) {
 		return hint.Because(hint.TooLarge, fmt.Errorf("%s is over %s, and was copied only in part", from, policy.FormatSize(limit)), "raise --copy-limit")
 	}
+	return cmp.Or(ctx.Err(), err)
+}
+
+// Pack hands read a file or a folder from inside, as package archive has it. Nothing in it can be trusted.
+func (s Sandbox) Pack(ctx context.Context, from string, read func(io.Reader) error) error {
+	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpPack, Path: from}, nil)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	defer context.AfterFunc(ctx, func() { c.Close() })()
+	err = read(c.Reader())
+	return cmp.Or(ctx.Err(), err)
+}
+
+// Unpack puts what write sends, as package archive has it, at a path inside. If that is a folder, it goes in there under name.
+func (s Sandbox) Unpack(ctx context.Context, to, name string, write func(io.Writer) error) error {
+	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpUnpack, Path: to, Name: name}, nil)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	defer context.AfterFunc(ctx, func() { c.Close() })()
+	go func() { _ = c.Reply(write(c.Writer(link.TypeInput))) }()
+	err = c.AwaitReply()
 	return cmp.Or(ctx.Err(), err)
 }

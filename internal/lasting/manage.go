@@ -95,7 +95,7 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, seed *vault.Scope, 
 		return err
 	}
 	slot, err := admit.Queue{
-		Dir: filepath.Join(s.Host.Store.Dir, "slots", "building"), Size: settings.Admission.Building, Patience: settings.Admission.Wait.Duration,
+		Dir: filepath.Join(s.Host.Store.Root(), "slots", "building"), Size: settings.Admission.Building, Patience: settings.Admission.Wait.Duration,
 		Owner: s.Name, Since: time.Now(), Doing: "building", Waiting: s.Notify,
 	}.Wait(ctx)
 	if err != nil {

@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,19 +20,17 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/pressure"
 	"github.com/hutch/hutch/internal/server/hub"
-	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/server/team"
 )
 
 const (
 	defaultAddress = "127.0.0.1:8790"
-	// signInFor is how long a link works.
-	signInFor = 24 * time.Hour
-	// operator names each link, and the session that it begins.
-	operator = "dashboard"
 	// memoryEach is what an awake sandbox is reckoned to take.
 	memoryEach = 256 << 20
 	// keyVariable gives a key that is good until it gives another, for a server that a program sets up.
 	keyVariable = "HUTCHD_API_KEY"
+	// databaseVariable keeps a password off the command line.
+	databaseVariable = "HUTCHD_DATABASE"
 )
 
 type command struct {
@@ -61,14 +57,14 @@ func Main(args []string) int {
 	flags.StringVar(&c.listening.PreviewDomain, "preview-domain", "", "serve previews beneath `DOMAIN[:PORT]` (default localhost)")
 	flags.StringVar(&c.settings.PolicyFile, "policy", "", "lay `FILE` under every sandbox that a caller makes; its network and limits are ceilings")
 	flags.StringSliceVar(&c.settings.Permits, "permit", nil, "let callers choose `WHAT` too: "+strings.Join(hub.Permits(), ", "))
-	flags.IntVar(&c.settings.MaxSandboxes, "max-sandboxes", 1000, "make no more once there are `N`")
+	flags.IntVar(&c.settings.MaxSandboxes, "max-sandboxes", 1000, "make no more for the operator, or for a member, once they have `N`")
+	flags.StringVar(&c.listening.ReplicaURL, "replica-url", "", "the `URL` at which other replicas reach this one")
+	root.PersistentFlags().StringVar(&c.settings.Database, "database", "", "use the PostgreSQL at `URL` (default $"+databaseVariable+", or else SQLite)")
+	root.PersistentFlags().StringVar(&c.settings.KeyFile, "key-file", "", "the `FILE` with the keys of the server's vault, the same for all replicas")
+	root.PersistentFlags().StringVar(&c.settings.BackupDir, "backup-dir", "", "keep leavers' backups in `DIR`, which all replicas share")
 	flags.BoolVarP(&c.verbose, "verbose", "v", false, "log the dashboard's own requests too")
-	root.AddCommand(
-		&cobra.Command{Use: "key [NAME]", Short: "Make an API key", Args: cobra.MaximumNArgs(1), RunE: c.withHub(newKey)},
-		&cobra.Command{Use: "keys", Short: "List the API keys", Args: cobra.NoArgs, RunE: c.withHub(listKeys)},
-		&cobra.Command{Use: "revoke NAME", Short: "End the API keys with a name", Args: cobra.ExactArgs(1), RunE: c.withHub(revoke)},
-		&cobra.Command{Use: "link", Short: "Make a link that signs in to the dashboard", Args: cobra.NoArgs, RunE: c.withHub(c.printLink)},
-		&cobra.Command{Use: "signout", Short: "End every session of the dashboard, and every link to it", Args: cobra.NoArgs, RunE: c.withHub(signOut)})
+	root.AddCommand(c.keyCommands()...)
+	root.AddCommand(c.teamCommands()...)
 	root.SetArgs(args)
 	status := 2
 	root.PersistentPreRun = func(*cobra.Command, []string) { status = 1 }
@@ -90,6 +86,8 @@ func (c *command) withHub(do func(h *hub.Hub, args []string) error) func(*cobra.
 		if c.settings.Options.Program, err = findHutch(); err != nil {
 			return err
 		}
+		c.settings.Database = cmp.Or(c.settings.Database, os.Getenv(databaseVariable))
+		os.Unsetenv(databaseVariable) // no keeper needs it
 		level := map[bool]slog.Level{true: slog.LevelDebug}[c.verbose]
 		h, err := hub.Open(c.settings, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
 		if err != nil {
@@ -129,77 +127,19 @@ func (c *command) serve(h *hub.Hub, _ []string) error {
 		return err
 	}
 	link, err := signInLink(h, h.URL.String())
-	keys, keysErr := h.Credentials(hub.APIKey)
+	keys, keysErr := h.Team.OperatorKeys(ctx)
 	key := "as before; `hutchd key` makes another"
 	switch err = cmp.Or(err, keysErr); {
 	case err != nil:
 	case given != "":
-		key, err = "$"+keyVariable, adoptKey(h, given)
+		key, err = "$"+keyVariable, h.Team.GrantOperator(ctx, team.Grant{Kind: team.APIKey, Token: given, Name: keyVariable}, true)
 	case len(keys) == 0:
-		key = hub.NewToken()
-		err = h.Grant(hub.APIKey, key, "first", 0)
+		key = team.NewToken()
+		err = h.Team.GrantOperator(ctx, team.Grant{Kind: team.APIKey, Token: key, Name: "first"}, false)
 	}
 	if err != nil {
 		return err
 	}
 	fmt.Printf("hutchd listens at %s\n  Sign in: %s\n  API key: %s\n", h.URL, link, key)
 	return s.Serve(ctx)
-}
-
-// adoptKey ends the key that keyVariable gave before.
-func adoptKey(h *hub.Hub, key string) error {
-	if _, err := h.Revoke(hub.APIKey, keyVariable); err != nil {
-		return err
-	}
-	return h.Grant(hub.APIKey, key, keyVariable, 0)
-}
-
-func signInLink(h *hub.Hub, base string) (string, error) {
-	token := rand.Text()
-	return base + "/signin?token=" + token, h.Grant(hub.SignIn, token, operator, signInFor)
-}
-
-func (c *command) printLink(h *hub.Hub, _ []string) error {
-	link, err := signInLink(h, strings.TrimSuffix(cmp.Or(c.listening.URL, "http://"+defaultAddress), "/"))
-	if err == nil {
-		fmt.Println(link)
-	}
-	return err
-}
-
-func signOut(h *hub.Hub, _ []string) error {
-	for _, kind := range []hub.Kind{hub.SignIn, hub.Session, hub.PageSession} {
-		if _, err := h.Revoke(kind, operator); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func newKey(h *hub.Hub, args []string) error {
-	key, name := hub.NewToken(), cmp.Or(cmp.Or(args...), "key-"+strings.ToLower(rand.Text()[:6]))
-	if err := store.CheckName(name); err != nil {
-		return err
-	}
-	if err := h.Grant(hub.APIKey, key, name, 0); err != nil {
-		return err
-	}
-	fmt.Println(key)
-	return nil
-}
-
-func listKeys(h *hub.Hub, _ []string) error {
-	keys, err := h.Credentials(hub.APIKey)
-	for _, key := range keys {
-		fmt.Printf("%s  %s\n", key.Created.UTC().Format(time.RFC3339), key.Name)
-	}
-	return err
-}
-
-func revoke(h *hub.Hub, args []string) error {
-	count, err := h.Revoke(hub.APIKey, args[0])
-	if err == nil && count == 0 {
-		err = hint.Wrap(fmt.Errorf("no key is named %.200q", args[0]), "`hutchd keys` lists them")
-	}
-	return err
 }

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -18,12 +20,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
-	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/kubernetes"
 	"github.com/hutch/hutch/internal/server/api"
 	"github.com/hutch/hutch/internal/server/e2b"
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/offboard"
 	"github.com/hutch/hutch/internal/server/preview"
 	"github.com/hutch/hutch/internal/server/web"
 )
@@ -36,6 +38,8 @@ type Listening struct {
 	CertFile, KeyFile  string
 	// Insecure allows a public Address without TLS.
 	Insecure bool
+	// ReplicaURL is how other replicas reach it. With PostgreSQL it defaults to Address.
+	ReplicaURL string
 }
 
 const (
@@ -48,6 +52,8 @@ const (
 type Server struct {
 	*hub.Hub
 	listener net.Listener
+	// peers is how it checks another replica's certificate.
+	peers *tls.Config
 }
 
 // Listen adds every route to h.
@@ -56,9 +62,9 @@ func Listen(h *hub.Hub, l Listening) (*Server, error) {
 	if err != nil {
 		return nil, hint.Wrap(err, "if another hutchd has that address, use it; or choose another with --listen HOST:PORT")
 	}
-	s := &Server{h, netutil.LimitListener(listener, maxConnections)}
+	s := &Server{Hub: h, listener: netutil.LimitListener(listener, maxConnections), peers: &tls.Config{MinVersion: tls.VersionTLS12}}
 	if err = cmp.Or(s.secure(l), s.name(l)); err == nil {
-		err = e2b.Mount(h)
+		err = cmp.Or(e2b.Mount(h), s.replicate(l))
 	}
 	if err != nil {
 		listener.Close()
@@ -77,6 +83,11 @@ func (s *Server) secure(l Listening) error {
 		if err != nil {
 			return hint.Wrap(fmt.Errorf("read the certificate: %w", err), "give both --tls-cert and --tls-key, as PEM files")
 		}
+		// The replicas have one certificate, which may be of the company's own.
+		if s.peers.RootCAs, err = x509.SystemCertPool(); err != nil {
+			s.peers.RootCAs = x509.NewCertPool()
+		}
+		s.peers.RootCAs.AddCert(pair.Leaf)
 		// HTTP/1.1 only, since streams upgrade their connections.
 		s.listener = tls.NewListener(s.listener, &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12})
 	} else if !s.listener.Addr().(*net.TCPAddr).IP.IsLoopback() && !l.Insecure {
@@ -101,14 +112,27 @@ func (s *Server) name(l Listening) (err error) {
 	return nil
 }
 
+func (s *Server) replicate(l Listening) error {
+	if l.ReplicaURL == "" && !s.DB.IsPostgres {
+		return nil
+	}
+	own := url.URL{Scheme: map[bool]string{false: "http", true: "https"}[l.CertFile != ""], Host: s.listener.Addr().String()}
+	if l.ReplicaURL == "" && s.listener.Addr().(*net.TCPAddr).IP.IsUnspecified() {
+		return hint.Wrap(errors.New("other replicas on this database would not know where to reach this one"), "give --replica-url, like http://10.0.0.5:"+own.Port())
+	}
+	s.peers.ServerName = s.URL.Hostname()
+	return s.Replicate(strings.TrimSuffix(cmp.Or(l.ReplicaURL, own.String()), "/"), s.peers)
+}
+
 func (s *Server) mountHealth() {
-	s.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), sandboxes{s.Client})
+	s.Handle(hub.Route{Pattern: "GET /livez", Authenticate: hub.Anybody, Handler: func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }})
+	s.Registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), sandboxes{s.Hub})
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET /metrics": promhttp.HandlerFor(s.Registry, promhttp.HandlerOpts{}).ServeHTTP,
 		"GET /healthz": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") },
 		"GET /readyz": func(w http.ResponseWriter, r *http.Request) {
 			_, _, err := s.Host.Auto()
-			if err = cmp.Or(s.Closing.Err(), s.DB.PingContext(r.Context()), err); err != nil {
+			if err = cmp.Or(s.Closing.Err(), s.DB.Check(), err); err != nil {
 				hub.WriteProblem(w, r, http.StatusServiceUnavailable, err)
 				return
 			}
@@ -119,8 +143,8 @@ func (s *Server) mountHealth() {
 	}
 }
 
-// sandboxes counts them at each scrape.
-type sandboxes struct{ client *hutch.Client }
+// sandboxes counts those that this replica keeps, at each scrape.
+type sandboxes struct{ front *hub.Hub }
 
 var sandboxCount = prometheus.NewDesc("hutchd_sandboxes", "Sandboxes, by state.", []string{"state"}, nil)
 
@@ -128,9 +152,11 @@ func (sandboxes) Describe(into chan<- *prometheus.Desc) { into <- sandboxCount }
 
 func (s sandboxes) Collect(into chan<- prometheus.Metric) {
 	counts := map[string]float64{"running": 0, "asleep": 0, "stopped": 0}
-	all, _ := s.client.List(context.Background()) // only one of a server can fail
-	for _, sandbox := range all {
-		counts[sandbox.State]++
+	for _, desk := range s.front.Desks() {
+		all, _ := desk.Client.List(context.Background()) // only one of a server can fail
+		for _, sandbox := range all {
+			counts[sandbox.State]++
+		}
 	}
 	for state, count := range counts {
 		into <- prometheus.MustNewConstMetric(sandboxCount, prometheus.GaugeValue, count, state)
@@ -144,10 +170,14 @@ func (s *Server) Serve(ctx context.Context) error {
 		DisableGeneralOptionsHandler: true, // it would answer without a credential
 		ErrorLog:                     slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
+	if err := s.Start(); err != nil {
+		return err
+	}
+	defer s.Resign()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
-	go s.EndLeases()
 	go kubernetes.KeepWarm(ctx, s.Host, s.Rules.Base, s.Log)
+	go offboard.Clerk{Hub: s.Hub}.Work()
 	select {
 	case err := <-failed:
 		return err

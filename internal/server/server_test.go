@@ -13,8 +13,12 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/team"
 	"github.com/hutch/hutch/internal/testkit"
 )
+
+// publicRoutes need no credential.
+var publicRoutes = []string{"GET /livez"}
 
 func TestEveryRouteRefusesAMissingOrWrongCredential(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
@@ -25,8 +29,11 @@ func TestEveryRouteRefusesAMissingOrWrongCredential(t *testing.T) {
 	s, err := Listen(h, Listening{Address: "127.0.0.1:0"})
 	testkit.Check(t, err)
 	defer s.listener.Close()
-	good, wrong, sent := hub.NewToken(), hub.NewToken(), 0
-	testkit.Check(t, h.Grant(hub.APIKey, good, "test", 0))
+	good, wrong, sent := team.NewToken(), team.NewToken(), 0
+	testkit.Check(t, h.Team.GrantOperator(t.Context(), team.Grant{Kind: team.APIKey, Token: good, Name: "test"}, false))
+	desk, err := h.Desk(t.Context(), "")
+	testkit.Check(t, err)
+	routes := slices.Concat(h.Routes(), desk.Routes())
 	try := func(method, url, token string) int {
 		r := httptest.NewRequest(method, url, nil)
 		if sent++; token != "" {
@@ -44,15 +51,18 @@ func TestEveryRouteRefusesAMissingOrWrongCredential(t *testing.T) {
 		h.ServeHTTP(w, r)
 		return w.Code
 	}
-	if status := try("GET", "http://localhost/healthz", good); status != http.StatusOK || len(h.Routes()) < 50 {
-		t.Fatalf("a good key gave %d, among %d routes", status, len(h.Routes()))
+	if status := try("GET", "http://localhost/healthz", good); status != http.StatusOK || len(routes) < 50 {
+		t.Fatalf("a good key gave %d, among %d routes", status, len(routes))
 	}
 	for _, ofE2B := range []string{"POST /v2/sandboxes", "POST /execute", "GET /contexts", "GET /files"} {
-		if !slices.ContainsFunc(h.Routes(), func(route hub.Route) bool { return route.Pattern == ofE2B }) {
+		if !slices.ContainsFunc(routes, func(route hub.Route) bool { return route.Pattern == ofE2B }) {
 			t.Errorf("%s is not among the routes", ofE2B)
 		}
 	}
-	for _, route := range append(h.Routes(), hub.Route{Pattern: "/no/such/route"}) {
+	for _, route := range append(routes, hub.Route{Pattern: "/no/such/route"}) {
+		if slices.Contains(publicRoutes, route.Pattern) {
+			continue
+		}
 		method, path, hasMethod := strings.Cut(route.Pattern, " ")
 		if !hasMethod {
 			method, path = "POST", method

@@ -58,7 +58,7 @@ func Open(dir string) (*Store, error) {
 }
 
 // CacheDir holds what can be learned again.
-func (s *Store) CacheDir() string { return filepath.Join(s.Dir, "cache") }
+func (s *Store) CacheDir() string { return filepath.Join(s.Root(), "cache") }
 
 // LedgerDir is where backends note what they have made outside the state folder.
 func (s *Store) LedgerDir() string { return filepath.Join(s.Dir, "containers") }
@@ -70,7 +70,7 @@ func (s *Store) PlanDir(name string) string { return filepath.Join(s.PlansDir(),
 func (s *Store) PlansDir() string { return filepath.Join(s.Dir, "plans") }
 
 // MachinesDir has the kernels, root disks and templates of virtual machines. All can be made again.
-func (s *Store) MachinesDir() string { return filepath.Join(s.Dir, "machines") }
+func (s *Store) MachinesDir() string { return filepath.Join(s.Root(), "machines") }
 
 // Key tells this state folder from others, where they share an engine.
 func (s *Store) Key() string { return key(s.Dir) }

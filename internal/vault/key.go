@@ -116,16 +116,8 @@ func (v Vault) Check() (where string, err error) {
 		where = "it is empty; its key will be in your keychain if there is one, and else in a file"
 	}
 	scopes, err := v.Scopes()
-	if err != nil || len(scopes) == 0 {
-		return where, err
-	}
-	aead, err := v.cipher()
 	for i := 0; err == nil && i < len(scopes); i++ {
-		var secrets []Secret
-		secrets, err = v.List(scopes[i])
-		for j := 0; err == nil && j < len(secrets); j++ {
-			_, err = secrets[j].open(aead, scopes[i])
-		}
+		_, err = v.Entries(scopes[i])
 	}
 	return where, err
 }

@@ -26,7 +26,7 @@ type Scope struct {
 }
 
 // User is the scope of every sandbox.
-func User(s *store.Store) Scope { return Scope{"user", filepath.Join(s.Dir, "vault", "vault.json")} }
+func User(s *store.Store) Scope { return Scope{"user", filepath.Join(s.Root(), "vault", "vault.json")} }
 
 // Project is the scope of every sandbox of the project at path.
 func Project(s *store.Store, path string) Scope {
@@ -83,14 +83,17 @@ const (
 // Vault is all the scopes of one state folder.
 type Vault struct{ Store *store.Store }
 
-func (v Vault) dir() string { return filepath.Join(v.Store.Dir, "vault") }
+func (v Vault) dir() string { return filepath.Join(v.Store.Root(), "vault") }
 
 func (s Secret) context(scope Scope) []byte {
 	return []byte(strings.Join(append([]string{scope.Name, s.Name, s.File}, s.Hosts...), "\x00"))
 }
 
 func (v Vault) files() (files []string) {
-	for _, pattern := range []string{"vault/vault.json", "vault/shared/*.json", "projects/*/vault.json", "sandboxes/*/vault.json"} {
+	if _, err := os.Stat(User(v.Store).file); err == nil {
+		files = append(files, User(v.Store).file)
+	}
+	for _, pattern := range []string{"vault/shared/*.json", "projects/*/vault.json", "sandboxes/*/vault.json"} {
 		names, _ := fs.Glob(os.DirFS(v.Store.Dir), pattern)
 		for _, name := range names {
 			files = append(files, filepath.Join(v.Store.Dir, name))
@@ -232,25 +235,46 @@ func (v Vault) Remove(scope Scope, name string) error {
 // Copy seeds one scope with the secrets of another that it does not have, and returns their names.
 // A login is left out, since a refresh of either twin would void the other.
 func (v Vault) Copy(from, to Scope) (names []string, err error) {
-	secrets, err := v.List(from)
+	entries, err := v.Entries(from)
 	own, ownErr := v.List(to)
-	if err = cmp.Or(err, ownErr); err != nil || len(secrets) == 0 {
+	if err = cmp.Or(err, ownErr); err != nil {
+		return nil, err
+	}
+	entries = slices.DeleteFunc(entries, func(e Entry) bool {
+		return slices.ContainsFunc(own, named(e.Name)) || strings.HasPrefix(e.Name, LoginPrefix)
+	})
+	for _, entry := range entries {
+		names = append(names, entry.Name)
+	}
+	return names, v.Set(to, entries...)
+}
+
+// Entries opens all of a scope's secrets.
+func (v Vault) Entries(scope Scope) (entries []Entry, err error) {
+	secrets, err := v.List(scope)
+	if err != nil || len(secrets) == 0 {
 		return nil, err
 	}
 	aead, err := v.cipher()
-	if err != nil {
-		return nil, err
+	for i := 0; err == nil && i < len(secrets); i++ {
+		var entry Entry
+		entry, err = secrets[i].open(aead, scope)
+		entries = append(entries, entry)
 	}
-	var entries []Entry
-	for _, s := range secrets {
-		if slices.ContainsFunc(own, named(s.Name)) || strings.HasPrefix(s.Name, LoginPrefix) {
-			continue
-		}
-		entry, err := s.open(aead, from)
-		if err != nil {
-			return nil, err
-		}
-		entries, names = append(entries, entry), append(names, s.Name)
+	return entries, err
+}
+
+// Empty removes them all.
+func (v Vault) Empty(scope Scope) error {
+	if err := v.update(scope, func([]Secret) ([]Secret, error) { return nil, nil }); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	return names, v.Set(to, entries...)
+	return nil
+}
+
+// SandboxIn returns the name of the sandbox whose secrets a folder has. That need not exist yet.
+func (Vault) SandboxIn(folder store.Folder) (string, error) {
+	var doc document
+	err := store.Read(folder.VaultFile(), &doc)
+	return strings.TrimPrefix(string(doc.Scope), "sandbox:"), err
 }

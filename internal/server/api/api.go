@@ -22,6 +22,7 @@ import (
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/team"
 	"github.com/hutch/hutch/internal/wire"
 )
 
@@ -30,6 +31,9 @@ type api struct {
 	huma huma.API
 	// maxBody is for the route that is being added.
 	maxBody int64
+	// scope and atDesk are too.
+	scope  team.Scope
+	atDesk bool
 }
 
 // problem is wire's, as huma wants it.
@@ -56,22 +60,52 @@ func init() {
 
 // HandleFunc is how huma adds a route.
 func (a *api) HandleFunc(pattern string, handler func(http.ResponseWriter, *http.Request)) {
-	a.Handle(hub.Route{Pattern: pattern, Authenticate: a.ByKeyOrSession, Handler: a.holding(handler), MaxBody: a.maxBody})
+	route := hub.Route{Pattern: pattern, Authenticate: a.ByKeyOrSession, Handler: handler, MaxBody: a.maxBody, Scope: a.scope, AtDesk: a.atDesk}
+	if a.atDesk {
+		route.Handler = a.holding(handler)
+	}
+	if scope, differs := otherScopes[pattern]; differs {
+		route.Scope = scope
+	}
+	a.Handle(route)
 }
+
+// otherScopes has the routes at a desk that a member needs other than Run for. Those with none are the operator's.
+var otherScopes = map[string]team.Scope{
+	"GET /v1/sandboxes": team.Read, "GET /v1/sandboxes/{name}": team.Read, "GET /v1/sandboxes/{name}/questions": team.Read,
+	"GET /v1/events": team.Read, "GET /v1/images": team.Read,
+	"GET /v1/doctor": "", "POST /v1/prune": "", "POST /v1/images": "", "PUT /v1/images": "", "DELETE /v1/images": "",
+}
+
+// personal names the sandbox that a member gets by using it.
+const personal = "personal"
 
 // holding keeps the lease of the sandbox in a request's path, unless the request only looks.
 func (a *api) holding(handler http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if name := r.PathValue("name"); r.Method != http.MethodGet && r.Method != http.MethodDelete && name != "" && len(name) <= 200 {
-			defer a.Hold(name)()
+		ctx, name := r.Context(), r.PathValue("name")
+		d := a.In(ctx)
+		if name == personal && d.Member != "" && r.Method != http.MethodDelete && hub.CallerOf(ctx).May(team.Run) && !isLook(r) && !d.Host.Store.Folder(name).IsLasting() {
+			if err := d.Create(context.WithoutCancel(ctx), name, hutch.Policy{}, hutch.CreateOptions{IfMissing: true}); err != nil {
+				hub.WriteProblem(w, r, hub.StatusOf(err), err)
+				return
+			}
+		}
+		if r.Method != http.MethodGet && r.Method != http.MethodDelete && name != "" && len(name) <= 200 {
+			defer d.Hold(name)()
 		}
 		handler(w, r)
 	}
 }
 
+// isLook is true of what a page asks again and again, which must not bring back a sandbox that was just removed.
+func isLook(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.Header.Get("Upgrade") == "" && !strings.HasSuffix(r.Pattern, "/file") && !strings.HasSuffix(r.Pattern, "/folder")
+}
+
 // Mount adds its routes.
 func Mount(h *hub.Hub) {
-	a := &api{Hub: h}
+	a := &api{Hub: h, scope: team.Read}
 	a.huma = humago.New(a, huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			OpenAPI: "3.1.0", Info: &huma.Info{Title: "hutchd", Version: "1"}, Security: []map[string][]string{{"key": {}}},
@@ -83,6 +117,8 @@ func Mount(h *hub.Hub) {
 		OpenAPIPath: "/v1/openapi", DefaultFormat: "application/json",
 		Formats: map[string]huma.Format{"application/json": huma.DefaultJSONFormat, "json": huma.DefaultJSONFormat},
 	})
+	a.mountTeam()
+	a.scope, a.atDesk = team.Run, true
 	a.mountSandboxes()
 	a.mountRules()
 	a.mountWork()

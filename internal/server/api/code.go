@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/code"
 	"github.com/hutch/hutch/internal/mcp"
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/team"
 )
 
 // Code is code.Call.
@@ -40,7 +41,7 @@ func (a *api) mountCode() {
 		Body Code
 	}) (code.Result, error) {
 		call := in.Body
-		if err := a.Rules.CheckCommand(ctx, in.Name, call.Env, call.Secrets); err != nil {
+		if err := a.In(ctx).Rules().CheckCommand(ctx, in.Name, call.Env, call.Secrets); err != nil {
 			return code.Result{}, err
 		}
 		return code.New(c, in.Name).Run(ctx, code.Call{
@@ -61,7 +62,7 @@ func (a *api) mountCode() {
 		Named
 		File string `query:"file" required:"true" maxLength:"1000"`
 	}, body io.Reader) (code.Uploaded, error) {
-		return code.New(a.Client, in.Name).Upload(ctx, in.File, body)
+		return code.New(a.In(ctx).Client, in.Name).Upload(ctx, in.File, body)
 	})
 	a.mountMCP()
 }
@@ -69,19 +70,19 @@ func (a *api) mountCode() {
 // mountMCP keeps no session, so it has none of the tools that reach a person.
 func (a *api) mountMCP() {
 	handler := sdk.NewStreamableHTTPHandler(func(r *http.Request) *sdk.Server {
-		name := cmp.Or(r.PathValue("name"), "mcp-"+hub.CallerOf(r.Context()).Name)
-		return mcp.NewServer(a.Client, mcp.Options{
+		d, name := a.In(r.Context()), cmp.Or(r.PathValue("name"), "mcp-"+hub.CallerOf(r.Context()).Name)
+		return mcp.NewServer(d.Client, mcp.Options{
 			Sandbox: name, Background: true,
 			Prepare: func(ctx context.Context) error {
-				return a.Create(ctx, name, hutch.Policy{}, hutch.CreateOptions{IfMissing: true})
+				return d.Create(ctx, name, hutch.Policy{}, hutch.CreateOptions{IfMissing: true})
 			},
 			Ceiling: func() (hutch.Limits, error) {
-				l, err := a.Rules.Ceiling()
+				l, err := d.Rules().Ceiling()
 				return hutch.Limits{CPUs: l.CPUs, Memory: l.Memory, Disk: l.Disk, Pids: l.Pids}, err
 			},
 		})
 	}, &sdk.StreamableHTTPOptions{Stateless: true, DisableLocalhostProtection: true, MaxRequestBodyBytes: maxMessage})
 	for _, pattern := range []string{"/mcp", "/v1/sandboxes/{name}/mcp"} {
-		a.Handle(hub.Route{Pattern: pattern, Authenticate: a.ByKey, Handler: a.holding(handler.ServeHTTP), MaxBody: maxMessage})
+		a.Handle(hub.Route{Pattern: pattern, Authenticate: a.ByKey, Handler: a.holding(handler.ServeHTTP), MaxBody: maxMessage, Scope: team.Run, AtDesk: true})
 	}
 }

@@ -62,7 +62,7 @@ func (a *api) checked(ctx context.Context, in *commandInput) (hutch.Exec, error)
 	if c.Stdin != "" {
 		exec.Stdin = strings.NewReader(c.Stdin)
 	}
-	return exec, a.Rules.CheckCommand(ctx, in.Name, c.Env, c.Secrets, c.Reveal...)
+	return exec, a.In(ctx).Rules().CheckCommand(ctx, in.Name, c.Env, c.Secrets, c.Reveal...)
 }
 
 func (a *api) exec(ctx context.Context, in *commandInput, stdout, stderr io.Writer) (hutch.Result, error) {
@@ -136,6 +136,6 @@ func (a *api) mountCommands() {
 		ID     int  `query:"id" doc:"One process's."`
 		Follow bool `query:"follow"`
 	}, send func(wire.Output) error) error {
-		return sendAll(a.Client.Logs(ctx, in.Name, hutch.LogFilter{ID: in.ID, Follow: in.Follow}), func(o hutch.Output) error { return send(wire.Output(o)) })
+		return sendAll(a.In(ctx).Client.Logs(ctx, in.Name, hutch.LogFilter{ID: in.ID, Follow: in.Follow}), func(o hutch.Output) error { return send(wire.Output(o)) })
 	})
 }

@@ -15,13 +15,13 @@ type Preview struct {
 }
 
 func (a *api) mountPreviews() {
-	answers(a, "POST"+sandbox+"/previews", "preview", "Make a link that opens one of its ports in a browser, for whoever has it.", func(_ context.Context, _ *hutch.Client, in *struct {
+	answers(a, "POST"+sandbox+"/previews", "preview", "Make a link that opens one of its ports in a browser, for whoever has it.", func(ctx context.Context, _ *hutch.Client, in *struct {
 		Named
 		Body Preview
 	}) (preview.Link, error) {
-		return preview.NewLink(a.Hub, in.Name, in.Body.Port, time.Duration(in.Body.Lifetime)*time.Second)
+		return preview.NewLink(a.In(ctx), in.Name, in.Body.Port, time.Duration(in.Body.Lifetime)*time.Second)
 	})
-	acts(a, "DELETE"+sandbox+"/previews", "endPreviews", "End all of its preview links.", func(_ context.Context, _ *hutch.Client, in *Named) error {
-		return preview.EndLinks(a.Hub, in.Name)
+	acts(a, "DELETE"+sandbox+"/previews", "endPreviews", "End all of its preview links.", func(ctx context.Context, _ *hutch.Client, in *Named) error {
+		return preview.EndLinks(a.In(ctx), in.Name)
 	})
 }

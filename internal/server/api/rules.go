@@ -61,7 +61,7 @@ func (a *api) mountRules() {
 		Denied  bool   `query:"denied"`
 		Follow  bool   `query:"follow"`
 	}, send func(hutch.Event) error) error {
-		return sendAll(a.Client.Events(ctx, hutch.EventFilter{Sandbox: in.Sandbox, Denied: in.Denied, Follow: in.Follow}), send)
+		return sendAll(a.In(ctx).Client.Events(ctx, hutch.EventFilter{Sandbox: in.Sandbox, Denied: in.Denied, Follow: in.Follow}), send)
 	})
 	a.mountSecrets()
 }
@@ -83,13 +83,13 @@ func (a *api) whole(ctx context.Context, sent wire.Policy) (hutch.Policy, error)
 	if err != nil {
 		return asked, err
 	}
-	return a.Rules.Whole(ctx, "", asked, "")
+	return a.In(ctx).Rules().Whole(ctx, "", asked, "")
 }
 
 func (a *api) allow(ctx context.Context, c *hutch.Client, in *ruleInput) error {
-	err := a.Rules.CheckNetwork(ctx, policy.Policy{Allow: []string{in.Body.Rule}})
+	err := a.In(ctx).Rules().CheckNetwork(ctx, policy.Policy{Allow: []string{in.Body.Rule}})
 	if in.Body.Always {
-		err = a.Rules.CheckOperator(ctx, "give a rule to a whole project")
+		err = a.In(ctx).Rules().CheckOperator(ctx, "give a rule to a whole project")
 	}
 	if err != nil {
 		return err
@@ -99,19 +99,19 @@ func (a *api) allow(ctx context.Context, c *hutch.Client, in *ruleInput) error {
 
 // checkStoring looks at the hosts too, since they are allowed if the operator's policy names the secret.
 func (a *api) checkStoring(ctx context.Context, scope string, hosts []string) error {
-	if err := a.Rules.CheckScope(ctx, scope); err != nil || len(hosts) == 0 {
+	if err := a.In(ctx).Rules().CheckScope(ctx, scope); err != nil || len(hosts) == 0 {
 		return err
 	}
-	return a.Rules.CheckSecretHosts(ctx, "NAME@"+strings.Join(hosts, ","))
+	return a.In(ctx).Rules().CheckSecretHosts(ctx, "NAME@"+strings.Join(hosts, ","))
 }
 
 func (a *api) mountSecrets() {
 	answers(a, "GET /secrets", "secrets", "List the names in the scopes that the caller may use.", func(ctx context.Context, c *hutch.Client, in *Scoped) ([]hutch.Secret, error) {
-		if err := a.Rules.CheckScope(ctx, in.Scope); err != nil && in.Scope != "" {
+		if err := a.In(ctx).Rules().CheckScope(ctx, in.Scope); err != nil && in.Scope != "" {
 			return nil, err
 		}
 		all, err := c.Secrets(in.Scope)
-		return list(slices.DeleteFunc(all, func(s hutch.Secret) bool { return a.Rules.CheckScope(ctx, s.Scope) != nil }), err)
+		return list(slices.DeleteFunc(all, func(s hutch.Secret) bool { return a.In(ctx).Rules().CheckScope(ctx, s.Scope) != nil }), err)
 	})
 	acts(a, "PUT /secrets/{secret}", "setSecret", "Store a value. It can never be read back.", func(ctx context.Context, c *hutch.Client, in *struct {
 		SecretName
@@ -124,7 +124,7 @@ func (a *api) mountSecrets() {
 	})
 	acts(a, "DELETE /secrets/{secret}", "removeSecret", "Take one out.", func(ctx context.Context, c *hutch.Client, in *SecretName) error {
 		secret := hutch.Secret{Name: in.Name, Scope: in.Scope}
-		if err := a.Rules.CheckRemoval(ctx, secret); err != nil {
+		if err := a.In(ctx).Rules().CheckRemoval(ctx, secret); err != nil {
 			return err
 		}
 		return c.RemoveSecret(ctx, secret)

@@ -18,7 +18,8 @@ import (
 
 const sandbox = " /sandboxes/{name}"
 
-type listInput struct {
+// Paged is the part of a request that asks for a page.
+type Paged struct {
 	After string `query:"after" doc:"The next of the page before."`
 	Limit int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
 }
@@ -29,7 +30,7 @@ type createInput struct {
 }
 
 func (a *api) mountSandboxes() {
-	answers(a, "GET /sandboxes", "list", "List the sandboxes by name. It wakes none.", func(ctx context.Context, c *hutch.Client, in *listInput) (page wire.Page[hutch.Sandbox], _ error) {
+	answers(a, "GET /sandboxes", "list", "List the sandboxes by name. It wakes none.", func(ctx context.Context, c *hutch.Client, in *Paged) (page wire.Page[hutch.Sandbox], _ error) {
 		all, err := list(c.List(ctx))
 		page.Items = slices.DeleteFunc(all, func(s hutch.Sandbox) bool { return s.Name <= in.After })
 		if len(page.Items) > in.Limit {
@@ -47,12 +48,16 @@ func (a *api) mountSandboxes() {
 	}) error {
 		change, err := decode(in.Body.Policy)
 		if err == nil {
-			change, err = a.Rules.Change(ctx, in.Name, change, in.Body.Reset)
+			change, err = a.In(ctx).Rules().Change(ctx, in.Name, change, in.Body.Reset)
 		}
 		if err != nil {
 			return err
 		}
-		return c.Set(context.WithoutCancel(ctx), in.Name, change, hutch.SetOptions{Reset: in.Body.Reset, Approve: approver(in.Body.Approval)})
+		ctx = context.WithoutCancel(ctx)
+		if err := c.Set(ctx, in.Name, change, hutch.SetOptions{Reset: in.Body.Reset, Approve: approver(in.Body.Approval)}); err != nil {
+			return err
+		}
+		return a.In(ctx).Refit(ctx, in.Name) // a reset takes its virtual key too
 	})
 	acts(a, "DELETE"+sandbox, "remove", "Stop it, and delete its files, logs and secrets.", func(ctx context.Context, c *hutch.Client, in *struct {
 		Named
@@ -69,21 +74,16 @@ func (a *api) mountSandboxes() {
 	} {
 		acts(a, "POST"+sandbox+"/"+verb.name, verb.name, verb.summary, func(ctx context.Context, c *hutch.Client, in *Named) error { return verb.do(c, ctx, in.Name) })
 	}
-	acts(a, "POST"+sandbox+"/fork", "fork", "Make a stopped duplicate.", func(ctx context.Context, c *hutch.Client, in *struct {
+	acts(a, "POST"+sandbox+"/fork", "fork", "Make a stopped duplicate.", func(ctx context.Context, _ *hutch.Client, in *struct {
 		Named
 		Body wire.Named
 	}) error {
-		release, err := a.Reserve(in.Body.Name)
-		if err != nil {
-			return err
-		}
-		defer release()
-		return c.Fork(ctx, in.Name, in.Body.Name)
+		return a.In(ctx).Fork(ctx, in.Name, in.Body.Name)
 	})
 }
 
 func (a *api) boost(c *hutch.Client, ctx context.Context, name string) error { //nolint:revive // in the order of a method expression
-	if err := a.Rules.CheckBoost(ctx); err != nil {
+	if err := a.In(ctx).Rules().CheckBoost(ctx); err != nil {
 		return err
 	}
 	return c.Boost(ctx, name)
@@ -104,13 +104,13 @@ func (a *api) create(ctx context.Context, _ *hutch.Client, in *createInput) (wir
 	if err != nil {
 		return made, err
 	}
-	existed := a.Host.Store.Folder(made.Name).IsLasting()
-	err = a.Create(context.WithoutCancel(ctx), made.Name, asked, hutch.CreateOptions{IfMissing: in.Body.IfMissing || in.Key != "", Seed: in.Body.Seed})
+	existed := a.In(ctx).Host.Store.Folder(made.Name).IsLasting()
+	err = a.In(ctx).Create(context.WithoutCancel(ctx), made.Name, asked, hutch.CreateOptions{IfMissing: in.Body.IfMissing || in.Key != "", Seed: in.Body.Seed})
 	if hint.Is(err, hint.Exists) {
 		err = hint.Because(hint.Exists, errors.New(err.Error()), "send if_missing, or choose another name")
 	}
 	if err == nil && in.Body.Lease > 0 && !existed {
-		err = a.Lease(made.Name, time.Duration(in.Body.Lease)*time.Second)
+		err = a.In(ctx).Lease(made.Name, time.Duration(in.Body.Lease)*time.Second)
 	}
 	return made, err
 }

@@ -49,8 +49,8 @@ func (a *api) terminal(w http.ResponseWriter, r *http.Request, in *terminalInput
 	if in.ID == 0 {
 		join = hutch.Join{Label: "terminal", Start: &hutch.Exec{}, Rows: in.Rows, Cols: in.Cols}
 	}
-	defer a.Hold(in.Name)()
-	joint, err := a.Client.Join(ctx, in.Name, join)
+	defer a.In(ctx).Hold(in.Name)()
+	joint, err := a.In(ctx).Client.Join(ctx, in.Name, join)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (a *api) link(w http.ResponseWriter, r *http.Request, in *Named) error {
 	ctx, done := a.UntilClosing(r.Context())
 	defer done()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	defer a.Hold(in.Name)()
+	defer a.In(ctx).Hold(in.Name)()
 	fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", wire.LinkProtocol)
 	client := control.Over(relay.Buffered(conn, buffered.Reader))
 	_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second))
@@ -110,7 +110,7 @@ func (a *api) link(w http.ResponseWriter, r *http.Request, in *Named) error {
 		client.Answer(nil, err)
 		return nil
 	}
-	a.Sandbox(in.Name).Pass(ctx, request, client)
+	a.In(ctx).Sandbox(in.Name).Pass(ctx, request, client)
 	return nil
 }
 
@@ -121,7 +121,7 @@ func (a *api) checkLink(ctx context.Context, name string, request control.Reques
 		return hint.WithReason(hint.Denied, fmt.Errorf("%.40q cannot be asked this way", request.Op))
 	}
 	if p := request.Process; p != nil {
-		return a.Rules.CheckCommand(ctx, name, nil, slices.Concat(request.Secrets, p.Secrets), p.Reveal...)
+		return a.In(ctx).Rules().CheckCommand(ctx, name, nil, slices.Concat(request.Secrets, p.Secrets), p.Reveal...)
 	}
-	return a.Rules.CheckCommand(ctx, name, nil, request.Secrets)
+	return a.In(ctx).Rules().CheckCommand(ctx, name, nil, request.Secrets)
 }

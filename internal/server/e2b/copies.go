@@ -22,13 +22,8 @@ const (
 
 // copy makes r a stopped duplicate of from, whose turn it needs.
 func (s *server) copy(ctx context.Context, from record, r *record) error {
-	release, err := s.Reserve(r.ID)
-	if err != nil {
-		return err
-	}
-	defer release()
 	r.OneAccount = from.OneAccount
-	return s.For(ctx).Fork(ctx, from.ID, r.ID)
+	return s.Fork(ctx, from.ID, r.ID)
 }
 
 type forkRequest struct {
@@ -52,7 +47,7 @@ func (s *server) fork(w http.ResponseWriter, request *http.Request, source *box,
 	s.notify(w, filesOnly)
 	forks, failures := make([]*box, count), make([]error, count)
 	for i := range forks {
-		like.ID = newID(sandboxPrefix)
+		like.ID = newID(sandboxPrefix) + s.Suffix()
 		forks[i] = s.claim(like.ID)
 		defer forks[i].turn.Unlock()
 		// The rest are copies of the first, which has not started, so that all are of one moment.

@@ -101,7 +101,7 @@ func (s *server) create(w http.ResponseWriter, request *http.Request) error {
 	}
 	ctx, key := context.WithoutCancel(request.Context()), request.Header.Get("Idempotency-Key")
 	r := record{
-		ID: newID(sandboxPrefix), State: running, Template: cmp.Or(asked.TemplateID, usualTemplates[0]), Metadata: asked.Metadata,
+		ID: newID(sandboxPrefix) + s.Suffix(), State: running, Template: cmp.Or(asked.TemplateID, usualTemplates[0]), Metadata: asked.Metadata,
 		AutoPause: asked.AutoPause, FilesOnly: is(asked.AutoPauseMemory, false), AutoResume: asked.AutoResume.Enabled,
 		Egress: asked.Network.egress,
 	}
@@ -110,7 +110,7 @@ func (s *server) create(w http.ResponseWriter, request *http.Request) error {
 		return invalid("use a UUID", "the Idempotency-Key is over %d bytes", maxName)
 	} else if key != "" {
 		whole, _ := json.Marshal(asked) // it has just been JSON
-		r.ID, r.Request = sandboxPrefix+s.derive("id", hub.CallerOf(ctx).Name, key)[:24], s.derive("request", string(whole))
+		r.ID, r.Request = sandboxPrefix+s.derive("id", hub.CallerOf(ctx).Name, key)[:24]+s.Suffix(), s.derive("request", string(whole))
 	}
 	p, networkErr := s.networkPolicy(r.Egress)
 	env, envErr := environment(asked.EnvVars)
@@ -179,8 +179,8 @@ func (s *server) fromTemplate(ctx context.Context, w http.ResponseWriter, r *rec
 	}
 	// Clients expect that one which runs goes on, and that one which is paused keeps its memory.
 	// An Idle short of Never still lets it make room for another.
-	p.Account, p.Idle, p.StopAfter = account, cmp.Or(s.Rules.Base.Idle, maxTimeout), cmp.Or(s.Rules.Base.StopAfter, hutch.Never)
-	if s.Rules.Base.User == "" {
+	p.Account, p.Idle, p.StopAfter = account, cmp.Or(s.Rules().Base.Idle, maxTimeout), cmp.Or(s.Rules().Base.StopAfter, hutch.Never)
+	if s.Rules().Base.User == "" {
 		if err = s.start(ctx, r.ID, p); !errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
@@ -194,7 +194,7 @@ func (s *server) fromTemplate(ctx context.Context, w http.ResponseWriter, r *rec
 
 // start is the hub's Create, with the policy narrowed.
 func (s *server) start(ctx context.Context, id string, p hutch.Policy) error {
-	whole, err := s.Rules.Whole(ctx, id, p, "")
+	whole, err := s.Rules().Whole(ctx, id, p, "")
 	if err != nil {
 		return err
 	}
@@ -220,7 +220,7 @@ func (s *server) backendFor(w http.ResponseWriter, template string) (string, err
 		return "", hint.Because(hint.NotFound, fmt.Errorf("template '%s' not found", template),
 			"it names a snapshot or a stored image: `hutch image ls` lists those, and `hutch image pull` adds one")
 	}
-	own, _, err := s.Host.Resolve(s.Rules.Base)
+	own, _, err := s.Host.Resolve(s.Rules().Base)
 	inMachine, onImage := keeper.IsMachine(own)
 	switch kind, ownImage, _ := strings.Cut(own, ":"); {
 	case err != nil || usual && ownImage != "":

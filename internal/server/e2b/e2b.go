@@ -33,14 +33,19 @@ type server struct {
 	boxes map[string]*box
 }
 
-// Mount adds the routes, and takes up the deadlines that an earlier server has left.
-func Mount(h *hub.Hub) (err error) {
-	s := &server{Hub: h, boxes: map[string]*box{}}
-	if s.key, err = readKey(h.Host.Store.Dir); err != nil {
-		return err
-	}
+// Mount gives each desk the routes.
+func Mount(front *hub.Hub) error {
+	key, err := front.Keyring.Secret(front.Closing, "e2b")
+	front.LocateByToken((&server{Hub: front, key: key}).locate)
+	front.AtEachDesk(func(desk *hub.Hub) error { return mount(desk, key) })
+	return err
+}
+
+// mount also takes up the deadlines that an earlier server has left.
+func mount(h *hub.Hub, key []byte) error {
+	s := &server{Hub: h, key: key, boxes: map[string]*box{}}
 	if err := s.load(); err != nil {
-		return hint.Wrap(fmt.Errorf("read the sandboxes of E2B's API: %w", err), "moved away, the database is made anew, and `hutch ls` still has them")
+		return hint.Wrap(fmt.Errorf("read the sandboxes of E2B's API: %w", err), "restore the database from a backup; `hutch ls` still has them")
 	}
 	h.PreviewToken, h.PreviewAllowed = s.previewToken, s.previewAllowed
 	for pattern, do := range map[string]handler{

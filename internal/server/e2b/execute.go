@@ -48,7 +48,7 @@ func (s *server) execute(w http.ResponseWriter, request *http.Request, r record)
 	asked, err := read[executeRequest](request)
 	c, contextErr := asked.context(r)
 	env, envErr := environment(asked.EnvVars)
-	if err = cmp.Or(err, contextErr, envErr, s.Rules.CheckCommand(request.Context(), r.ID, env, nil), request.Context().Err()); err != nil {
+	if err = cmp.Or(err, contextErr, envErr, s.Rules().CheckCommand(request.Context(), r.ID, env, nil), request.Context().Err()); err != nil {
 		return err
 	}
 	ctx, cancel := s.UntilClosing(request.Context())

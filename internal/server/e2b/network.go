@@ -76,9 +76,9 @@ func (s *server) networkPolicy(e egress) (p hutch.Policy, err error) {
 	if len(e.AllowOut)+len(e.DenyOut) > maxRules {
 		return p, errTooManyRules
 	}
-	open, shut := s.Rules.Net == policy.NetOpen, is(e.Internet, false) || slices.ContainsFunc(e.DenyOut, isAll)
+	open, shut := s.Rules().Net == policy.NetOpen, is(e.Internet, false) || slices.ContainsFunc(e.DenyOut, isAll)
 	// Presets can only be dropped by a new start, and an allow by a live change.
-	p = hutch.Policy{Net: string(s.Rules.Net), NoPresets: open}
+	p = hutch.Policy{Net: string(s.Rules().Net), NoPresets: open}
 	switch {
 	case slices.ContainsFunc(e.AllowOut, isAll):
 	case shut && len(e.AllowOut) > 0:
@@ -95,7 +95,7 @@ func (s *server) networkPolicy(e egress) (p hutch.Policy, err error) {
 		p.Deny, err = rulesOf(e.DenyOut, isRefusedAnyway)
 		p.Deny = without(p.Deny, e.AllowOut)
 	}
-	if open && !s.Rules.Base.NoPresets {
+	if open && !s.Rules().Base.NoPresets {
 		p.Allow = []string{"@registries"} // for the operator's mirrors
 	}
 	return p, err
@@ -162,7 +162,7 @@ func narrowed(whole, asked hutch.Policy) hutch.Policy {
 // change replaces a sandbox's network rules by those of p, and adds its variables.
 func (s *server) change(ctx context.Context, id string, p hutch.Policy) error {
 	reset := []string{"net", "allow", "deny", "no-presets"}
-	whole, err := s.Rules.Change(ctx, id, p, reset)
+	whole, err := s.Rules().Change(ctx, id, p, reset)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/server/database"
 )
 
 type state string
@@ -95,24 +96,16 @@ func (s *server) records(keep func(record) bool) (list []record) {
 }
 
 func (s *server) load() error {
-	rows, err := s.DB.Query(`SELECT record FROM e2b_sandboxes`)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		r, err := scan(rows)
-		if err != nil {
-			return err
-		}
+	records, err := database.List(s.Closing, s.DB, scan, `SELECT record FROM e2b_sandboxes WHERE member = $1`, s.Member)
+	for _, r := range records {
 		b := s.claim(r.ID)
 		s.publish(b, r)
 		b.turn.Unlock()
 	}
-	return rows.Err()
+	return err
 }
 
-func scan(row interface{ Scan(...any) error }) (r record, err error) {
+func scan(row database.Scanner) (r record, err error) {
 	var text []byte
 	if err = row.Scan(&text); err == nil {
 		err = json.Unmarshal(text, &r)
@@ -194,7 +187,7 @@ func (s *server) survives(r record) bool {
 func (s *server) save(b *box, r record) error {
 	text, err := json.Marshal(r)
 	if err == nil {
-		_, err = s.DB.Exec(`INSERT INTO e2b_sandboxes VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET record = $2`, r.ID, string(text))
+		_, err = s.DB.Exec(`INSERT INTO e2b_sandboxes VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET record = $2`, r.ID, string(text), s.Member)
 	}
 	if err == nil {
 		s.publish(b, r)

@@ -1,51 +1,33 @@
 package e2b
 
 import (
-	"cmp"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"net/http"
 
-	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/server/database"
+	"github.com/hutch/hutch/internal/server/e2b/envd"
+	"github.com/hutch/hutch/internal/server/hub"
 )
 
-const keySize = 32
-
-// readKey makes the key if there is none.
-func readKey(state string) ([]byte, error) {
-	path := filepath.Join(state, "server", "e2b.key")
-	key, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		key = make([]byte, keySize)
-		_, _ = rand.Read(key)
-		err = writeWhole(path, key)
+// locate finds the member whose sandbox a request names. A signed URL names none, so each member's is tried.
+func (s *server) locate(r *http.Request) (member string, found bool) {
+	if id := envd.SandboxNamed(r); id != "" {
+		return hub.MemberIn(id), true
 	}
-	if err == nil && len(key) != keySize {
-		err = errors.New("it is damaged")
+	if !r.URL.Query().Has("signature") {
+		return "", false
 	}
-	if err != nil {
-		return nil, hint.Wrap(fmt.Errorf("read %s: %w", path, err), "deleted, it is made anew, and E2B's clients must connect again")
+	records, _ := database.List(r.Context(), s.DB, scan, `SELECT record FROM e2b_sandboxes WHERE member <> ''`)
+	isSignedWith := envd.SignedWith(r)
+	for _, sandbox := range records {
+		if isSignedWith(s.accessToken(sandbox)) {
+			return hub.MemberIn(sandbox.ID), true
+		}
 	}
-	return key, nil
-}
-
-func writeWhole(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "key") // with mode 0600
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err = cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return "", false
 }
 
 // derive returns a secret that need not be stored, since the same parts give it again.

@@ -1,28 +1,26 @@
 // Package hub is what every part of hutchd shares: the sandboxes, the database, credentials, the operator's
 // policy, and a router on which no route can be added without a way to authenticate it.
+//
+// The operator and each member have a desk: a Hub on a state folder of their own, which cannot name another's sandbox.
+// The Hub that Open returns is the front. It finds the desk for a request, here or on another replica.
 package hub
 
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"embed"
-	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/url"
-	"os"
 	"path/filepath"
+	"sync/atomic"
 
-	"github.com/pressly/goose/v3"
 	"github.com/prometheus/client_golang/prometheus"
-	_ "modernc.org/sqlite" // the driver
 
 	"github.com/hutch/hutch"
-	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/lasting"
+	"github.com/hutch/hutch/internal/server/database"
+	"github.com/hutch/hutch/internal/server/keyring"
+	"github.com/hutch/hutch/internal/server/team"
 	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/verify"
 )
@@ -33,98 +31,117 @@ type Settings struct {
 	Options hutch.Options
 	// PolicyFile is laid under each sandbox that is made through the server, and bounds what a caller may choose.
 	PolicyFile string
-	// Permits name what callers may choose beyond that.
-	Permits      []string
+	// Permits name what the operator's own keys may choose beyond that.
+	Permits []string
+	// MaxSandboxes is for each desk.
 	MaxSandboxes int
+	// Database is PostgreSQL's address. KeyFile seals the server's vault. By default these and BackupDir are in the state folder.
+	Database, KeyFile, BackupDir string
 }
 
-// Hub is safe for concurrent use.
-type Hub struct {
-	// Client knows no limit: check what a caller asks with Rules.
-	Client *hutch.Client
-	Host   keeper.Host
-	DB     *sql.DB
-	Rules  Rules
-	Log    *slog.Logger
+// Common is the same for the front and for every desk.
+type Common struct {
+	Settings Settings
+	DB       *database.DB
+	Team     *team.Team
+	Keyring  *keyring.Keyring
+	Log      *slog.Logger
 	// Registry has the metrics.
 	Registry *prometheus.Registry
 	// URL is the dashboard's. PreviewDomain, which may have a port, is what previews are beneath. Both are set before any route.
 	URL           *url.URL
 	PreviewDomain string
+	Front         *Hub
+
+	desks desks
+	// replica is nil for a server that is alone.
+	replica *replica
+	guard
+}
+
+// Hub is safe for concurrent use.
+type Hub struct {
+	*Common
+	// Member is whose desk it is, or "" for the operator's and for the front.
+	Member string
+	// Client knows no limit: check what a caller asks with Rules.
+	Client *hutch.Client
+	Host   keeper.Host
 	// PreviewToken returns the E2B-Traffic-Access-Token of the sandbox that now has a name. PreviewAllowed is false
 	// for one that a preview must not wake. Either may be nil.
 	PreviewToken   func(sandbox string) (token string, ok bool)
 	PreviewAllowed func(sandbox string) bool
-	// Closing ends when the server begins to shut down. Streams and background work should end with it.
+	// Dress, if set, returns the variables that a sandbox should have in the place of env. It is asked before
+	// one is made, and by Refit.
+	Dress func(ctx context.Context, sandbox string, env []string) ([]string, error)
+	// Closing ends when the server begins to shut down, or the desk closes. Streams and background work should end with it.
 	Closing context.Context
 
-	close  context.CancelFunc
-	find   *sql.Stmt
-	room   room
-	leases leases
+	close context.CancelFunc
+	rules atomic.Pointer[Rules]
+	room  room
+	terms terms
 	router
+	desk
 }
 
-//go:embed migrations/*.sql
-var migrations embed.FS
-
 // Open makes the database, or brings it up to date.
-func Open(settings Settings, log *slog.Logger) (h *Hub, err error) {
-	h = &Hub{Log: log, Registry: prometheus.NewRegistry(), room: room{most: settings.MaxSandboxes, making: map[string]int{}}}
-	options := settings.Options
-	options.Local, options.Notify = true, func(notice string) { log.Info("notice", "text", notice) }
-	if h.Client, err = hutch.Open(options); err != nil {
-		return nil, err
-	}
-	state, err := store.Open(cmp.Or(options.StateDir, store.DefaultDir(keeper.HomeDir())))
+func Open(settings Settings, log *slog.Logger) (*Hub, error) {
+	state, err := store.Open(cmp.Or(settings.Options.StateDir, store.DefaultDir(keeper.HomeDir())))
 	if err != nil {
 		return nil, err
 	}
-	h.Host = keeper.NewHost(state, options.Program, verify.FirstUse)
-	if h.Rules, err = readRules(h, settings); err != nil {
+	c := &Common{Settings: settings, Log: log, Registry: prometheus.NewRegistry()}
+	if c.Front, err = c.newHub(context.Background(), state.Dir, ""); err != nil {
 		return nil, err
 	}
-	if h.DB, err = openDatabase(filepath.Join(state.Dir, "server")); err != nil {
-		return nil, hint.Wrap(fmt.Errorf("open the database in %s: %w", state.Dir, err), "it holds only keys and timers: moved away, it is made anew, and no sandbox is lost")
-	}
-	if h.find, err = h.DB.Prepare(findQuery); err != nil {
-		h.DB.Close()
+	h := c.Front
+	rules, err := readRules(h, settings)
+	if err != nil {
 		return nil, err
 	}
-	h.Closing, h.close = context.WithCancel(context.Background())
-	h.init(h)
+	h.rules.Store(&rules)
+	if c.DB, err = database.Open(settings.Database, h.ServerDir()); err != nil {
+		return nil, err
+	}
+	if err := c.openTeam(); err != nil {
+		c.DB.Close()
+		return nil, err
+	}
+	c.guard.init(c.Registry)
 	return h, nil
 }
 
-func openDatabase(dir string) (*sql.DB, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+func (c *Common) openTeam() (err error) {
+	ctx := c.Front.Closing
+	if c.Keyring, err = keyring.Open(ctx, c.DB, cmp.Or(c.Settings.KeyFile, filepath.Join(c.Front.ServerDir(), "keys")), c.Settings.KeyFile == ""); err != nil {
+		return err
 	}
-	name := url.URL{Scheme: "file", Path: filepath.ToSlash(filepath.Join(dir, "hutchd.db")), OmitHost: true,
-		RawQuery: "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)"}
-	db, err := sql.Open("sqlite", name.String())
-	if err != nil {
-		return nil, err
-	}
-	// SQLite's own wait for a lock sleeps for milliseconds.
-	db.SetMaxOpenConns(1)
-	files, _ := fs.Sub(migrations, "migrations")
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
-	var current, newest int64
+	auditKey, err := c.Keyring.Secret(ctx, "audit")
 	if err == nil {
-		current, newest, err = provider.GetVersions(context.Background())
+		c.Team, err = team.Open(c.DB, auditKey)
 	}
-	if err == nil && current > newest {
-		err = errors.New("it was written by a newer hutchd")
-	}
-	if err == nil {
-		_, err = provider.Up(context.Background())
-	}
-	if err != nil {
-		db.Close()
-	}
-	return db, err
+	return err
 }
+
+func (c *Common) newHub(parent context.Context, stateDir, member string) (h *Hub, err error) {
+	h = &Hub{Common: c, Member: member, room: room{making: map[string]int{}}}
+	options := c.Settings.Options
+	options.StateDir, options.Local = stateDir, true
+	options.Notify = func(notice string) { c.Log.Info("notice", "text", notice) }
+	if h.Client, err = hutch.Open(options); err != nil {
+		return nil, err
+	}
+	h.Host = keeper.NewHost(&store.Store{Dir: stateDir}, options.Program, verify.FirstUse)
+	h.Closing, h.close = context.WithCancel(parent)
+	return h, nil
+}
+
+// ServerDir has hutchd's own files.
+func (h *Hub) ServerDir() string { return filepath.Join(h.Host.Store.Root(), "server") }
+
+// Rules returns those of this moment.
+func (h *Hub) Rules() *Rules { return h.rules.Load() }
 
 // BeginClosing ends Closing.
 func (h *Hub) BeginClosing() { h.close() }
@@ -142,7 +159,7 @@ func (h *Hub) Sandbox(name string) lasting.Sandbox {
 
 // Create makes a sandbox with a caller's policy, within the operator's.
 func (h *Hub) Create(ctx context.Context, name string, asked hutch.Policy, options hutch.CreateOptions) error {
-	whole, err := h.Rules.Whole(ctx, name, asked, options.Seed)
+	whole, err := h.Rules().Whole(ctx, name, asked, options.Seed)
 	if err != nil {
 		return err
 	}
@@ -151,5 +168,31 @@ func (h *Hub) Create(ctx context.Context, name string, asked hutch.Policy, optio
 		return err
 	}
 	defer release()
-	return h.For(ctx).Create(ctx, name, whole, options)
+	return h.Make(ctx, name, whole, options)
+}
+
+// Make is Create for a policy that has been checked, and it takes no place in the quota.
+func (h *Hub) Make(ctx context.Context, name string, whole hutch.Policy, options hutch.CreateOptions) (err error) {
+	if h.Dress != nil && store.CheckName(name) == nil && !h.Host.Store.Folder(name).IsLasting() {
+		if whole.Env, err = h.Dress(ctx, name, whole.Env); err != nil {
+			return err
+		}
+	}
+	if err := h.For(ctx).Create(ctx, name, whole, options); err != nil {
+		return err
+	}
+	return h.Mirror(ctx, name)
+}
+
+// Fork makes a stopped duplicate.
+func (h *Hub) Fork(ctx context.Context, name, newName string) error {
+	release, err := h.Reserve(newName)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := h.For(ctx).Fork(ctx, name, newName); err != nil {
+		return err
+	}
+	return h.Refit(ctx, newName)
 }

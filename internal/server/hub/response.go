@@ -33,6 +33,12 @@ type response struct {
 	caller Caller
 	// patience is how long a write may wait, or 0 for ever.
 	patience time.Duration
+	// desk is nil at the front. forwarded means that the request has come from another replica.
+	desk      *Hub
+	forwarded bool
+	// settle, if set, comes before a success is told, which it can turn into a refusal. unsettled is its error.
+	settle    func() error
+	unsettled error
 
 	mu      sync.Mutex
 	status  int
@@ -64,6 +70,14 @@ func (w *response) WriteHeader(status int) {
 	if w.status != 0 {
 		return
 	}
+	if w.settle != nil && status >= http.StatusOK && status < http.StatusMultipleChoices {
+		if w.unsettled = w.settle(); w.unsettled != nil {
+			w.status = StatusOf(w.unsettled)
+			w.Header().Del("Content-Length")
+			WriteProblem(w.ResponseWriter, nil, w.status, w.unsettled)
+			return
+		}
+	}
 	for _, notice := range w.notices {
 		w.Header().Add(wire.NoticeHeader, url.PathEscape(fmt.Sprintf("%.1000s", notice)))
 	}
@@ -73,7 +87,9 @@ func (w *response) WriteHeader(status int) {
 }
 
 func (w *response) Write(data []byte) (written int, err error) {
-	w.WriteHeader(http.StatusOK)
+	if w.WriteHeader(http.StatusOK); w.unsettled != nil {
+		return len(data), nil
+	}
 	for written < len(data) && err == nil {
 		var n int
 		w.setDeadline()
@@ -104,7 +120,7 @@ func (h *Hub) For(ctx context.Context) *hutch.Client {
 	if !is {
 		return h.Client
 	}
-	return h.Client.Notifying(func(notice string) {
+	return h.In(ctx).Client.Notifying(func(notice string) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if len(w.notices) < maxNotices {
@@ -116,7 +132,7 @@ func (h *Hub) For(ctx context.Context) *hutch.Client {
 // UntilClosing returns a context for a stream, which must not hold a shutdown up.
 func (h *Hub) UntilClosing(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(h.Closing, func() { cancel(errors.New("the server is shutting down")) })
+	stop := context.AfterFunc(h.Front.Closing, func() { cancel(errors.New("the server is shutting down")) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
@@ -139,6 +155,8 @@ func StatusOf(err error) int {
 		return http.StatusRequestEntityTooLarge
 	case reason == hint.Unsupported:
 		return http.StatusNotImplemented
+	case reason == hint.Unavailable:
+		return http.StatusServiceUnavailable
 	case reason == hint.WrongType:
 		return http.StatusBadRequest
 	case reason != "":

@@ -12,7 +12,6 @@ import (
 // room bounds the number of lasting sandboxes.
 type room struct {
 	sync.Mutex
-	most int
 	// making counts the requests that are making one, by the key of its folder.
 	making map[string]int
 }
@@ -38,13 +37,15 @@ func (h *Hub) Reserve(name string) (release func(), err error) {
 }
 
 func (h *Hub) checkRoom() error {
-	folders := h.Host.Store.Folders()
-	if len(folders)+len(h.room.making) < h.room.most {
+	folders, most := h.Host.Store.Folders(), h.Rules().Quota.Sandboxes
+	if len(folders)+len(h.room.making) < most {
 		return nil // without reading a record
 	}
 	// Ended runs have folders too.
 	folders = slices.DeleteFunc(folders, func(f store.Folder) bool { return h.room.making[f.Key()] > 0 || !f.IsLasting() })
-	if count := len(folders) + len(h.room.making); count >= h.room.most {
+	if count := len(folders) + len(h.room.making); count >= most && h.Member != "" {
+		return hint.Because(hint.Busy, fmt.Errorf("you have %d sandboxes, and your quota is %d", count, most), "remove some, or ask an admin for more")
+	} else if count >= most {
 		return hint.Because(hint.Busy, fmt.Errorf("this server has %d sandboxes, which is its limit", count), "remove some, or start hutchd with a higher --max-sandboxes")
 	}
 	return nil

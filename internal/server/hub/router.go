@@ -21,6 +21,7 @@ import (
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/server/team"
 )
 
 const (
@@ -47,13 +48,21 @@ type Route struct {
 	MaxBody int64
 	// Patience is how long its body may be silent, or 0 for the default.
 	Patience time.Duration
+	// Scope is what a member's credential needs. With none, no member may use it, unless it is a desk's own: that needs Run.
+	Scope team.Scope
+	// AtDesk has a route of the front served where the caller's desk is, which In then returns.
+	AtDesk bool
 	// Match, if set, takes the place of Pattern and of the check of Host, and is asked before any pattern. Pattern then only names the route.
 	Match func(*http.Request) bool
 }
 
 type router struct {
-	mux    *http.ServeMux
+	mux    http.ServeMux
 	routes []Route
+}
+
+// guard is what all routers share.
+type guard struct {
 	// hosts are the names that the server answers to.
 	hosts    []string
 	inFlight atomic.Int64
@@ -64,25 +73,28 @@ type router struct {
 	failures map[string]int
 }
 
-func (r *router) init(h *Hub) {
-	r.mux, r.failures = http.NewServeMux(), map[string]int{}
+func (r *guard) init(registry *prometheus.Registry) {
+	r.failures = map[string]int{}
 	r.requests = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "hutchd_request_seconds", Help: "How long requests took.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),
 	}, []string{"route", "status"})
-	h.Registry.MustRegister(r.requests, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "hutchd_requests_in_flight", Help: "Requests and streams that are being served."},
+	registry.MustRegister(r.requests, prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "hutchd_requests_in_flight", Help: "Requests and streams that are being served."},
 		func() float64 { return float64(r.inFlight.Load()) }))
 }
 
 // AnswerTo adds a name that requests may have as their Host. Addresses and localhost always may.
 func (h *Hub) AnswerTo(host string) { h.hosts = append(h.hosts, strings.ToLower(host)) }
 
-// Handle must come before the server starts.
+// Handle must come before the server starts, or as a desk opens.
 func (h *Hub) Handle(route Route) {
 	if route.Authenticate == nil {
 		panic("the route " + route.Pattern + " has no way to authenticate")
 	}
 	if route.Refuse == nil {
 		route.Refuse = WriteProblem
+	}
+	if h != h.Front {
+		route.Scope = team.Run
 	}
 	if h.routes = append(h.routes, route); route.Match == nil {
 		h.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serve(route, w.(*response), r) })
@@ -94,18 +106,19 @@ func (h *Hub) Routes() []Route { return h.routes }
 
 // ServeHTTP implements http.Handler.
 func (h *Hub) ServeHTTP(inner http.ResponseWriter, r *http.Request) {
-	w, began := &response{ResponseWriter: inner, route: "none"}, time.Now()
+	w, began := &response{ResponseWriter: inner, route: "none", forwarded: r.Header.Get(forwardedHeader) != ""}, time.Now()
+	r.Header.Del(forwardedHeader)
 	defer func() {
 		status := cmp.Or(w.status, http.StatusOK)
 		h.requests.WithLabelValues(w.route, strconv.Itoa(status)).Observe(time.Since(began).Seconds())
 		// Neither the query nor a header, which may hold a credential.
-		level := map[bool]slog.Level{false: slog.LevelInfo, true: slog.LevelDebug}[w.caller.Operator && r.Method == http.MethodGet && status < 400]
+		level := map[bool]slog.Level{false: slog.LevelInfo, true: slog.LevelDebug}[(r.Header.Get(SessionHeader) != "" || r.URL.Path == "/livez") && r.Method == http.MethodGet && status < 400]
 		h.Log.Log(r.Context(), level, "request", "method", r.Method, "path", fmt.Sprintf("%.300s", r.URL.Path), "status", status,
-			"ms", time.Since(began).Milliseconds(), "caller", w.caller.Name, "from", r.RemoteAddr)
+			"ms", time.Since(began).Milliseconds(), "caller", w.caller.Name, "member", w.caller.Member, "from", r.RemoteAddr)
 	}()
-	for _, route := range h.routes {
-		if route.Match != nil && route.Match(r) {
-			h.serve(route, w, r)
+	if locate := h.desks.byHost; locate != nil {
+		if member, found := locate(r); found {
+			h.passToDesk(member, w, r)
 			return
 		}
 	}
@@ -122,12 +135,52 @@ func (h *Hub) ServeHTTP(inner http.ResponseWriter, r *http.Request) {
 	if !h.answersTo(r.Host) {
 		WriteProblem(w, r, http.StatusMisdirectedRequest, hint.Wrap(fmt.Errorf("this server is not %.100q", r.Host), "start hutchd with --url, if that is its name"))
 	} else if _, pattern := h.mux.Handler(r); pattern == "" {
-		h.serve(Route{Pattern: "none", Authenticate: h.ByKeyOrSession, Refuse: WriteProblem, Handler: func(w http.ResponseWriter, r *http.Request) {
-			WriteProblem(w, r, http.StatusNotFound, hint.Wrap(fmt.Errorf("there is no route %s %.200q", r.Method, r.URL.Path), "GET /v1/openapi.json lists them"))
-		}}, w, r)
+		h.passToDesk(h.memberOf(r), w, r)
 	} else {
 		h.mux.ServeHTTP(w, r)
 	}
+}
+
+// memberOf says whose desk a request is for, and trusts nothing by that: the desk authenticates it.
+func (h *Hub) memberOf(r *http.Request) string {
+	if locate := h.desks.byToken; locate != nil {
+		if member, found := locate(r); found {
+			return member
+		}
+	}
+	if caller, known := h.ByKeyOrSession(r); known {
+		return caller.Member
+	}
+	return ""
+}
+
+// passToDesk has the operator's answer for a member who is not there, which knows no credential of theirs.
+func (h *Hub) passToDesk(member string, w *response, r *http.Request) {
+	route := func(d *Hub, r *http.Request) { d.route(w, r) }
+	err := h.atDesk(member, w, r, route)
+	if errors.Is(err, errNoDesk) {
+		err = h.atDesk("", w, r, route)
+	}
+	if err != nil {
+		WriteProblem(w, r, StatusOf(err), err)
+	}
+}
+
+// route serves a request with a desk's own routes.
+func (h *Hub) route(w *response, r *http.Request) {
+	for _, route := range h.routes {
+		if route.Match != nil && route.Match(r) {
+			h.serve(route, w, r)
+			return
+		}
+	}
+	if _, pattern := h.mux.Handler(r); pattern != "" {
+		h.mux.ServeHTTP(w, r)
+		return
+	}
+	h.serve(Route{Pattern: "none", Authenticate: h.ByKeyOrSession, Scope: team.Read, Refuse: WriteProblem, Handler: func(w http.ResponseWriter, r *http.Request) {
+		WriteProblem(w, r, http.StatusNotFound, hint.Wrap(fmt.Errorf("there is no route %s %.200q", r.Method, r.URL.Path), "GET /v1/openapi.json lists them"))
+	}}, w, r)
 }
 
 // answersTo keeps out a site that has made its own name lead here.
@@ -149,16 +202,13 @@ func (h *Hub) serve(route Route, w *response, r *http.Request) {
 		}
 		route.Refuse(w, r, status, err)
 	}
-	caller, known := route.Authenticate(r)
-	if !known && h.floods(r) {
-		refuse(http.StatusTooManyRequests, errors.New("too many requests without a good credential"))
-		return
-	} else if !known {
-		refuse(http.StatusUnauthorized, hint.Wrap(errors.New("the credential is missing or wrong"), "send an API key as a bearer token; `hutchd key` makes one"))
+	caller, status, err := h.admit(route, r)
+	if w.caller = caller; err != nil {
+		refuse(status, err)
 		return
 	}
 	defer h.inFlight.Add(-1)
-	if w.caller = caller; h.inFlight.Add(1) > maxInFlight {
+	if h.inFlight.Add(1) > maxInFlight {
 		refuse(http.StatusTooManyRequests, fmt.Errorf("over %d requests are being served", maxInFlight))
 		return
 	}
@@ -169,19 +219,19 @@ func (h *Hub) serve(route Route, w *response, r *http.Request) {
 	if r.ContentLength != 0 && route.Match == nil {
 		r.Body = patientBody{http.MaxBytesReader(w, r.Body, limit), control, cmp.Or(route.Patience, bodyPatience)}
 	}
-	route.Handler(w, r.WithContext(context.WithValue(r.Context(), responseKey{}, w)))
-}
-
-func (h *Hub) floods(r *http.Request) bool {
-	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	h.failing.Lock()
-	defer h.failing.Unlock()
-	if now := time.Now().Unix(); now != h.second {
-		h.second = now
-		clear(h.failures)
+	ctx, stop := h.whileGood(context.WithValue(r.Context(), responseKey{}, w), caller)
+	defer stop()
+	handle := func(d *Hub, r *http.Request) {
+		if d != h.Front && d.replica != nil && r.Method != http.MethodGet && route.Match == nil {
+			w.settle = func() error { return d.mirrorAfter(r) }
+		}
+		route.Handler(w, r)
 	}
-	h.failures[address]++
-	return h.failures[address] > maxFailures
+	if r = r.WithContext(ctx); !route.AtDesk {
+		handle(h, r)
+	} else if err := h.atDesk(caller.Member, w, r, handle); err != nil {
+		refuse(StatusOf(err), err)
+	}
 }
 
 // patientBody ends a request whose body has stalled, however long a steady one takes.

@@ -7,19 +7,24 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/hutch/hutch"
 )
 
 func TestACallerThatStallsIsCutOff(t *testing.T) {
 	const patience = 300 * time.Millisecond
 	defer func(body, reader time.Duration) { bodyPatience, stuckReader = body, reader }(bodyPatience, stuckReader)
 	bodyPatience, stuckReader = patience, patience
-	h := &Hub{Log: slog.New(slog.DiscardHandler), Registry: prometheus.NewRegistry()}
-	h.init(h)
+	self, _ := os.Executable()
+	h, err := Open(Settings{Options: hutch.Options{Program: self, StateDir: t.TempDir()}}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"POST /unread": func(http.ResponseWriter, *http.Request) {},
 		"GET /endless": func(w http.ResponseWriter, _ *http.Request) {
@@ -36,7 +41,7 @@ func TestACallerThatStallsIsCutOff(t *testing.T) {
 			}
 		},
 	} {
-		h.Handle(Route{Pattern: pattern, Handler: handler, Authenticate: func(*http.Request) (Caller, bool) { return Caller{}, true }})
+		h.Handle(Route{Pattern: pattern, Handler: handler, Authenticate: Anybody})
 	}
 	server, closed := httptest.NewUnstartedServer(h), make(chan struct{}, 10)
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {

@@ -13,6 +13,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/server/team"
 )
 
 // Rules say what a caller may choose. The dashboard's user may also do what CheckOperator guards.
@@ -22,6 +23,9 @@ type Rules struct {
 	Base    policy.Policy
 	Net     policy.NetMode
 	permits []string
+	// Org is "" for the operator's. The limits of Quota are in Base already.
+	Org   string
+	Quota team.Quota
 }
 
 // freeKeys reach nothing of the host's, or have a check of their own.
@@ -74,9 +78,9 @@ func (r Rules) own() (policy.Policy, error) {
 }
 
 func forbid(what, permit string) error {
-	next := "that is the operator's to choose"
+	next := "that is for the operator to choose, or for an organisation's owner"
 	if permit != "" {
-		next = "the operator can start hutchd with --permit " + permit
+		next = "the operator can start hutchd with --permit " + permit + ", which is not for members"
 	}
 	return hint.Because(hint.Denied, errors.New("this server does not let a caller "+what), next)
 }
@@ -212,11 +216,11 @@ func (r Rules) checkBackend(ctx context.Context, backend string) error {
 
 // CheckNetwork refuses a mode or an allow that is wider than the operator's.
 func (r Rules) CheckNetwork(ctx context.Context, asked policy.Policy) error {
-	modes, mode := []policy.NetMode{policy.NetOff, policy.NetList, policy.NetAsk, policy.NetOpen}, policy.NetMode(asked.Net)
+	mode := policy.NetMode(asked.Net)
 	if asked.Isolation == "strict" && mode == "" {
 		mode = policy.NetAsk
 	}
-	if slices.Index(modes, mode) > slices.Index(modes, r.Net) {
+	if narrower(mode, r.Net) != mode {
 		return r.CheckOperator(ctx, fmt.Sprintf("choose a wider network than --net %s", r.Net))
 	}
 	own, err := r.own()

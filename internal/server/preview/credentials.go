@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/team"
 )
 
 const (
@@ -35,7 +36,7 @@ func (p *previews) admit(r *http.Request) visit {
 			Name: p.cookieName(), Value: token, Path: "/", MaxAge: int(expires-time.Now().Unix()) + 1,
 			HttpOnly: true, Secure: p.URL.Scheme == "https", SameSite: http.SameSiteLaxMode,
 		}
-	} else if key, known := p.ByKey(r); known {
+	} else if key, known := p.ByKey(r); known && key.May(team.Run) {
 		v.caller = key.Name
 	} else if p.hasTrafficToken(r, v.target) {
 		v.caller = "traffic token"
@@ -104,7 +105,7 @@ func (p *previews) stripCredentials(header http.Header) {
 	for _, name := range []string{"X-API-Key", trafficHeader, hub.SessionHeader} {
 		header.Del(name)
 	}
-	if _, isKey := p.ByKey(&http.Request{Header: header}); isKey {
+	if _, isKey := p.Front.ByKey(&http.Request{Header: header}); isKey {
 		header.Del("Authorization")
 	}
 	pairs := slices.DeleteFunc(strings.Split(strings.Join(header.Values("Cookie"), "; "), ";"), isOurCookie)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/server/database"
 	"github.com/hutch/hutch/internal/server/hub"
 )
 
@@ -42,15 +43,15 @@ func NewLink(h *hub.Hub, sandbox string, port uint16, lifetime time.Duration) (L
 		return Link{}, err
 	}
 	token, born, expires := rand.Text(), spec.Created.UnixNano(), time.Now().Add(lifetime).Unix()
-	if _, err := h.DB.Exec(`DELETE FROM preview_links WHERE expires < $1 OR sandbox = $2 AND born < $3`, time.Now().Unix(), sandbox, born); err != nil {
+	if _, err := h.DB.Exec(`DELETE FROM preview_links WHERE expires < $1 OR member = $4 AND sandbox = $2 AND born < $3`, time.Now().Unix(), sandbox, born, h.Member); err != nil {
 		return Link{}, err
 	}
-	result, err := h.DB.Exec(`INSERT INTO preview_links SELECT $1, $2, $3, $4, $5 WHERE (SELECT COUNT(*) FROM preview_links WHERE sandbox = $2) < $6`,
-		hash(token), sandbox, born, port, expires, maxLinks)
+	made, err := database.Changed(h.Closing, h.DB, `INSERT INTO preview_links SELECT $1, $2, $3, $4, $5, $6 WHERE (SELECT COUNT(*) FROM preview_links WHERE sandbox = $2 AND member = $6) < $7`,
+		hash(token), sandbox, born, port, expires, h.Member, maxLinks)
 	if err != nil {
 		return Link{}, err
 	}
-	if made, _ := result.RowsAffected(); made == 0 {
+	if !made {
 		return Link{}, hint.Because(hint.Busy, fmt.Errorf("%q has %d preview links, which is the limit", sandbox, maxLinks), "DELETE its previews, which ends them all")
 	}
 	return Link{fmt.Sprintf("%s://%d-%s.%s/?%s=%s", h.URL.Scheme, port, idOf(h, sandbox), h.PreviewDomain, linkName, token), time.Unix(expires, 0).UTC()}, nil
@@ -60,7 +61,7 @@ func NewLink(h *hub.Hub, sandbox string, port uint16, lifetime time.Duration) (L
 func EndLinks(h *hub.Hub, sandbox string) error {
 	_, err := h.Sandbox(sandbox).Spec()
 	if err == nil {
-		_, err = h.DB.Exec(`DELETE FROM preview_links WHERE sandbox = $1`, sandbox)
+		_, err = h.DB.Exec(`DELETE FROM preview_links WHERE sandbox = $1 AND member = $2`, sandbox, h.Member)
 	}
 	return err
 }
@@ -68,8 +69,8 @@ func EndLinks(h *hub.Hub, sandbox string) error {
 // findLink returns the Unix time at which a token stops being good for t, or 0 if it is not good.
 func (p *previews) findLink(t target, token string) (expires int64) {
 	if token != "" {
-		_ = p.DB.QueryRow(`SELECT expires FROM preview_links WHERE hash = $1 AND sandbox = $2 AND born = $3 AND port = $4 AND expires >= $5`,
-			hash(token), t.name, t.born, t.port, time.Now().Unix()).Scan(&expires)
+		_ = p.DB.QueryRow(`SELECT expires FROM preview_links WHERE hash = $1 AND sandbox = $2 AND born = $3 AND port = $4 AND expires >= $5 AND member = $6`,
+			hash(token), t.name, t.born, t.port, time.Now().Unix(), p.Member).Scan(&expires)
 	}
 	return expires
 }

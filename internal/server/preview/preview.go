@@ -27,8 +27,19 @@ type previews struct {
 	total int
 }
 
-// Mount adds its route.
-func Mount(h *hub.Hub) {
+// Mount gives each desk its route.
+func Mount(front *hub.Hub) {
+	front.LocateByHost(func(r *http.Request) (string, bool) {
+		_, id, is := (&previews{Hub: front}).address(r)
+		return hub.MemberIn(id), is
+	})
+	front.AtEachDesk(func(desk *hub.Hub) error {
+		mount(desk)
+		return nil
+	})
+}
+
+func mount(h *hub.Hub) {
 	p := &previews{Hub: h, open: map[string]int{}}
 	h.Handle(hub.Route{
 		Pattern: "preview", MaxBody: maxBody, Handler: p.serve, Refuse: p.refuse,
@@ -53,10 +64,10 @@ var (
 const hashedPrefix = "x--"
 
 func idOf(h *hub.Hub, name string) string {
-	if plainName.MatchString(name) && !strings.HasPrefix(name, hashedPrefix) {
+	if plainName.MatchString(name) && !strings.HasPrefix(name, hashedPrefix) && strings.HasSuffix(name, h.Suffix()) {
 		return name
 	}
-	return hashedPrefix + h.Host.Store.Folder(name).Key()
+	return hashedPrefix + h.Host.Store.Folder(name).Key() + h.Suffix()
 }
 
 func hostname(host string) string { return strings.ToLower((&url.URL{Host: host}).Hostname()) }
@@ -88,7 +99,7 @@ func (p *previews) targetOf(r *http.Request) target {
 	port, id, _ := p.address(r)
 	folder := p.Host.Store.Folder(id)
 	if key, hashed := strings.CutPrefix(id, hashedPrefix); hashed {
-		folder = p.Host.Store.FolderByKey(key)
+		folder = p.Host.Store.FolderByKey(strings.TrimSuffix(key, p.Suffix()))
 	}
 	spec, err := folder.Spec()
 	if err != nil || idOf(p.Hub, spec.Name) != id {

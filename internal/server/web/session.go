@@ -12,6 +12,7 @@ import (
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/team"
 )
 
 // sessionFor is how long a browser stays signed in.
@@ -19,7 +20,7 @@ const sessionFor = 14 * 24 * time.Hour
 
 func (d *web) mountSessions() {
 	// A GET spends nothing, since chat programs and browsers fetch links ahead.
-	d.Handle(hub.Route{Pattern: "GET /signin", Refuse: refusePage,
+	d.Handle(hub.Route{Pattern: "GET /signin", Scope: team.Read, Refuse: refusePage,
 		Authenticate: func(r *http.Request) (hub.Caller, bool) {
 			if caller, known := d.byLink(r); known {
 				return caller, true
@@ -33,21 +34,19 @@ func (d *web) mountSessions() {
 				http.Redirect(w, r, "/", http.StatusSeeOther)
 			}
 		}})
-	d.Handle(hub.Route{Pattern: "POST /signin", Handler: answer(d.signIn), Authenticate: func(r *http.Request) (hub.Caller, bool) {
+	d.Handle(hub.Route{Pattern: "POST /signin", Scope: team.Read, Handler: answer(d.signIn), Authenticate: func(r *http.Request) (hub.Caller, bool) {
 		caller, known := d.byLink(r)
 		return caller, known && cmp.Or(r.Header.Get("Sec-Fetch-Site"), "same-origin") == "same-origin"
 	}})
-	d.Handle(hub.Route{Pattern: "POST /signout", Authenticate: d.ByKeyOrSession, Handler: answer(d.signOut)})
+	d.Handle(hub.Route{Pattern: "POST /signout", Scope: team.Read, Authenticate: d.ByKeyOrSession, Handler: answer(d.signOut)})
 }
 
 func (d *web) byLink(r *http.Request) (hub.Caller, bool) {
-	name, found := d.Find(hub.SignIn, r.URL.Query().Get("token"))
-	return hub.Caller{Name: name}, found
+	return d.Team.Find(team.SignIn, r.URL.Query().Get("token"))
 }
 
 func (d *web) byCookie(r *http.Request) (hub.Caller, bool) {
-	name, found := d.Find(hub.PageSession, cookieOf(r))
-	return hub.Caller{Name: name}, found
+	return d.Team.Find(team.PageSession, cookieOf(r))
 }
 
 func cookieOf(r *http.Request) string {
@@ -66,26 +65,29 @@ func (d *web) setCookie(w http.ResponseWriter, value string, lifetime time.Durat
 }
 
 func (d *web) signIn(w http.ResponseWriter, r *http.Request) (any, error) {
-	name, found := d.Spend(hub.SignIn, r.URL.Query().Get("token"))
+	caller, found := d.Team.Spend(team.SignIn, r.URL.Query().Get("token"))
 	if !found {
-		return nil, hint.Because(hint.Denied, errors.New("the link has been used"), "`hutchd link` makes another")
+		return nil, hint.Because(hint.Denied, errors.New("the link has been used"), "sign in again; `hutchd link` makes another")
 	}
 	cookie, half := rand.Text(), rand.Text()
-	if err := cmp.Or(d.Grant(hub.PageSession, cookie, name, sessionFor), d.Grant(hub.Session, cookie+" "+half, name, sessionFor)); err != nil {
-		return nil, err
+	for kind, token := range map[team.Kind]string{team.PageSession: cookie, team.Session: cookie + " " + half} {
+		grant := team.Grant{Kind: kind, Token: token, Name: caller.Name, Member: caller.Member, Scopes: team.AllScopes, Lifetime: sessionFor}
+		if err := grant.Store(r.Context(), d.DB); err != nil {
+			return nil, d.DB.Explain(err)
+		}
 	}
 	d.setCookie(w, cookie, sessionFor)
 	return map[string]string{"session": half}, nil
 }
 
 func (d *web) signOut(w http.ResponseWriter, r *http.Request) (any, error) {
-	if err := d.Rules.CheckOperator(r.Context(), "sign out"); err != nil {
-		return nil, err
+	if r.Header.Get(hub.SessionHeader) == "" {
+		return nil, hint.Because(hint.Denied, errors.New("a key is no session"), "revoke it instead")
 	}
-	if _, ended := d.Spend(hub.Session, cookieOf(r)+" "+r.Header.Get(hub.SessionHeader)); !ended {
+	if _, ended := d.Team.Spend(team.Session, cookieOf(r)+" "+r.Header.Get(hub.SessionHeader)); !ended {
 		return nil, hint.Wrap(errors.New("the session could not be ended"), "try again")
 	}
-	d.Spend(hub.PageSession, cookieOf(r))
+	d.Team.Spend(team.PageSession, cookieOf(r))
 	d.setCookie(w, "", -time.Second)
 	return struct{}{}, nil
 }

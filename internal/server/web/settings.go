@@ -57,7 +57,7 @@ func (d *web) mountSettings() {
 	for pattern, do := range map[string]func(*http.Request) error{"GET": func(*http.Request) error { return nil }, "PATCH": d.changeSettings} {
 		d.Handle(hub.Route{Pattern: pattern + " /dashboard/settings", Authenticate: d.ByKeyOrSession, MaxBody: maxChange,
 			Handler: answer(func(_ http.ResponseWriter, r *http.Request) (any, error) {
-				if err := d.Rules.CheckOperator(r.Context(), "see or change its settings"); err != nil {
+				if err := d.Rules().CheckOperator(r.Context(), "see or change its settings"); err != nil {
 					return nil, err
 				}
 				if err := do(r); err != nil {
@@ -118,6 +118,9 @@ func (d *web) changeSettings(r *http.Request) error {
 	}
 	if edited == string(loaded.Content) {
 		return nil
+	}
+	if err := d.Team.Note(r.Context(), hub.CallerOf(r.Context()), "settings.change", file, fmt.Sprintf("set %v, add %v, remove %v", c.Set, c.Add, c.Remove)); err != nil {
+		return err
 	}
 	return hint.Wrap(replace(file, edited), "make the file and its folder writable for hutchd")
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/team"
 )
 
 //go:embed static pages
@@ -34,10 +35,10 @@ type web struct {
 func Mount(h *hub.Hub) {
 	d := &web{Hub: h}
 	own := strict + "; script-src 'self'; style-src 'self'"
-	h.Handle(hub.Route{Pattern: "GET /{$}", Authenticate: d.byCookie, Refuse: refusePage, Handler: serve("pages/index.html", own)})
+	h.Handle(hub.Route{Pattern: "GET /{$}", Authenticate: d.byCookie, Scope: team.Read, Refuse: refusePage, Handler: serve("pages/index.html", own)})
 	names, _ := fs.Glob(files, "static/*")
 	for _, name := range names {
-		h.Handle(hub.Route{Pattern: "GET /" + name, Authenticate: d.byCookie, Handler: serve(name, own)})
+		h.Handle(hub.Route{Pattern: "GET /" + name, Authenticate: d.byCookie, Scope: team.Read, Handler: serve(name, own)})
 	}
 	d.mountSessions()
 	d.mountSettings()

@@ -78,7 +78,7 @@ func (s *server) start(c call, in struct {
 		}
 		exec.Env = append(exec.Env, name+"="+p.Envs[name])
 	}
-	if err := cmp.Or(checkSize(exec), s.Rules.CheckCommand(c.ctx, c.Name, exec.Env, nil)); err != nil {
+	if err := cmp.Or(checkSize(exec), s.Rules().CheckCommand(c.ctx, c.Name, exec.Env, nil)); err != nil {
 		return err
 	}
 	join := hutch.Join{Label: labelPrefix + rand.Text()[:12] + " " + in.Tag, Start: &exec}

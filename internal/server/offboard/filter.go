@@ -1,0 +1,109 @@
+package offboard
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/secret"
+)
+
+// Where programs keep a person's credentials: beneath the home, and by name anywhere.
+var (
+	secretInHome = strings.Fields(`.ssh .gnupg .aws .azure .kube .docker/config.json .config/gh .config/gcloud .config/hutch .config/git/credentials
+		.local/state/hutch .local/share/keyrings .password-store .npmrc .yarnrc.yml .pypirc .pgpass .my.cnf .vault-token .terraform.d/credentials.tfrc.json
+		.cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties .cache/huggingface/token
+		.claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json .pi/agent/auth.json .local/share/opencode/auth.json
+		.bash_history .zsh_history .ash_history .python_history .node_repl_history .psql_history`)
+	secretAnywhere = strings.Fields(`.env .envrc .netrc .git-credentials id_rsa id_ecdsa id_ed25519`)
+	// templateEndings are those of a .env.* that is meant to be shared.
+	templateEndings = strings.Fields(`.example .sample .template`)
+)
+
+const (
+	maxLeftOut = 100
+	// entryCost is what an entry counts for beside its content.
+	entryCost = 512
+	// maxGitConfig bounds one that is read whole.
+	maxGitConfig = 1 << 20
+)
+
+// loginInURL matches what a remote's URL has before its host.
+var loginInURL = regexp.MustCompile(`https?://[^/\s@]+@`)
+
+// filter takes a leaver's secrets out of a tar that cannot be trusted.
+type filter struct {
+	inHome bool
+	// values are masked wherever they are.
+	values secret.Patterns
+	// room bounds the tar.
+	room int64
+}
+
+func (f filter) isSecret(name string) bool {
+	base := path.Base(name)
+	return slices.Contains(secretAnywhere, base) || strings.HasPrefix(base, ".env.") && !slices.Contains(templateEndings, path.Ext(base)) ||
+		f.inHome && slices.ContainsFunc(secretInHome, func(place string) bool { return strings.HasPrefix(name+"/", place+"/") })
+}
+
+func (f filter) copy(to io.Writer, from io.Reader) (leftOut []string, _ error) {
+	in, out := tar.NewReader(from), tar.NewWriter(to)
+	for {
+		header, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			// What follows the tar says whether it is whole.
+			_, err = io.Copy(io.Discard, io.LimitReader(from, entryCost))
+			return leftOut, cmp.Or(err, out.Close())
+		} else if err != nil {
+			return nil, err
+		}
+		if f.room -= entryCost + min(header.Size, f.room); f.room < 0 {
+			return nil, hint.Wrap(errors.New("its files are over twice its disk limit"), "the operator can remove some, with HUTCH_HOME set to the member's state folder")
+		}
+		name := path.Clean(header.Name)
+		switch {
+		case header.Typeflag != tar.TypeDir && f.isSecret(name):
+			if len(leftOut) < maxLeftOut {
+				leftOut = append(leftOut, name)
+			}
+		case header.Typeflag == tar.TypeReg && header.Size <= maxGitConfig && isGitConfig(name):
+			err = f.copyGitConfig(out, header, in)
+		default:
+			if err = out.WriteHeader(header); err == nil {
+				err = f.mask(out, in)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (f filter) mask(to io.Writer, from io.Reader) error {
+	if scrubber := f.values.Scrubber(); scrubber != nil {
+		return scrubber.Copy(to, from) // which keeps the length
+	}
+	_, err := io.Copy(to, from)
+	return err
+}
+
+func isGitConfig(name string) bool {
+	return name == ".gitconfig" || path.Base(name) == "config" && strings.Contains("/"+name, "/.git/")
+}
+
+// copyGitConfig leaves the remotes without their logins.
+func (f filter) copyGitConfig(out *tar.Writer, header *tar.Header, in io.Reader) error {
+	data, err := io.ReadAll(in)
+	data = loginInURL.ReplaceAllFunc(data, func(match []byte) []byte { return match[:bytes.Index(match, []byte("//"))+2] })
+	if header.Size = int64(len(data)); err == nil {
+		err = out.WriteHeader(header)
+	}
+	return cmp.Or(err, f.mask(out, bytes.NewReader(data)))
+}
