@@ -176,7 +176,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	defer s.Resign()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
-	go kubernetes.KeepWarm(ctx, s.Host, s.Rules.Base, s.Log)
+	go kubernetes.KeepWarm(ctx, s.Host, s.Rules().Base, s.Log)
 	go offboard.Clerk{Hub: s.Hub}.Work()
 	select {
 	case err := <-failed:
