@@ -65,7 +65,7 @@ const keepEnded = time.Minute
 
 // sweepRuns deletes the pods of runs that have ended by themselves, as they do when their keeper is killed.
 // Nothing is lost with them. Whatever fails is left to the next run.
-func (c *cluster) sweepRuns(ctx context.Context) {
+func (c *cluster) sweepRuns(ctx context.Context, now time.Time) {
 	list, err := c.pods.List(ctx, meta.ListOptions{LabelSelector: labelRun, FieldSelector: "status.phase!=Running,status.phase!=Pending", Limit: 20})
 	if err != nil {
 		return
@@ -77,7 +77,7 @@ func (c *cluster) sweepRuns(ctx context.Context) {
 				last = end.FinishedAt.Time
 			}
 		}
-		if ended(&p) != "" && time.Since(last) > keepEnded {
+		if ended(&p) != "" && now.Sub(last) > keepEnded {
 			_ = c.pods.Delete(ctx, p.Name, ifUnchanged(p.ObjectMeta))
 		}
 	}

@@ -63,7 +63,7 @@ func (s *starting) undo(ctx context.Context) (err error) {
 
 func (s *starting) run(ctx context.Context) (adopted bool, err error) {
 	if !s.Lasting {
-		s.sweepRuns(ctx)
+		s.sweepRuns(ctx, time.Now())
 	} else if err := s.findClaim(ctx); err != nil {
 		return false, err
 	}
