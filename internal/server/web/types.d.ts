@@ -97,3 +97,29 @@ type Settings = {
 	known: string[];
 	defined: string[];
 };
+
+type Role = "member" | "admin" | "owner" | "operator";
+type Quota = {
+	sandboxes?: number;
+	cpus?: string;
+	memory?: string;
+	disk?: string;
+	requests_per_minute?: number;
+	tokens_per_day?: number;
+};
+type OrgPolicy = Record<string, string | number | boolean | string[] | undefined>;
+type Org = { id: string; policy: OrgPolicy | null; quota: Quota; created: string };
+type Member = { id: string; org: string; email: string; name: string; role: Role; state: string; quota: Quota };
+type Key = { id: string; name: string; member: string; scopes: string[]; created: string; expires?: string; token?: string };
+type AuditEntry = { seq: number; time: string; actor: string; action: string; target: string; detail: string };
+type Handover = {
+	id: string;
+	member: string;
+	successor: string;
+	backup: string;
+	checksum: string;
+	step: string;
+	restored: number;
+	problem: string;
+	started: string;
+};

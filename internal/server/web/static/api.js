@@ -19,6 +19,9 @@ export const hooks = { signedOut() {}, notice() {}, async changed() {} };
 /** @param {string} name */
 export const sandboxPath = (name) => `/v1/sandboxes/${encodeURIComponent(name)}`;
 
+/** @param {string} org */
+export const orgPath = (org) => `/v1/orgs/${encodeURIComponent(org)}`;
+
 /** @param {string} method @param {string} path @param {object} [body] @param {AbortSignal} [signal] */
 export async function send(method, path, body, signal) {
 	const raw = body instanceof Blob;
@@ -47,17 +50,20 @@ export async function act(method, path, body, signal) {
 	return reply;
 }
 
-/** @returns {Promise<Sandbox[]>} */
-export async function sandboxes() {
+/** Gathers the pages of a list. @param {string} path @param {AbortSignal} [signal] */
+export async function everything(path, signal) {
 	const all = [];
 	let after = "";
 	do {
-		const page = await get(`/v1/sandboxes?limit=1000&after=${encodeURIComponent(after)}`);
+		const page = await get(`${path}?limit=1000&after=${encodeURIComponent(after)}`, signal);
 		all.push(...page.items);
 		after = page.next;
 	} while (after);
 	return all;
 }
+
+/** @returns {Promise<Sandbox[]>} */
+export const sandboxes = () => everything("/v1/sandboxes");
 
 export async function signOut() {
 	await send("POST", "/signout");

@@ -4,6 +4,7 @@ import { act, get, hasReason, hooks, sandboxPath, send } from "./api.js";
 import { h, show } from "./dom.js";
 import { count, shellWord } from "./format.js";
 import { diffView, flagList } from "./patch.js";
+import { atLeast } from "./viewer.js";
 import { button, card, confirmed, empty, failure, toast } from "./widgets.js";
 
 /** @type {Diff} */
@@ -167,7 +168,9 @@ export function changesTab(sandbox) {
 			h("h2", "", "Workspace"),
 			h("p", "muted", "Live edits your project in place. A copy waits for you to merge it."),
 		);
-		show(mode, sandbox.lasting && ["live", "copy"].includes(sandbox.workspace) && h("div", "card row", about, choices));
+		// Only the operator can widen a copy to live.
+		const switches = sandbox.workspace === "live" || (sandbox.workspace === "copy" && atLeast("operator"));
+		show(mode, sandbox.lasting && switches && h("div", "card row", about, choices));
 		const seen = diff;
 		show(
 			actions,

@@ -31,6 +31,9 @@ export function clock(time) {
 	return day + date.toTimeString().slice(0, 8);
 }
 
+/** @param {string} time */
+export const day = (time) => new Date(time).toLocaleDateString([], { dateStyle: "medium" });
+
 /** @param {string} text */
 export const shellWord = (text) => (/^[\w./:@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 

@@ -1,10 +1,11 @@
 // The page of all sandboxes.
 
-import { act } from "./api.js";
+import { act, sandboxPath } from "./api.js";
 import { chart } from "./chart.js";
 import { h, prose, show } from "./dom.js";
 import { count, percent, place, size, span } from "./format.js";
 import { linkTo } from "./sandbox.js";
+import { viewer } from "./viewer.js";
 import { button, empty, input, stateOf } from "./widgets.js";
 
 const maxRows = 200;
@@ -47,10 +48,31 @@ async function create() {
 	location.hash = linkTo((await act("POST", "/v1/sandboxes", {})).name, "code");
 }
 
+/** The server makes a member's sandbox of this name at its first use. */
+const personal = "personal";
+
+async function openPersonal() {
+	await act("POST", `${sandboxPath(personal)}/wake`);
+	location.hash = linkTo(personal, "code");
+}
+
+const personalOffer = () =>
+	h(
+		"div",
+		{ class: "card row", "data-key": personal },
+		h(
+			"div",
+			"grow",
+			h("h2", "", "Your personal sandbox"),
+			h("p", "muted", "It keeps its files, and sleeps when you do not use it."),
+		),
+		button("Open it", openPersonal, { class: "primary" }),
+	);
+
 /** @returns {View<Sandbox[]>} */
 export function listPage() {
 	const summary = h("p", "muted");
-	const body = h("div");
+	const [offer, body] = [h("div"), h("div")];
 	const filter = input("filter", {
 		type: "search",
 		placeholder: "Filter",
@@ -82,9 +104,10 @@ export function listPage() {
 					"Start an agent in a project’s folder, and it shows up here. Or make an empty sandbox to try some code.",
 					"hutch run claude",
 				);
+		show(offer, viewer.member && !all.some((s) => s.name === personal) && personalOffer());
 		show(
 			body,
-			rows.length ? h("ul", "card rows", rows) : h("div", "card", none),
+			rows.length ? h("ul", "card rows", rows) : (all.length > 0 || !viewer.member) && h("div", "card", none),
 			found.length > maxRows && h("p", "muted more", `${found.length - maxRows} more: use the filter.`),
 		);
 	}
@@ -94,10 +117,10 @@ export function listPage() {
 		"div",
 		"head",
 		h("div", "grow", h("h1", "", "Sandboxes"), summary),
-		h("div", "actions", filter, button("New sandbox", create, { class: "primary" })),
+		h("div", "actions", filter, button("New sandbox", create, { class: !viewer.member && "primary" })),
 	);
 	return {
-		node: h("div", "stack", head, body),
+		node: h("div", "stack", head, offer, body),
 		update(latest) {
 			all = latest;
 			draw();

@@ -1,8 +1,9 @@
 // The gate's decisions about a sandbox, and the answers to them.
 
-import { act, get, repeat, sandboxPath, stream, throttled } from "./api.js";
+import { act, get, orgPath, repeat, sandboxPath, stream, throttled } from "./api.js";
 import { h, show } from "./dom.js";
 import { clock, count, size } from "./format.js";
+import { atLeast, viewer } from "./viewer.js";
 import { badge, button, card, confirmed, empty, failure, input, table, toast } from "./widgets.js";
 
 const [maxEvents, maxBlocked, pageSize] = [10_000, 50, 100];
@@ -52,6 +53,8 @@ export function networkTab(sandbox, signal) {
 	/** @type {Set<string>} */
 	const allowed = new Set();
 	let shown = pageSize;
+	/** Whether the viewer's organisation keeps its members to the hosts that it lists. */
+	let listed = false;
 
 	/** @param {string} rule @param {boolean} always */
 	async function allow(rule, always) {
@@ -73,9 +76,12 @@ export function networkTab(sandbox, signal) {
 			? `Blocked ${seen.times === 1 ? "once" : `${seen.times} times`}, last at ${clock(seen.last.time)}`
 			: "It asked for this";
 		const answers = [
-			(sandbox.lasting || sandbox.state !== "stopped") &&
+			listed &&
+				h("span", "muted small", atLeast("owner") ? "Allow it in the organisation’s policy" : "Only an owner can allow it"),
+			!listed &&
+				(sandbox.lasting || sandbox.state !== "stopped") &&
 				button("Allow for this sandbox", () => allow(rule, false), { class: "primary" }),
-			button("Always allow", () => allow(rule, true)),
+			atLeast("operator") && button("Always allow", () => allow(rule, true)),
 			waits && button("Decline", () => act("POST", `${path}/decline`, { rule }), { class: "quiet" }),
 		];
 		return h(
@@ -156,6 +162,7 @@ export function networkTab(sandbox, signal) {
 
 	/** @param {AbortSignal} round */
 	async function follow(round) {
+		if (viewer.member) listed = ((await get(orgPath(viewer.member.org), round)).policy?.net ?? "open") !== "open";
 		await learnRules();
 		let begun = false;
 		await stream(

@@ -184,6 +184,7 @@ export function settingsPage() {
 			),
 			card("Services", "", services),
 			secretsCard(),
+			h("p", "muted small", "To share this server with a team, ", h("a", { href: "#/orgs" }, "make an organisation"), "."),
 		),
 		update(all) {
 			const n = all.filter((s) => s.state !== "stopped").length;

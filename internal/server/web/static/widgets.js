@@ -1,7 +1,7 @@
 // The pieces that every page is made of.
 
 import { Refusal } from "./api.js";
-import { h, prose, the } from "./dom.js";
+import { h, prose, show, the } from "./dom.js";
 
 /** @param {unknown} error @returns {Child} */
 export function describe(error) {
@@ -68,23 +68,20 @@ export const input = (name, attributes = {}) =>
 /** @param {string} label @param {HTMLElement} control */
 export const field = (label, control) => h("label", "field", h("span", "", label), control);
 
-/** Asks before something that is hard to take back. @param {string} title @param {Child} body @param {string} verb @returns {Promise<boolean>} */
-export function confirmed(title, body, verb, className = "primary") {
-	const dialog = h(
-		"dialog",
-		{ "aria-labelledby": "question" },
-		h("h2", { id: "question" }, title),
-		h("div", "stack tight", body),
+/** @param {string} name @param {string[][]} choices values and their labels @param {string} chosen @param {import("./dom.js").Attributes} attributes */
+export const select = (name, choices, chosen, attributes = {}) =>
+	h(
+		"select",
+		{ name, ...attributes },
+		choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
 	);
-	const no = button("Cancel", () => dialog.close(), { autofocus: true });
-	dialog.append(
-		h(
-			"div",
-			"actions end",
-			no,
-			button(verb, () => dialog.close("yes"), { class: className }),
-		),
-	);
+
+/** @param {HTMLInputElement} box @param {string} label @param {string} about */
+export const checkbox = (box, label, about) =>
+	h("label", "check", box, h("span", "", label, " ", h("span", "muted small", about)));
+
+/** Shows a dialog until it closes, and reports whether that was with "yes". @param {HTMLDialogElement} dialog @returns {Promise<boolean>} */
+function answerOf(dialog) {
 	document.body.append(dialog);
 	dialog.showModal();
 	return new Promise((resolve) => {
@@ -93,6 +90,39 @@ export function confirmed(title, body, verb, className = "primary") {
 			resolve(dialog.returnValue === "yes");
 		};
 	});
+}
+
+/** @param {string} title */
+const question = (title) => h("dialog", { "aria-labelledby": "question" }, h("h2", { id: "question" }, title));
+
+/** Asks before something that is hard to take back. @param {string} title @param {Child} body @param {string} verb */
+export function confirmed(title, body, verb, className = "primary") {
+	const dialog = question(title);
+	const no = button("Cancel", () => dialog.close(), { autofocus: true });
+	const yes = button(verb, () => dialog.close("yes"), { class: className });
+	dialog.append(h("div", "stack tight", body), h("div", "actions end", no, yes));
+	return answerOf(dialog);
+}
+
+/**
+ * Asks with fields, and reports whether action was done. A refusal shows in the dialog, which keeps what was typed.
+ * @param {string} title @param {Child} body @param {string} verb @param {() => Promise<unknown>} action
+ */
+export function prompted(title, body, verb, action, className = "primary") {
+	const [dialog, trouble] = [question(title), h("div")];
+	const attempt = () =>
+		action().then(
+			() => dialog.close("yes"),
+			(error) => (dialog.open ? show(trouble, failure(error)) : Promise.reject(error)),
+		);
+	const buttons = h(
+		"div",
+		"actions end",
+		button("Cancel", () => dialog.close()),
+		submit(verb, className),
+	);
+	dialog.append(form("stack", attempt, h("div", "stack tight", body), trouble, buttons));
+	return answerOf(dialog);
 }
 
 /** @param {string} title @param {Child} aside @param {Child[]} body */
