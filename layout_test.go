@@ -31,7 +31,7 @@ var floors = [][]string{
 	{"server/keyring", "server/audit"},
 	{"server/team"},
 	{"server/hub"},
-	{"server/preview", "server/offboard"},
+	{"server/preview", "server/offboard", "server/models"},
 	{"server/api", "server/e2b/envd", "server/web"},
 	{"server/e2b"},
 	{"cli", "server", "testkit"},

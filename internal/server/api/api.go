@@ -136,7 +136,7 @@ func schemaName(t reflect.Type, hint string) string {
 		t = t.Elem()
 	}
 	name := huma.DefaultSchemaNamer(t, hint)
-	prefix := map[string]string{"code": "Code", "wire": "Api"}[path.Base(t.PkgPath())]
+	prefix := map[string]string{"code": "Code", "models": "Model", "wire": "Api"}[path.Base(t.PkgPath())]
 	return prefix + name
 }
 

@@ -123,6 +123,7 @@ func (a *api) mountTeam() {
 	a.mountMembers()
 	a.mountKeys()
 	a.mountHandovers()
+	a.mountModels()
 }
 
 func (a *api) mountMembers() {
