@@ -116,6 +116,16 @@ func (d *daemon) ok(method, path, body string, headers ...string) string {
 	return reply
 }
 
+// gives requires a status, and a reply that has each of parts. It goes on if they are not so.
+func (d *daemon) gives(want int, method, path, body string, parts ...string) {
+	d.u.t.Helper()
+	status, reply := d.request(method, path, body)
+	if status != want {
+		d.u.t.Errorf("%s %s %s: got %d %.300s, want %d", method, path, body, status, reply, want)
+	}
+	contains(d.u.t, reply, parts...)
+}
+
 // operate runs one of hutchd's own commands, which must succeed.
 func (u *user) operate(args ...string) string {
 	u.t.Helper()

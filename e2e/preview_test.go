@@ -185,7 +185,7 @@ func TestAPreviewStreamsAndKeepsItsSandboxAwakeOnlyWhileItIsOpen(t *testing.T) {
 func TestVisitsKeepALeaseWithOneDatabaseWrite(t *testing.T) {
 	t.Parallel()
 	u := newOwner(t)
-	d := u.hutchd()
+	d := u.startHutchd(testkit.Build(t, "cmd/hutchd", false))
 	// Every write adds to SQLite's log.
 	written := func() string { return u.outside("find ~ -name hutchd.db-wal -printf %s") }
 	d.ok("POST", "/v1/sandboxes", `{"name": "box", "lease": 2}`)
@@ -210,10 +210,12 @@ func TestAPreviewAsksTheHubAboutTrafficTokensAndPauses(t *testing.T) {
 	defer h.Close()
 	h.URL, h.PreviewDomain = &url.URL{Scheme: "http", Host: "hutch.test"}, "previews.test"
 	preview.Mount(h)
+	h, err = h.Desk(t.Context(), "")
+	testkit.Check(t, err)
 	get := func(address, token string) string {
 		r, w := httptest.NewRequest("GET", address, nil), httptest.NewRecorder()
 		r.Header.Set("E2B-Traffic-Access-Token", token)
-		h.ServeHTTP(w, r)
+		h.Front.ServeHTTP(w, r)
 		return fmt.Sprint(w.Code, w.Header(), w.Body)
 	}
 	const box, refused = "https://80-box.previews.test/", "needs a credential"

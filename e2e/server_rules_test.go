@@ -13,14 +13,6 @@ import (
 	"github.com/hutch/hutch/internal/testkit"
 )
 
-// gives requires a status, and goes on if there is another.
-func (d *daemon) gives(want int, method, path, body string) {
-	d.u.t.Helper()
-	if status, reply := d.request(method, path, body); status != want {
-		d.u.t.Errorf("%s %s %s: got %d %.300s, want %d", method, path, body, status, reply, want)
-	}
-}
-
 const theBox = "/v1/sandboxes/box"
 
 func TestACallersSecretDoesNotWidenTheNetwork(t *testing.T) {

@@ -65,7 +65,7 @@ type writtenList struct {
 	Paths []hostpath.Name `json:"paths"`
 }
 
-func (s *Store) writtenFile() string { return filepath.Join(s.Dir, "projects", "written.json") }
+func (s *Store) writtenFile() string { return filepath.Join(s.Root(), "projects", "written.json") }
 
 // Written lists the host's folders that a sandbox has been able to write.
 func (s *Store) Written() ([]string, error) {

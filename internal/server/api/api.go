@@ -240,7 +240,8 @@ func streams[In, Out any](a *api, pattern, id, summary string, do func(ctx conte
 		mu.Lock()
 		beat = time.AfterFunc(settleAfter, func() { _ = write(wire.Line[Out]{}) })
 		mu.Unlock()
-		err := cmp.Or(do(ctx, in, func(item Out) error { return write(wire.Line[Out]{Item: &item}) }), context.Cause(ctx))
+		err := do(ctx, in, func(item Out) error { return write(wire.Line[Out]{Item: &item}) })
+		err = cmp.Or(context.Cause(ctx), err)
 		mu.Lock()
 		defer mu.Unlock()
 		if ended, _ = true, beat.Stop(); !begun || err == nil {

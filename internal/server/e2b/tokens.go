@@ -12,12 +12,12 @@ import (
 	"github.com/hutch/hutch/internal/server/hub"
 )
 
-// locate finds the member whose sandbox a request names. A signed URL names none, so each member's is tried.
+// locate finds the member whose sandbox a request names. A signed URL names none, so each member's is tried, as often as a bad credential may be.
 func (s *server) locate(r *http.Request) (member string, found bool) {
 	if id := envd.SandboxNamed(r); id != "" {
 		return hub.MemberIn(id), true
 	}
-	if !r.URL.Query().Has("signature") {
+	if !r.URL.Query().Has("signature") || s.Floods(r) {
 		return "", false
 	}
 	records, _ := database.List(r.Context(), s.DB, scan, `SELECT record FROM e2b_sandboxes WHERE member <> ''`)

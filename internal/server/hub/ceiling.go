@@ -77,17 +77,22 @@ func (h *Hub) refresh(ctx context.Context) error {
 	if h.Member == "" || h.evicted.Err() != nil {
 		return nil
 	}
+	// At first without the lock, so that a member's requests do not take turns.
+	if now, err := h.standingOf(ctx, h.Member); err != nil || now.String() == h.standing.Load() {
+		return err
+	}
 	h.refreshing.Lock()
 	defer h.refreshing.Unlock()
 	now, err := h.standingOf(ctx, h.Member)
-	if err != nil || now.String() == h.standing {
+	if err != nil || now.String() == h.standing.Load() {
 		return err
 	}
+	h.standing.Store("")
 	if err = h.adopt(now); err == nil {
 		err = h.RefitAll(h.Closing)
 	}
-	if err != nil {
-		h.standing = ""
+	if err == nil {
+		h.standing.Store(now.String())
 	}
 	return err
 }
@@ -112,8 +117,8 @@ func (h *Hub) adopt(s standing) error {
 		r.Base = lowered(r.Base, r.Quota.Limits(), most)
 	}
 	h.rules.Store(&r)
-	if h.standing = s.String(); h.Member != "" && s.member.State != team.Active {
-		h.evict()
+	if h.Member != "" && s.member.State != team.Active {
+		h.evict(errNoDesk)
 	}
 	return nil
 }

@@ -31,12 +31,12 @@ type seat struct {
 type desk struct {
 	// evicted ends when its member leaves or its lease is lost, and with it every request.
 	evicted context.Context
-	evict   context.CancelFunc
+	evict   context.CancelCauseFunc
 	serving atomic.Int64
 
-	// refreshing guards standing, and is held while the sandboxes are fitted to a new one.
+	// standing is the text of the one that the sandboxes fit. refreshing is held while they are fitted to another.
+	standing   atomic.Value
 	refreshing sync.Mutex
-	standing   string
 	mirrored   mirrored
 }
 
@@ -121,7 +121,7 @@ func (h *Hub) openDesk(member string) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.evicted, d.evict = context.WithCancel(context.Background())
+	d.evicted, d.evict = context.WithCancelCause(context.Background())
 	context.AfterFunc(d.evicted, d.close)
 	wake, err := d.takeOver(ctx, from)
 	var now standing
@@ -138,9 +138,10 @@ func (h *Hub) openDesk(member string) (*Hub, error) {
 		err = d.RefitAll(ctx)
 	}
 	if err != nil {
-		d.evict()
+		d.evict(err)
 		return nil, err
 	}
+	d.standing.Store(now.String())
 	go d.wakeAll(wake)
 	return d, nil
 }
@@ -167,7 +168,7 @@ func (h *Hub) closeDesks() {
 		s := found.(*seat)
 		s.opening.Lock()
 		if d := s.hub.Swap(nil); d != nil {
-			d.evict()
+			d.evict(unavailable("this replica has lost touch with its database"))
 		}
 		s.opening.Unlock()
 	}
@@ -223,11 +224,11 @@ func (h *Hub) Attend(ctx context.Context, work func(context.Context) error) erro
 	h.serving.Add(1)
 	defer h.serving.Add(-1)
 	if h.evicted.Err() != nil {
-		return errNoDesk
+		return context.Cause(h.evicted)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(h.evicted, cancel)()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(h.evicted, func() { cancel(context.Cause(h.evicted)) })()
 	return work(ctx)
 }
 
