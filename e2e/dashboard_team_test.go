@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/hutch/hutch/internal/server/database"
 	"github.com/hutch/hutch/internal/testkit"
 )
 
@@ -26,7 +28,8 @@ func TestTeamPages(t *testing.T) {
 		do   func(dashboard)
 	}{
 		{"the operator", makesAnOrganisation}, {"members", managesMembers}, {"policy", setsTheCeiling}, {"a member", offersAMemberTheirOwn},
-		{"keys", makesAndRevokesKeys}, {"offboarding", offboardsAndRestores}, {"long lists", turnsPages}, {"leaving", losesARoleAndLeaves},
+		{"keys", makesAndRevokesKeys}, {"models", managesModels}, {"offboarding", offboardsAndRestores},
+		{"long lists", turnsPages}, {"leaving", losesARoleAndLeaves},
 	} {
 		t.Log(step.name)
 		step.do(d)
@@ -151,7 +154,7 @@ func offersAMemberTheirOwn(d dashboard) {
 
 	d.press("Organisation")
 	d.offers("main button", "Leave")
-	d.offers(".tabs a", "Members, Policy, Keys")
+	d.offers(".tabs a", "Members, Policy, Keys, Models")
 	d.press("Policy")
 	d.sees("GET api.test/open", "3 sandboxes")
 	d.offers("main :is(button, input)", "")
@@ -181,9 +184,52 @@ func makesAndRevokesKeys(d dashboard) {
 	equal(d.t, status, http.StatusUnauthorized)
 }
 
-func offboardsAndRestores(d dashboard) {
+func managesModels(d dashboard) {
+	// No call through the relay could be yesterday's.
+	db, err := database.Open(d.u.variable("HUTCHD_DATABASE"), d.u.home+"/.local/state/hutch/server")
+	testkit.Check(d.t, err)
+	defer db.Close()
+	today, yesterday := time.Now().UTC().Format(time.DateOnly), time.Now().UTC().AddDate(0, 0, -1).Format(time.DateOnly)
+	for _, row := range [][]any{{today, "openai", acmeLeaver}, {yesterday, "anthropic", acmeLeaver}, {today, "openai", acmeOwner}} {
+		_, err := db.Exec(`INSERT INTO model_usage VALUES ((SELECT id FROM members WHERE email = $3), $1, $2, 2, 1500, 70, 900)`, row...)
+		testkit.Check(d.t, err)
+	}
+	d.press("Models")
+	d.offers("main button", "Day, Provider, Revoke")
+	d.sees(today+"\t2\t1,500\t900\t70", yesterday)
+	d.press("Revoke")
+	d.agree("Revoke")
+
 	d.signInAs(acmeAdmin)
 	d.press("Organisation")
+	d.press("Models")
+	d.sees(acmeLeaver + "\t4\t3,000\t1,800\t140\n" + acmeOwner + "\t2\t")
+	d.press("Provider")
+	d.sees("openai\t4\t3,000", "anthropic\t2\t1,500")
+	d.press("Add the key for OpenAI")
+	d.fill("key", "not-for-the-page")
+	d.fill("url", "http://llm.test")
+	d.press("Store")
+	d.sees("URL cannot be used", "write it like https://")
+	d.expectsLog("400")
+	d.fill("url", "https://llm.test/v1")
+	d.agree("Store")
+	d.sees("https://llm.test/v1 · stored")
+	lacks(d.t, d.eval("document.body.outerHTML"), "not-for-the-page")
+	d.press("Remove the key for OpenAI")
+	d.agree("Remove")
+	d.until(`!document.body.innerText.includes("llm.test")`)
+
+	d.press("Revoke")
+	d.offers("dialog option", "Choose…, "+acmeAdmin+", "+acmeLeaver)
+	d.choose("member", acmeAdmin)
+	d.agree("Revoke")
+	d.press("Audit")
+	d.sees("virtual-keys.revoke\t"+acmeLeaver, "virtual-keys.revoke\t"+acmeAdmin, "provider.remove")
+}
+
+func offboardsAndRestores(d dashboard) {
+	d.press("Members")
 	// An admin has no say over an owner.
 	d.offers("main li button", "Edit "+acmeAdmin+", Leave, Edit "+acmeLeaver+", Offboard "+acmeLeaver)
 	d.offers("[name=role] option", "member, admin")
@@ -252,7 +298,7 @@ func losesARoleAndLeaves(d dashboard) {
 	d.press("Edit " + acmeAdmin)
 	d.choose("role", "member")
 	d.agree("Save")
-	d.offers(".tabs a", "Members, Policy, Keys")
+	d.offers(".tabs a", "Members, Policy, Keys, Models")
 	d.press("Leave")
 	d.sees("Leave acme?", "Nobody gets the sandboxes now")
 	d.offers("dialog select", "")

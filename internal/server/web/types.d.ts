@@ -123,3 +123,6 @@ type Handover = {
 	problem: string;
 	started: string;
 };
+type Provider = { style: string; url: string; updated: string };
+type Usage = { member: string; day: string; style: string } & Record<Measure, number>;
+type Measure = "requests" | "input_tokens" | "cached_tokens" | "output_tokens";

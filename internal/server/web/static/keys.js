@@ -64,11 +64,15 @@ export async function keysTab(org, signal) {
 
 	/** @param {Key} key */
 	function row(key) {
-		const about = [holderOf(key), `made ${day(key.created)}`, key.expires ? `ends ${day(key.expires)}` : "no end"];
+		const about = [
+			atLeast("admin") && holderOf(key),
+			`made ${day(key.created)}`,
+			key.expires ? `ends ${day(key.expires)}` : "no end",
+		];
 		return h(
 			"li",
 			{ class: "row", "data-key": key.id },
-			h("div", "grow", h("strong", "", key.name), h("p", "muted small", about.join(" · "))),
+			h("div", "grow", h("strong", "", key.name), h("p", "muted small", about.filter(Boolean).join(" · "))),
 			h(
 				"div",
 				"actions",

@@ -5,6 +5,7 @@ import { auditTab } from "./audit.js";
 import { h, show } from "./dom.js";
 import { keysTab } from "./keys.js";
 import { membersTab } from "./members.js";
+import { modelsTab } from "./models.js";
 import { offboardingTab } from "./offboarding.js";
 import { labelOf } from "./people.js";
 import { policyTab } from "./policy.js";
@@ -16,6 +17,7 @@ const tabs = [
 	{ id: "", label: "Members", least: "member", open: membersTab },
 	{ id: "policy", label: "Policy", least: "member", open: policyTab },
 	{ id: "keys", label: "Keys", least: "member", open: keysTab },
+	{ id: "models", label: "Models", least: "member", open: modelsTab },
 	{ id: "audit", label: "Audit", least: "admin", open: auditTab },
 	{ id: "offboarding", label: "Offboarding", least: "admin", open: offboardingTab },
 ];
@@ -45,7 +47,7 @@ export function orgPage(name, tabID, signal) {
 			"div",
 			"stack",
 			h("div", "head", h("div", "grow", h("h1", "", name), h("p", "muted", about))),
-			h("nav", { class: "tabs", "aria-label": "Parts of the organisation" }, links),
+			h("nav", { class: "tabs many", "aria-label": "Parts of the organisation" }, links),
 			body,
 		),
 	};

@@ -17,11 +17,18 @@ export const grantable = () => ranks.filter((role) => role !== "operator" && atL
 /** @param {string} id */
 export const isViewer = (id) => id === viewer.member?.id;
 
+let asked = 0;
+let answered = 0;
+
 /** Asks the server, and reports whether the viewer or their role is new. */
 export async function learnViewer() {
+	const turn = ++asked;
 	/** @type {{member?: Member}} */
 	const { member } = await get("/v1/me");
 	const hasOrgs = !member && (viewer.hasOrgs || (await get("/v1/orgs")).length > 0);
+	// A slow answer must not bring back the role from before a change.
+	if (turn < answered) return false;
+	answered = turn;
 	const differs = !viewer.known || member?.id !== viewer.member?.id || member?.role !== viewer.member?.role;
 	Object.assign(viewer, { known: true, member, hasOrgs });
 	return differs;

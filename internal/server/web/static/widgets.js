@@ -78,7 +78,7 @@ export const select = (name, choices, chosen, attributes = {}) =>
 
 /** @param {HTMLInputElement} box @param {string} label @param {string} about */
 export const checkbox = (box, label, about) =>
-	h("label", "check", box, h("span", "", label, " ", h("span", "muted small", about)));
+	h("label", "check", box, h("span", "", h("strong", "", label), " ", h("span", "muted", about)));
 
 /** Shows a dialog until it closes, and reports whether that was with "yes". @param {HTMLDialogElement} dialog @returns {Promise<boolean>} */
 function answerOf(dialog) {
