@@ -44,6 +44,7 @@ var benchmarks = []benchmark{
 	{"server", "time to create a sandbox, run `true` and delete it over HTTP, beside `docker run --rm`", benchServer},
 	{"command", "time to run `true` in a running sandbox over HTTP, beside a bare fork and exec", benchCommand},
 	{"load", "errors and leaks of hutchd under many clients at once", benchLoad},
+	{"fleet", "what a member and a sandbox cost one replica and its PostgreSQL", benchFleet},
 }
 
 // labVariable holds the lab's folder, and marks the process that measures.

@@ -58,7 +58,6 @@ func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
 	// The twin has the same state folder, so it can take over. Her process goes on meanwhile.
 	first.end(syscall.SIGKILL)
 	owner, ada, bob = owner.through(far), ada.through(far), bob.through(twin)
-	ada.gives(http.StatusServiceUnavailable, "GET", "/v1/sandboxes", "", "unavailable")
 	equal(t, bob.shell("personal", "cat note"), "his")
 	ada.awaitStatus(http.StatusOK, "/v1/sandboxes", "dev")
 	equal(t, ada.shell("dev", "cat starts"), "once")
@@ -68,8 +67,15 @@ func TestAnyReplicaAnswersAndAnotherTakesOver(t *testing.T) {
 	checkInherited(t, bob, bob.sandboxNames()[0])
 
 	// No other has the disk of this one, so none pretends that his sandboxes are gone.
-	far.end(syscall.SIGTERM)
+	owner.ok("PUT", "/v1/secrets/EARLY?scope=sandbox:later", `{"value": "for-a-later-one"}`)
+	far.end(syscall.SIGKILL)
+	bob.gives(http.StatusServiceUnavailable, "GET", "/v1/sandboxes", "", "unavailable")
 	bob.awaitStatus(http.StatusServiceUnavailable, "/v1/sandboxes", "on the disk of a replica that is down")
+	// What needs no disk has moved.
+	owner = owner.through(twin)
+	owner.awaitStatus(http.StatusOK, "/v1/secrets", "EARLY")
+	owner.ok("POST", "/v1/sandboxes", `{"name": "later", "policy": {"reveal": ["EARLY"]}}`)
+	equal(t, owner.shell("later", "echo $EARLY | tr - +"), "for+a+later+one")
 	apart.hutchd("--key-file", u.root+"/state/server/keys")
 	bob.awaitStatus(http.StatusOK, "/v1/sandboxes", "personal")
 	equal(t, bob.shell("personal", "cat note"), "his")

@@ -180,7 +180,7 @@ func TestBadRequestsGetAQuickRefusal(t *testing.T) {
 	d.ok("GET", "/healthz", "")
 
 	hutchd := testkit.Build(t, "cmd/hutchd", false)
-	contains(t, u.finish(u.command(hutchd, "--listen", "0.0.0.0:0")).stderr, "--tls-cert", "--insecure")
+	contains(t, u.finish(u.command(hutchd, "--listen", "0.0.0.0:0", "--replica-url", "https://127.0.0.1:1")).stderr, "--tls-cert", "--insecure")
 	second := u.outside(hutchd + " key second")
 	d.ok("GET", "/healthz", "", "Authorization", "Bearer "+second)
 	u.outside(hutchd + " revoke second")
@@ -192,7 +192,7 @@ func TestTheServerSpeaksTLS(t *testing.T) {
 	u := newUser(t)
 	u.needs("openssl", "openssl")
 	u.outside("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hutchd -addext subjectAltName=IP:127.0.0.1 -keyout key -out cert 2>&1")
-	d := u.hutchd("--listen", "0.0.0.0:0", "--tls-cert", "cert", "--tls-key", "key")
+	d := u.hutchd("--listen", "0.0.0.0:0", "--replica-url", "https://127.0.0.1:1", "--tls-cert", "cert", "--tls-key", "key")
 	v := d.visitor()
 	contains(t, v.try("true").stderr, "certificate")
 	v.setenv("SSL_CERT_FILE=" + u.abs("cert"))

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -178,11 +179,11 @@ func TestMembersShareImagesAndWorkOnEveryLocalWall(t *testing.T) {
 	owner, ada, bob := newAcme(t)
 	u := owner.u
 	u.importBusybox()
-	for name, backend := range map[string]string{"on-image": "native:busy", "landlocked": "landlock"} {
+	for name, backend := range map[string]string{"on-image": "native:small", "landlocked": "landlock"} {
 		ada.ok("POST", "/v1/sandboxes", fmt.Sprintf(`{"name": %q, "policy": {"backend": %q}}`, name, backend))
 		equal(t, ada.shell(name, "echo work > file; cat file; cat "+u.variable("HUTCH_HOME")+"/server/keys 2>/dev/null"), "work")
 	}
-	u.must("image", "rm", "busy")
+	u.must("image", "rm", "small")
 	ada.ok("POST", "/v1/sandboxes/on-image/stop", "")
 	equal(t, ada.shell("on-image", "cat file"), "work")
 	owner.awaitStep(asked[team.Handover](owner, "POST", leaver+"/offboard", toBob).ID, team.Done)

@@ -14,7 +14,6 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 
 	"github.com/hutch/hutch/internal/fileinfo"
@@ -26,17 +25,22 @@ const top = "."
 // Pack writes the file, link or folder at source. Sockets and devices in it are left out.
 func Pack(to io.Writer, source string) error {
 	source = filepath.Clean(source)
-	if _, err := os.Lstat(source); err != nil {
+	info, err := os.Lstat(source)
+	if err != nil {
 		return failure("read", source, err)
 	}
-	parent, err := os.OpenRoot(filepath.Dir(source))
+	above, base := filepath.Dir(source), filepath.Base(source)
+	if info.IsDir() && !fileinfo.IsLink(info) {
+		above, base = source, "." // Landlock grants a home, and not what it is in
+	}
+	parent, err := os.OpenRoot(above)
 	if err != nil {
 		return err
 	}
 	defer parent.Close()
 	buffered := bufio.NewWriterSize(to, 64<<10)
 	out := tar.NewWriter(buffered)
-	if err := pack(out, parent, cmp.Or(strings.Trim(filepath.Base(source), string(filepath.Separator)), "."), top); err != nil {
+	if err := pack(out, parent, base, top); err != nil {
 		return err
 	}
 	return errors.Join(out.Close(), buffered.Flush())

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -14,11 +15,13 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/hutch/hutch/internal/filelock"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/server/database"
@@ -47,6 +50,7 @@ type replica struct {
 	// id is this process's, and place its state folder's.
 	id, place, url string
 	transport      *http.Transport
+	held           io.Closer
 	// renewed is when the last beat that succeeded began.
 	renewed atomic.Pointer[time.Time]
 }
@@ -65,11 +69,31 @@ func (h *Hub) Replicate(address string, trust *tls.Config) error {
 		MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, DisableCompression: true,
 	}}
 	h.replica.renewed.Store(new(time.Now()))
-	// The last that had both this address and this folder has ended, so its leases need not run out.
-	if _, err := h.DB.Exec(`DELETE FROM replicas WHERE url = $1 AND place = $2 OR seen < unixepoch() - 86400`, address, place); err != nil {
+	if h.replica.held, err = store.Lock(h.lockOf(h.replica.id)); err != nil {
 		return err
 	}
-	return h.beat(h.Closing)
+	if _, err := h.DB.Exec(`DELETE FROM replicas WHERE seen < unixepoch() - 86400`); err != nil {
+		return err
+	}
+	return cmp.Or(h.buryNeighbours(h.Closing), h.beat(h.Closing))
+}
+
+// lockOf is held for as long as a replica with this state folder lives.
+func (h *Hub) lockOf(id string) string {
+	return filepath.Join(h.ServerDir(), "replicas", filepath.Base(id))
+}
+
+// buryNeighbours ends the leases of those that had this state folder and have died, which need not run out.
+func (h *Hub) buryNeighbours(ctx context.Context) error {
+	ids, err := database.List(ctx, h.DB, database.Text, `SELECT id FROM replicas WHERE place = $1 AND id <> $2`, h.replica.place, h.replica.id)
+	for _, id := range ids {
+		if held, lockErr := filelock.Hold(h.lockOf(id), filelock.Exclusive|filelock.NoWait); lockErr == nil {
+			held.Close()
+			_, err = h.DB.ExecContext(ctx, `DELETE FROM replicas WHERE id = $1`, id)
+			_ = os.RemoveAll(h.lockOf(id)) // it is only litter
+		}
+	}
+	return err
 }
 
 // place names the state folder, which replicas on one machine may share.
@@ -125,6 +149,8 @@ func (h *Hub) Resign() {
 		h.Log.Warn("copy records to the database", "error", err)
 	}
 	_, _ = h.DB.ExecContext(ctx, `DELETE FROM replicas WHERE id = $1`, h.replica.id) // or else its leases run out
+	h.replica.held.Close()
+	_ = os.RemoveAll(h.lockOf(h.replica.id))
 }
 
 // claim takes the lease on a member's sandboxes, and returns the place that had them.
@@ -158,6 +184,9 @@ func (h *Hub) claim(ctx context.Context, member string) (from string, err error)
 
 // adoptOrphans opens the desks of replicas that have died, and those that this one gave up.
 func (h *Hub) adoptOrphans(ctx context.Context) error {
+	if err := h.buryNeighbours(ctx); err != nil {
+		return err
+	}
 	members, err := database.List(ctx, h.DB, database.Text, `SELECT member FROM leases WHERE `+mayTake, h.replica.id, h.replica.place)
 	h.openDesks(ctx, slices.DeleteFunc(members, func(member string) bool {
 		found, known := h.desks.seats.Load(member)
