@@ -75,6 +75,8 @@ type Adoptable interface {
 	Resumed() bool
 	// Superseded is closed once a later keeper has it, a little before the link breaks. Close then does not end it.
 	Superseded() <-chan struct{}
+	// InReach is false while the link waits for a connection.
+	InReach() bool
 	// Leave has Close leave it running.
 	Leave()
 }

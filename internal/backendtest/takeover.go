@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/hutch/hutch"
@@ -50,11 +51,11 @@ func (r replica) inherit(t *testing.T, from replica) {
 	}
 }
 
-func kill(t *testing.T, pid int) {
+func signal(t *testing.T, pid int, which os.Signal) {
 	t.Helper()
 	process, err := os.FindProcess(pid)
 	testkit.Check(t, err)
-	testkit.Check(t, process.Kill())
+	testkit.Check(t, process.Signal(which))
 }
 
 // clerkOf returns a keeper's only child.
@@ -111,7 +112,7 @@ func (p Pods) RunLasting(t *testing.T) {
 			data := make([]byte, 3<<20)
 			_, _ = rand.NewChaCha8([32]byte{2}).Read(data)
 			clerk := clerkOf(t, one.stats(t).KeeperPID)
-			input := io.MultiReader(bytes.NewReader(data[:1<<20]), interrupted(func() { kill(t, clerk) }), bytes.NewReader(data[1<<20:]))
+			input := io.MultiReader(bytes.NewReader(data[:1<<20]), interrupted(func() { signal(t, clerk, os.Kill) }), bytes.NewReader(data[1<<20:]))
 			var out bytes.Buffer
 			_, err := one.client.Exec(t.Context(), lastingName, hutch.Exec{Args: []string{"cat"}, Stdin: input, Stdout: &out})
 			testkit.Check(t, err)
@@ -120,7 +121,7 @@ func (p Pods) RunLasting(t *testing.T) {
 			equal(t, ask(t, one), first)
 		}},
 		{"AnotherStateAdoptsItFromAKilledKeeper", func(t *testing.T) {
-			kill(t, one.stats(t).KeeperPID)
+			signal(t, one.stats(t).KeeperPID, os.Kill)
 			two.inherit(t, one)
 			equal(t, two.exec(t, "cat file ~/file /tmp/file"), "work\nhome\nmemory\n")
 			equal(t, ask(t, two), first)
@@ -129,11 +130,17 @@ func (p Pods) RunLasting(t *testing.T) {
 			one.inherit(t, two)
 			equal(t, ask(t, one), first)
 			testkit.Eventually(t, "the old keeper has ended", func() bool { return !two.folder().IsHeld() })
+			contains(t, fmt.Sprint(two.client.Stop(t.Context(), lastingName)), "another keeper has taken")
 			equal(t, len(two.client.Prune(t.Context()).Left), 0)
 			equal(t, ask(t, one), first)
 			all, err := one.client.Processes(t.Context(), lastingName)
 			testkit.Check(t, err)
 			equal(t, fmt.Sprint(len(all), all[0].State, all[0].Restarts), "1running0")
+		}},
+		{"ATerminatedKeeperLeavesThePod", func(t *testing.T) {
+			signal(t, one.stats(t).KeeperPID, syscall.SIGTERM)
+			testkit.Eventually(t, "the keeper has ended", func() bool { return !one.folder().IsHeld() })
+			equal(t, ask(t, one), first)
 		}},
 		{"FilesAreCopiedButNotForked", func(t *testing.T) {
 			for inside, want := range map[string]string{"~": "home\n", "/workspace": "work\n"} {

@@ -9,11 +9,12 @@ import (
 	"testing"
 )
 
-func TestTranslatedConnectionKeepsItsDestination(t *testing.T) {
+// inOwnNetwork is false in the process that runs the test again, as root of a new network namespace.
+func inOwnNetwork(t *testing.T) bool {
 	const inside = "HUTCH_TEST_INSIDE"
 	if os.Getenv(inside) == "" {
 		again := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-		again.Env, again.SysProcAttr = []string{inside + "=1"}, &syscall.SysProcAttr{
+		again.Env, again.SysProcAttr = []string{inside + "=1", "PATH=" + os.Getenv("PATH") + ":/usr/sbin:/sbin"}, &syscall.SysProcAttr{
 			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 		}
@@ -22,6 +23,13 @@ func TestTranslatedConnectionKeepsItsDestination(t *testing.T) {
 		} else if err != nil {
 			t.Errorf("%v\n%s", err, out)
 		}
+		return false
+	}
+	return true
+}
+
+func TestTranslatedConnectionKeepsItsDestination(t *testing.T) {
+	if !inOwnNetwork(t) {
 		return
 	}
 	check := func(err error) {

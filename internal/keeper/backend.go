@@ -119,7 +119,7 @@ func (p *plan) openBackend(ctx context.Context, notify func(string)) error {
 		return err
 	}
 	opened, err := p.backend.(backend.Opener).Open(ctx, backend.Request{
-		Wanted: backend.Wanted{Name: p.argument, Pin: p.pins[p.backendName], Fetch: !p.explains}, Images: catalog, Engine: catalog.Engine, Machines: machines,
+		Wanted: backend.Wanted{Name: p.argument, Pin: p.pins[p.pinName()], Fetch: !p.explains}, Images: catalog, Engine: catalog.Engine, Machines: machines,
 		User: p.policy.User, Runtime: p.policy.Runtime, Service: p.serves != nil, Trace: p.policy.Trace,
 	})
 	if errors.Is(err, backend.ErrNotFetched) {
@@ -219,12 +219,20 @@ func (h Host) PinnedImages() (ids []string, err error) {
 	return ids, nil
 }
 
+// pinName is the same for every image of a pod, whose Pin names where its volume is.
+func (p *plan) pinName() string {
+	if p.inPod() {
+		return podKind
+	}
+	return p.backendName
+}
+
 // usedPins keeps those of earlier backends too, since what was installed on them is still there.
 func (p *plan) usedPins() map[string]string {
 	pins := map[string]string{}
 	maps.Copy(pins, p.pins)
 	if p.interior != nil && p.interior.Pin != "" {
-		pins[p.backendName] = p.interior.Pin
+		pins[p.pinName()] = p.interior.Pin
 	}
 	for _, s := range p.services {
 		maps.Copy(pins, s.plan.usedPins())

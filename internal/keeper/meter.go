@@ -127,7 +127,7 @@ func (l *life) addPoint(usage backend.Usage) bool {
 	same := slices.EqualFunc(usage.Processes, m.last.Processes, func(a, b procs.Process) bool { return a.PID == b.PID })
 	inKernel := slices.ContainsFunc(usage.Processes, func(p procs.Process) bool { return p.State == 'D' })
 	m.working = len(usage.Processes) > 0 && (point.CPU > busyCPU || m.output > 0 || !same || inKernel)
-	if m.working || l.gate.UsedSince(m.lastAt) {
+	if m.working = m.working || l.outOfReach(); m.working || l.gate.UsedSince(m.lastAt) {
 		m.lastActive = now
 	}
 	m.last, m.lastAt, m.output = usage, now, 0

@@ -89,7 +89,7 @@ func (h Host) StopPod(ctx context.Context, spec store.Spec, remove bool) error {
 		return nil
 	}
 	c, err := h.cluster()
-	if c = c.At(spec.Pins[spec.Policy.Backend]); err != nil {
+	if c = c.At(spec.Pins[podKind]); err != nil {
 		return err
 	}
 	if remove {

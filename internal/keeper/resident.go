@@ -288,11 +288,10 @@ func (r *resident) shutDown() {
 	stays := r.staysSaved(reason)
 	if r.leavesRunning(reason) {
 		stays = true
-		_ = r.save("its pod runs on, but " + reason.Error())
-		r.leave()
+		r.letGo(reason)
 	} else if stays {
 		_ = r.save("it sleeps on disk") // which is final, so its processes do not count as ended
-	} else if r.life.ctx.Err() != nil || r.unstow() == nil {
+	} else if !r.outOfReach() && (r.life.ctx.Err() != nil || r.unstow() == nil) {
 		_ = r.freeze(false)
 		r.governor.Processes().End(procs.Any, grace)
 	}

@@ -25,6 +25,12 @@ func (s *sandbox) adoptable() (backend.Adoptable, bool) {
 	return wall, is
 }
 
+// outOfReach means that nothing can be seen of the sandbox, or asked of it, for now.
+func (s *sandbox) outOfReach() bool {
+	wall, is := s.adoptable()
+	return is && !wall.InReach()
+}
+
 // leave makes the stop that follows end only the keeper's half.
 func (s *sandbox) leave() {
 	if wall, is := s.adoptable(); is {
@@ -37,6 +43,15 @@ func (s *sandbox) leave() {
 func (r *resident) leavesRunning(reason error) bool {
 	_, is := r.adoptable()
 	return is && (errors.Is(reason, errSuperseded) || errors.As(reason, new(signalled)) && r.life.ctx.Err() == nil)
+}
+
+// letGo writes the last state, in which the processes still run.
+func (r *resident) letGo(reason error) {
+	saved := *r.saved
+	saved.Superseded = errors.Is(reason, errSuperseded)
+	r.setSaved(&saved)
+	_ = r.save("its pod runs on, but " + reason.Error()) // or else the one before will do
+	r.leave()
 }
 
 // expectTakeOver comes before anything is saved. It needs r.turn.

@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -85,14 +86,7 @@ func TestOnARealAPIServer(t *testing.T) {
 		{"OnlyRunsThatHaveEndedAreSwept", onlyRunsThatHaveEndedAreSwept},
 		{"EachWarmPodGoesToOneSandbox", eachWarmPodGoesToOneSandbox},
 		{"ACreateThatFailsLeavesNoSandbox", createThatFailsLeavesNoSandbox},
-		{"ALastingSandboxOnAStandInNode", func(t *testing.T, a apiServer) {
-			a.startNode(t)
-			backendtest.Pods{Image: shape.Image, GuestImage: settings.GuestImage, Namespace: namespace}.RunLasting(t)
-			testkit.Eventually(t, "nothing is left", func() bool {
-				pods, claims := a.list(t)
-				return len(pods)+len(claims) == 0
-			})
-		}},
+		{"OnAStandInNode", onAStandInNode},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, a) })
 		a.empty(t)
@@ -279,6 +273,35 @@ func eachWarmPodGoesToOneSandbox(t *testing.T, a apiServer) {
 	testkit.Check(t, c.tend(t.Context(), shape))
 	a.has(t, 5, 5)
 }
+
+var wholeSuite = flag.Bool("suite", false, "run the conformance suite on the stand-in node, which takes minutes")
+
+func onAStandInNode(t *testing.T, a apiServer) {
+	a.startNode(t)
+	pods := backendtest.Pods{Image: shape.Image, GuestImage: settings.GuestImage, Namespace: namespace}
+	t.Run("lasting", pods.RunLasting)
+	t.Run("ADeletedPodEndsItsRun", func(t *testing.T) {
+		t.Setenv(pod.ClerkVariable, testkit.Build(t, "cmd/hutchd", false))
+		t.Setenv("HOME", testkit.TempDir(t))
+		client, err := hutch.Open(hutch.Options{Program: testkit.Hutch(t), StateDir: newState(t, "")})
+		testkit.Check(t, err)
+		_, err = client.Run(t.Context(), hutch.Policy{Backend: "kubernetes:" + shape.Image}, hutch.Command{Args: []string{"sh", "-c", "echo; sleep 60"}, Stdout: onWrite(func() error {
+			return a.admin.pods.DeleteCollection(t.Context(), meta.DeleteOptions{}, meta.ListOptions{})
+		})})
+		says(t, err, "ended unexpectedly", "its pod was deleted")
+	})
+	if *wholeSuite {
+		t.Run("suite", pods.Run)
+	}
+	testkit.Eventually(t, "nothing is left", func() bool {
+		pods, claims := a.list(t)
+		return len(pods)+len(claims) == 0
+	})
+}
+
+type onWrite func() error
+
+func (do onWrite) Write(data []byte) (int, error) { return len(data), do() }
 
 func createThatFailsLeavesNoSandbox(t *testing.T, a apiServer) {
 	a.report(t, noRoom)

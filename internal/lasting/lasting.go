@@ -197,8 +197,8 @@ func (s Sandbox) Stop(ctx context.Context) error {
 
 // Sleep does nothing to a sandbox that has stopped.
 func (s Sandbox) Sleep(ctx context.Context) error {
-	started, err := s.IfStarted(ctx, control.Request{Op: control.OpSleep}, nil)
-	if err == nil && !started && s.inPod() {
+	_, err := s.IfStarted(ctx, control.Request{Op: control.OpSleep}, nil)
+	if err == nil && s.inPod() {
 		return s.stopPod(ctx, true)
 	}
 	return err

@@ -25,8 +25,11 @@ func (s Sandbox) stopPod(ctx context.Context, asleep bool) error {
 		return err
 	}
 	state, err := s.folder().State()
-	if err != nil || asleep && state.Saved == nil {
+	if err != nil || asleep && state.Saved == nil && !state.Asleep {
 		return err
+	}
+	if state.Saved != nil && state.Saved.Superseded {
+		return hint.Because(hint.Running, fmt.Errorf("another keeper has taken %q over", s.Name), "ask the hutchd that has it now, or first take it back with `hutch wake`")
 	}
 	if err := s.Host.StopPod(ctx, spec, false); err != nil {
 		return fmt.Errorf("delete its pod: %w", err)

@@ -101,6 +101,13 @@ func (s *Stream) Close() error {
 	return nil
 }
 
+// IsCarried reports whether it has a connection.
+func (s *Stream) IsCarried() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.carrier != nil
+}
+
 // replace needs s.mu.
 func (s *Stream) replace(next *carrier) {
 	if s.carrier != nil {

@@ -167,8 +167,9 @@ type State struct {
 type Saved struct {
 	Authority []byte            `json:"authority"`
 	StandIns  map[string]string `json:"stand_ins,omitempty"`
-	// Instance names the pod that they run in.
-	Instance string `json:"instance,omitempty"`
+	// Instance names the pod that they run in. Superseded means that a keeper of another state folder has taken it.
+	Instance   string `json:"instance,omitempty"`
+	Superseded bool   `json:"superseded,omitempty"`
 }
 
 // Unsaved returns the state as it is if the processes have ended for a reason.

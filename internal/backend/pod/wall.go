@@ -165,6 +165,7 @@ func (w *wall) UseLink(l *link.Link)        { w.remote.UseLink(l) }
 func (w *wall) Instance() string            { return w.ticket.UID }
 func (w *wall) Resumed() bool               { return w.adopted }
 func (w *wall) Superseded() <-chan struct{} { return w.superseded }
+func (w *wall) InReach() bool               { return w.stream.IsCarried() }
 func (w *wall) Leave()                      { w.left.Store(true) }
 
 // hangingUp tells a link that is closed from one that has broken.
