@@ -12,7 +12,7 @@ type Policy struct {
 	Isolation string
 	// Backend (--backend) is "auto", "native", "landlock", "native:IMAGE", "image:IMAGE", "container:NAME", "host",
 	// or a virtual machine: "qemu:IMAGE", "firecracker:IMAGE", "firecracker:VM-ID:HOST-PATH", "microsandbox:IMAGE" or "gondolin:default".
-	// The wall of macOS is "seatbelt", and that of Windows "appcontainer".
+	// A pod is "kubernetes:IMAGE". The wall of macOS is "seatbelt", and that of Windows "appcontainer".
 	Backend string
 	// Runtime (--runtime) is the OCI runtime of an image: backend, such as "runsc".
 	Runtime string
