@@ -33,7 +33,7 @@ var floors = [][]string{
 	{"server/hub"},
 	{"server/preview", "server/offboard", "server/models"},
 	{"server/api", "server/e2b/envd", "server/web"},
-	{"server/e2b"},
+	{"server/e2b", "server/signin"},
 	{"cli", "server", "testkit"},
 	{"backendtest"},
 	{"cmd/hutch", "cmd/hutchd", "backendtest/probe", "bench", "e2e", "slow"},

@@ -157,7 +157,7 @@ func ParseUser(path string, data []byte) Layer {
 func (c *Config) parse(data []byte) error {
 	text, err := c.Layer.parse(data, tableKeys)
 	if err == nil {
-		err = placeError(toml.Unmarshal(text, c))
+		err = PlaceError(toml.Unmarshal(text, c))
 	}
 	if err != nil {
 		return err

@@ -66,7 +66,7 @@ func (l *Layer) parse(data []byte, more []string) ([]byte, error) {
 	}
 	text, values := []byte(decoded), map[string]any{}
 	if l.lines, err = keyLines(text); err == nil {
-		err = placeError(toml.Unmarshal(text, &values))
+		err = PlaceError(toml.Unmarshal(text, &values))
 	}
 	if err != nil {
 		return nil, hint.Wrap(err, `it is TOML: one KEY = "text" or KEY = ["a", "list"] on each line`)
@@ -187,7 +187,8 @@ func keyLines(text []byte) (map[string]int, error) {
 	return lines, nil
 }
 
-func placeError(err error) error {
+// PlaceError gives a mistake in TOML its line.
+func PlaceError(err error) error {
 	syntax, is := errors.AsType[*toml.DecodeError](err)
 	if !is {
 		return err

@@ -58,6 +58,7 @@ func Main(args []string) int {
 	flags.StringVar(&c.settings.PolicyFile, "policy", "", "lay `FILE` under every sandbox that a caller makes; its network and limits are ceilings")
 	flags.StringSliceVar(&c.settings.Permits, "permit", nil, "let callers choose `WHAT` too: "+strings.Join(hub.Permits(), ", "))
 	flags.IntVar(&c.settings.MaxSandboxes, "max-sandboxes", 1000, "make no more for the operator, or for a member, once they have `N`")
+	flags.StringVar(&c.listening.TeamFile, "team", "", "let people sign in with the providers in `FILE`")
 	flags.StringVar(&c.listening.ReplicaURL, "replica-url", "", "the `URL` at which other replicas reach this one")
 	root.PersistentFlags().StringVar(&c.settings.Database, "database", "", "use the PostgreSQL at `URL` (default $"+databaseVariable+", or else SQLite)")
 	root.PersistentFlags().StringVar(&c.settings.KeyFile, "key-file", os.Getenv("HUTCHD_KEY_FILE"), "the `FILE` with the keys of the server's vault, the same for all replicas ($HUTCHD_KEY_FILE)")

@@ -27,6 +27,7 @@ import (
 	"github.com/hutch/hutch/internal/server/hub"
 	"github.com/hutch/hutch/internal/server/offboard"
 	"github.com/hutch/hutch/internal/server/preview"
+	"github.com/hutch/hutch/internal/server/signin"
 	"github.com/hutch/hutch/internal/server/web"
 )
 
@@ -40,6 +41,8 @@ type Listening struct {
 	Insecure bool
 	// ReplicaURL is how other replicas reach it. With PostgreSQL it defaults to Address.
 	ReplicaURL string
+	// TeamFile lists the providers that people sign in with.
+	TeamFile string
 }
 
 const (
@@ -58,13 +61,17 @@ type Server struct {
 
 // Listen adds every route to h.
 func Listen(h *hub.Hub, l Listening) (*Server, error) {
+	providers, err := signin.Load(l.TeamFile)
+	if err != nil {
+		return nil, err
+	}
 	listener, err := net.Listen("tcp", l.Address)
 	if err != nil {
 		return nil, hint.Wrap(err, "if another hutchd has that address, use it; or choose another with --listen HOST:PORT")
 	}
 	s := &Server{Hub: h, listener: netutil.LimitListener(listener, maxConnections), peers: &tls.Config{MinVersion: tls.VersionTLS12}}
 	if err = cmp.Or(s.secure(l), s.name(l)); err == nil {
-		err = cmp.Or(e2b.Mount(h), s.replicate(l))
+		err = cmp.Or(e2b.Mount(h), signin.Mount(h, providers), s.replicate(l))
 	}
 	if err != nil {
 		listener.Close()
@@ -73,7 +80,7 @@ func Listen(h *hub.Hub, l Listening) (*Server, error) {
 	s.mountHealth()
 	preview.Mount(h)
 	api.Mount(h)
-	web.Mount(h)
+	web.Mount(h, providers.Links(h.URL, nil))
 	return s, nil
 }
 

@@ -18,7 +18,7 @@ import (
 )
 
 // publicRoutes need no credential.
-var publicRoutes = []string{"GET /livez"}
+var publicRoutes = []string{"GET /livez", "GET /auth/providers", "GET /auth/start/{provider}", "GET /auth/callback/{provider}", "GET /auth/login", "POST /auth/login", "POST /auth/key"}
 
 func TestEveryRouteRefusesAMissingOrWrongCredential(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())

@@ -163,6 +163,10 @@ func (a *Act) add(ctx context.Context, email string, role Role) (Member, error) 
 }
 
 func (a *Act) insert(ctx context.Context, m Member) (Member, error) {
+	// Nobody belongs to two, so adding such an address would lock its owner out of their own.
+	if a.isReserved != nil && a.isReserved(a.Org, m.Email) {
+		return Member{}, conflict("the domain of "+m.Email+" is another organisation's", "use another address, or ask the operator")
+	}
 	m.ID, m.Org, m.State, m.Created = newID(), a.Org, Active, time.Now().UTC().Truncate(time.Second)
 	if _, err := a.ExecContext(ctx, `INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7, '{}', $8)`,
 		m.ID, m.Org, m.Email, sql.NullString{String: m.Email, Valid: m.Email != ""}, m.Name, string(m.Role), string(m.State), m.Created.Unix()); err != nil {

@@ -23,13 +23,15 @@ import (
 type Team struct {
 	DB    *database.DB
 	Trail audit.Trail
-	find  *sql.Stmt
+	// IsReserved, if set, reports that an email is for another organisation than org to add.
+	IsReserved func(org, email string) bool
+	find       *sql.Stmt
 }
 
 // Open takes the key of the audit trail.
 func Open(db *database.DB, auditKey []byte) (*Team, error) {
 	find, err := db.Prepare(findQuery)
-	return &Team{db, audit.Trail{DB: db, Key: auditKey}, find}, err
+	return &Team{DB: db, Trail: audit.Trail{DB: db, Key: auditKey}, find: find}, err
 }
 
 // Role is a member's.
@@ -73,8 +75,9 @@ type Act struct {
 	By  Member
 	Org string
 
-	actor string
-	trail audit.Trail
+	actor      string
+	trail      audit.Trail
+	isReserved func(org, email string) bool
 }
 
 // Record adds to the audit trail.
@@ -116,7 +119,7 @@ func (t *Team) Note(ctx context.Context, c Caller, action, target, detail string
 }
 
 func (t *Team) admit(ctx context.Context, tx database.Querier, c Caller, org string, least Role) (*Act, error) {
-	a := &Act{Querier: tx, Org: org, By: Member{Role: Operator}, actor: "operator (" + c.Name + ")", trail: t.Trail}
+	a := &Act{Querier: tx, Org: org, By: Member{Role: Operator}, actor: "operator (" + c.Name + ")", trail: t.Trail, isReserved: t.IsReserved}
 	if c.credential != "" {
 		if err := c.stillHolds(ctx, tx); err != nil {
 			return nil, err

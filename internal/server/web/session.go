@@ -3,11 +3,8 @@ package web
 import (
 	"cmp"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/hint"
@@ -20,7 +17,7 @@ const sessionFor = 14 * 24 * time.Hour
 
 func (d *web) mountSessions() {
 	// A GET spends nothing, since chat programs and browsers fetch links ahead.
-	d.Handle(hub.Route{Pattern: "GET /signin", Scope: team.Read, Refuse: refusePage,
+	d.Handle(hub.Route{Pattern: "GET /signin", Scope: team.Read, Refuse: d.refusePage,
 		Authenticate: func(r *http.Request) (hub.Caller, bool) {
 			if caller, known := d.byLink(r); known {
 				return caller, true
@@ -29,7 +26,9 @@ func (d *web) mountSessions() {
 		},
 		Handler: func(w http.ResponseWriter, r *http.Request) {
 			if _, known := d.byLink(r); known {
-				sendDoor(w, http.StatusOK, read("pages/signin.js"))
+				door := d.door()
+				door.script = read("pages/signin.js")
+				door.Send(w, http.StatusOK)
 			} else {
 				http.Redirect(w, r, "/", http.StatusSeeOther)
 			}
@@ -90,19 +89,4 @@ func (d *web) signOut(w http.ResponseWriter, r *http.Request) (any, error) {
 	d.Team.Spend(team.PageSession, cookieOf(r))
 	d.setCookie(w, "", -time.Second)
 	return struct{}{}, nil
-}
-
-func refusePage(w http.ResponseWriter, _ *http.Request, status int, _ error) { sendDoor(w, status, "") }
-
-// sendDoor sends the page for a browser that is not signed in. It can fetch no file yet, so its style and script are in it.
-func sendDoor(w http.ResponseWriter, status int, script string) {
-	style := read("static/style.css")
-	page := strings.NewReplacer("<!-- style -->", "<style>"+style+"</style>", "<!-- script -->", "<script>"+script+"</script>").Replace(read("pages/door.html"))
-	send(w, status, "text/html", strict+"; style-src "+digest(style)+"; script-src "+digest(script), page)
-}
-
-func digest(inline string) string {
-	// A browser hashes what it has parsed, and a checkout may have either kind of line end.
-	sum := sha256.Sum256([]byte(strings.ReplaceAll(inline, "\r\n", "\n")))
-	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }

@@ -27,15 +27,16 @@ var mediaTypes = map[string]string{".html": "text/html", ".css": "text/css", ".j
 
 type web struct {
 	*hub.Hub
+	providers []Link
 	// editing makes changes to config.toml take turns.
 	editing sync.Mutex
 }
 
-// Mount adds its routes.
-func Mount(h *hub.Hub) {
-	d := &web{Hub: h}
+// Mount adds its routes. A browser that is not signed in is offered the providers.
+func Mount(h *hub.Hub, providers []Link) {
+	d := &web{Hub: h, providers: providers}
 	own := strict + "; script-src 'self'; style-src 'self'"
-	h.Handle(hub.Route{Pattern: "GET /{$}", Authenticate: d.byCookie, Scope: team.Read, Refuse: refusePage, Handler: serve("pages/index.html", own)})
+	h.Handle(hub.Route{Pattern: "GET /{$}", Authenticate: d.byCookie, Scope: team.Read, Refuse: d.refusePage, Handler: serve("pages/index.html", own)})
 	names, _ := fs.Glob(files, "static/*")
 	for _, name := range names {
 		h.Handle(hub.Route{Pattern: "GET /" + name, Authenticate: d.byCookie, Scope: team.Read, Handler: serve(name, own)})
