@@ -44,7 +44,7 @@ func (c *Client) tell(ctx context.Context, route string, values url.Values, body
 }
 
 func onlyHere(what string) error {
-	return hint.Because(hint.Denied, errors.New(what+" cannot be done on a server"), "run it on the server's own machine, or unset HUTCH_SERVER")
+	return hint.Because(hint.Denied, errors.New(what+" cannot be done on a server"), "run it on the server's own machine, or on this one with --local")
 }
 
 // sendable reads what a policy takes from this machine: its file, and variables.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -28,6 +29,8 @@ type app struct {
 	status  int
 	// parsed is set once the command line has been accepted.
 	parsed bool
+	// loggedIn is the server of the login that the command has used, if any.
+	loggedIn string
 }
 
 // Main runs the command line and returns the exit status.
@@ -51,6 +54,7 @@ func Main(args []string, options hutch.Options) int {
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
 	}
+	root.PersistentFlags().BoolVar(&a.options.Local, "local", options.Local || !slices.Contains([]string{"", "0", "false"}, os.Getenv(localVariable)), "act on this machine, and not on the server of a login or of HUTCH_SERVER")
 	a.addCommands(root, args)
 	root.SetArgs(args)
 
@@ -61,6 +65,7 @@ func Main(args []string, options hutch.Options) int {
 	if !a.parsed {
 		err = usageError(command, err)
 	}
+	err = a.sayWhere(err)
 	printError(err)
 	if asJSON, _ := command.Flags().GetBool("json"); asJSON {
 		printErrorJSON(err)
@@ -102,7 +107,7 @@ func (a *app) addCommands(root *cobra.Command, args []string) {
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.mcpCommand(), a.imageCommand(), a.pruneCommand(), a.doctorCommand(), versionCommand())
+	root.AddCommand(a.loginCommand(), a.logoutCommand(), a.mcpCommand(), a.imageCommand(), a.pruneCommand(), a.doctorCommand(), versionCommand())
 }
 
 // action makes do a command's RunE.
@@ -119,7 +124,7 @@ func (a *app) action(do func(ctx context.Context, client *hutch.Client, args []s
 // completeNames offers sandboxes' names for the first most arguments.
 func (a *app) completeNames(most int) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		if client, err := hutch.Open(a.options); err == nil && len(args) < most {
+		if client, err := a.client(); err == nil && len(args) < most {
 			all, _ := client.List(command.Context())
 			for _, sandbox := range all {
 				names = append(names, sandbox.Name)
@@ -131,7 +136,7 @@ func (a *app) completeNames(most int) cobra.CompletionFunc {
 
 // open also finishes what a killed hutch began.
 func (a *app) open(command *cobra.Command) (*hutch.Client, error) {
-	client, err := hutch.Open(a.options)
+	client, err := a.client()
 	if err == nil {
 		sayAll(client.Recover(command.Context()))
 	}

@@ -49,7 +49,7 @@ func (a *app) execCommand() *cobra.Command {
 		if help, _ := flags.GetBool("help"); help {
 			return command.Help()
 		}
-		client, err := hutch.Open(a.options)
+		client, err := a.client()
 		if err != nil {
 			return err
 		}

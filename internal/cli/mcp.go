@@ -41,7 +41,7 @@ func (a *app) mcpCommand() *cobra.Command {
 					return fmt.Errorf("--lend: %w", err)
 				}
 			}
-			state, err := store.Open(cmp.Or(a.options.StateDir, store.DefaultDir(keeper.HomeDir())))
+			state, err := store.Open(a.stateDir())
 			if err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func (a *app) mcpCommand() *cobra.Command {
 			}
 			if options.Tasks, err = throwaway.Open(a.options); err != nil && !errors.Is(err, throwaway.ErrNoServer) {
 				return err
-			} else if os.Getenv("HUTCH_SERVER") == "" {
+			} else if !a.usesServer() {
 				options.Program = a.options.Program
 			}
 			sandbox := newServed(client, host, options.Sandbox, asked, options.Background)

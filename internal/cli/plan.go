@@ -56,10 +56,10 @@ func addPlanFlags(command *cobra.Command) *planFlags {
 
 // localHost is for what package hutch does not offer.
 func (a *app) localHost() (keeper.Host, error) {
-	if os.Getenv("HUTCH_SERVER") != "" {
-		return keeper.Host{}, hint.Wrap(errors.New("a plan runs on this machine, and HUTCH_SERVER names another"), "unset it, or use `hutch task`")
+	if a.usesServer() {
+		return keeper.Host{}, hint.Wrap(errors.New("a plan runs on this machine, and HUTCH_SERVER names another"), "add --local, or use `hutch task`")
 	}
-	state, err := store.Open(cmp.Or(a.options.StateDir, store.DefaultDir(keeper.HomeDir())))
+	state, err := store.Open(a.stateDir())
 	return keeper.NewHost(state, a.options.Program, verify.FirstUse), err
 }
 

@@ -34,7 +34,7 @@ func (a *app) runCommand() *cobra.Command {
   hutch run --secret GH_TOKEN@api.github.com gh issue list
   hutch run --route localhost:5432=127.0.0.1:5432 psql -h localhost`,
 		RunE: func(command *cobra.Command, args []string) error {
-			client, err := hutch.Open(a.options)
+			client, err := a.client()
 			if err != nil {
 				return err
 			}

@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/hutch/hutch/internal/keeper"
 )
 
 // signalNamed knows those that mean something here: each ends a command.
@@ -33,4 +35,11 @@ func pagerCommand(pager string, search []string) *exec.Cmd {
 		}
 	}
 	return nil
+}
+
+// openBrowser may do nothing: the address is printed too.
+func openBrowser(_ keeper.Host, address string) {
+	if page, err := windows.UTF16PtrFromString(address); err == nil {
+		_ = windows.ShellExecute(0, nil, page, nil, nil, windows.SW_SHOWNORMAL)
+	}
 }

@@ -57,7 +57,7 @@ func (l *life) browse(address string) {
 	own := l.plan.login != nil && l.plan.login.IsPage(address)
 	comesBack := back != nil && l.awaitCallback(back, query.Get("state"), own)
 	if l.alert("the sandbox asks you to open " + address); comesBack && own {
-		l.openOnHost(address)
+		l.plan.host.OpenBrowser(address)
 	}
 }
 
@@ -71,17 +71,19 @@ func (l *life) mayShowPage() bool {
 	return true
 }
 
-func (l *life) openOnHost(address string) {
+// OpenBrowser reports whether it has started one. It runs nothing that a sandbox could have written.
+func (h Host) OpenBrowser(address string) bool {
 	if os.Getenv("BROWSER")+os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
-		return
+		return false
 	}
 	for _, name := range []string{os.Getenv("BROWSER"), opener} {
 		// The browser outlives the sandbox.
-		if command, err := l.plan.host.hostCommand(context.Background(), name, address); err == nil && command.Start() == nil {
+		if command, err := h.hostCommand(context.Background(), name, address); err == nil && command.Start() == nil {
 			go func() { _ = command.Wait() }()
-			return
+			return true
 		}
 	}
+	return false
 }
 
 // awaitCallback opens a port of the host's loopback, but only to a browser that brings the login's state.

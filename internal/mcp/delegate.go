@@ -37,7 +37,7 @@ func (s *server) delegate(ctx context.Context, _ *sdk.CallToolRequest, in delega
 	if err = cmp.Or(err, s.client.Wake(ctx, s.Sandbox)); err != nil {
 		return nil, err
 	}
-	command := exec.CommandContext(ctx, s.Program, "delegate", "--", s.Sandbox)
+	command := exec.CommandContext(ctx, s.Program, "delegate", "--local", "--", s.Sandbox)
 	command.Stdin, command.WaitDelay = bytes.NewReader(tasks), 30*time.Second
 	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
 	report, failure := command.CombinedOutput()

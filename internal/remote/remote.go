@@ -36,16 +36,25 @@ type Server struct {
 
 // New connects to nothing yet.
 func New(address, token string) (*Server, error) {
-	parsed, err := url.Parse(strings.TrimSuffix(address, "/"))
-	if err != nil || parsed.Host == "" || parsed.Path != "" || parsed.User != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	s := at(address)
+	if s == nil {
 		return nil, hint.Wrap(fmt.Errorf("the server cannot be %.200q", policy.WithoutLogin(address)), "write HUTCH_SERVER like https://hutch.example.com, or unset it")
 	}
-	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if s.token = token; token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, hint.Wrap(errors.New("there is no API key for the server"), "set HUTCH_TOKEN to one; `hutchd key` makes one there")
+	}
+	return s, nil
+}
+
+// at returns nil for what is no server's address.
+func at(address string) *Server {
+	parsed, err := url.Parse(strings.TrimSuffix(address, "/"))
+	if err != nil || parsed.Host == "" || parsed.Path != "" || parsed.User != nil || strings.ContainsAny(address, "?#") || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return nil
 	}
 	// No proxy and no redirect is followed, so the key goes nowhere else.
 	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: 30 * time.Second}).DialContext, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
-	return &Server{parsed, token, &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}, nil
+	return &Server{url: parsed, client: &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
 }
 
 // Escape makes text one part of a path.
@@ -61,6 +70,8 @@ type Call struct {
 	// Body is sent as it is if it is an io.Reader, and else as JSON.
 	Body   any
 	Notify func(string)
+	// root takes the place of /v1.
+	root string
 }
 
 func (s *Server) request(ctx context.Context, call Call) (*http.Request, error) {
@@ -75,7 +86,7 @@ func (s *Server) request(ctx context.Context, call Call) (*http.Request, error) 
 	} else if isRaw {
 		body = io.NopCloser(body)
 	}
-	r, err := http.NewRequestWithContext(ctx, method, s.url.String()+"/v1"+path+"?"+call.Query.Encode(), body)
+	r, err := http.NewRequestWithContext(ctx, method, s.url.String()+cmp.Or(call.root, "/v1")+path+"?"+call.Query.Encode(), body)
 	if err == nil {
 		r.Header.Set("Authorization", "Bearer "+s.token)
 		r.Header.Set("Content-Type", map[bool]string{false: "application/json", true: "application/octet-stream"}[isRaw])
@@ -87,7 +98,7 @@ func (s *Server) unreachable(ctx context.Context, err error) error {
 	if failed, is := errors.AsType[*url.Error](err); is {
 		err = failed.Err
 	}
-	return cmp.Or(context.Cause(ctx), hint.Wrap(fmt.Errorf("reach %s: %w", s.url, err), "see that hutchd runs there, or unset HUTCH_SERVER"))
+	return cmp.Or(context.Cause(ctx), hint.Wrap(fmt.Errorf("reach %s: %w", s.url, err), "see that hutchd runs there, and that this machine can reach it"))
 }
 
 func (s *Server) send(ctx context.Context, call Call) (io.ReadCloser, error) {
@@ -114,13 +125,19 @@ func (s *Server) send(ctx context.Context, call Call) (io.ReadCloser, error) {
 func refusal(reply *http.Response) error {
 	var problem wire.Problem
 	if json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&problem) != nil || problem.Detail == "" {
-		return hint.Wrap(fmt.Errorf("the server answered %d, and not as hutchd does", reply.StatusCode), "check HUTCH_SERVER")
+		return hint.Wrap(fmt.Errorf("the server answered %d, and not as hutchd does", reply.StatusCode), "check the server's address")
 	}
 	if reply.StatusCode == http.StatusUnauthorized {
-		problem.Hints = []string{"set HUTCH_TOKEN to a key of that server's; `hutchd key` makes one there"}
+		problem.Hints = nil
+		return hint.Wrap(unknownKey{asError(problem)}, "run `hutch login`, or set HUTCH_TOKEN to a key of that server's; `hutchd key` makes one there")
 	}
 	return asError(problem)
 }
+
+// unknownKey is the server's word that a key is not good.
+type unknownKey struct{ error }
+
+func (u unknownKey) Unwrap() error { return u.error }
 
 func asError(problem wire.Problem) error {
 	err := errors.New(problem.Detail)
