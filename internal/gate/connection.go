@@ -52,6 +52,10 @@ func (c *connection) serve() {
 		service(c.ctx, c.client, c.record)
 		return
 	}
+	if dial := c.gate.rules.Load().Relays[c.to]; dial != nil {
+		c.serveRelayed(verdict, dial)
+		return
+	}
 	conn, failure := c.connect(verdict)
 	if failure != nil {
 		c.turnAway(failure)
@@ -139,10 +143,8 @@ func (c *connection) serveTLS(upstream *peeker) {
 		return
 	}
 	chosen := server.ConnectionState().NegotiatedProtocol
-	client, err := c.impersonate(&c.batch.client, c.to.Host, chosen)
-	if err != nil {
-		c.record(Decision{Kind: KindTLS, Allowed: true, Rule: "opened",
-			Reason: "the client did not accept the gate's certificate: " + err.Error()})
+	client := c.open(&c.batch.client, chosen)
+	if client == nil {
 		return
 	}
 	if chosen == "h2" {
@@ -158,6 +160,16 @@ func (c *connection) verify(ctx context.Context, upstream relay.Conn, protocols 
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	return server, server.HandshakeContext(ctx)
+}
+
+// open ends the client's TLS, or else records why it could not and returns nil.
+func (c *connection) open(over relay.Conn, protocol string) *tls.Conn {
+	client, err := c.impersonate(over, c.to.Host, protocol)
+	if err != nil {
+		c.record(Decision{Kind: KindTLS, Allowed: true, Rule: "opened", Reason: "the client did not accept the gate's certificate: " + err.Error()})
+		return nil
+	}
+	return client
 }
 
 // impersonate answers the client's TLS greeting as host.

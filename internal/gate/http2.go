@@ -116,7 +116,7 @@ func (c *connection) decode(reply *http.Response) *answer {
 			reply.Header.Del("Content-Length")
 			return nil
 		}
-		withheld = &answer{statusBadGateway, "hutch could not decode the reply: " + err.Error() + "\n"}
+		withheld = &answer{statusBadGateway, "hutch could not decode the reply: " + err.Error() + "\n", err}
 	}
 	if withheld != nil {
 		reply.Body.Close()

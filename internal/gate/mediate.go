@@ -124,7 +124,7 @@ func ReadAll(body io.ReadCloser, limit int64) ([]byte, error) {
 func (a *admitted) mediate(request *http.Request, transport http.RoundTripper, encrypted bool) *http.Response {
 	reply, err := a.mediator.Mediate(&Call{request, a.conn.to, a.Request, a.conn, transport, encrypted})
 	if err != nil {
-		return (&answer{statusBadGateway, fmt.Sprintf("hutch could not pass the request on: %v\n", err)}).response()
+		return (&answer{statusBadGateway, fmt.Sprintf("hutch could not pass the request on: %v\n", err), err}).response()
 	}
 	return reply
 }

@@ -135,6 +135,9 @@ func (c *connection) forwarded() bool { return c.proxy != nil && c.to.Port == 80
 
 // redial makes another connection like the first.
 func (c *connection) redial(ctx context.Context) (relay.Conn, error) {
+	if c.relayed {
+		return nil, errors.New("a relay answers in the place of that host")
+	}
 	if c.proxy != nil {
 		return c.dialThroughProxy(ctx)
 	}

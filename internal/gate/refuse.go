@@ -25,7 +25,11 @@ const (
 type answer struct {
 	status int
 	text   string
+	// cause is text for a Client's caller.
+	cause error
 }
+
+func (d Decision) asError() error { return fmt.Errorf("%s (rule: %s)", d.Reason, d.Rule) }
 
 // maxLogged bounds each text of a Decision that comes from the sandbox.
 const maxLogged = 1 << 10
@@ -58,7 +62,7 @@ func (c *connection) refuse(d Decision) *answer {
 	if rule, isRule := strings.CutPrefix(d.Remedy, "--allow "); isRule {
 		text += fmt.Sprintf("Or, outside the sandbox and while it runs: hutch allow %s %s\n", hint.ShellWord(c.gate.Sandbox), rule)
 	}
-	return &answer{http.StatusForbidden, text}
+	return &answer{http.StatusForbidden, text, d.asError()}
 }
 
 func (a *answer) response() *http.Response {
@@ -68,7 +72,7 @@ func (a *answer) response() *http.Response {
 // unreachable records a connection that was allowed but failed.
 func (c *connection) unreachable(verdict policy.Verdict, err error) *answer {
 	c.record(Decision{Kind: KindConnect, Allowed: true, Rule: verdict.Rule, Reason: err.Error()})
-	return &answer{statusBadGateway, fmt.Sprintf("hutch allows %s but could not reach it: %v\n", c.to, err)}
+	return &answer{statusBadGateway, fmt.Sprintf("hutch allows %s but could not reach it: %v\n", c.to, err), err}
 }
 
 // turnAway gives the answer to a client that speaks HTTP, with or without TLS.

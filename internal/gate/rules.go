@@ -21,6 +21,8 @@ type Rules struct {
 	Mediators []Mediator
 	// Services answer in the place of a host. Network must allow their endpoints too.
 	Services map[policy.Endpoint]Service
+	// Relays do too.
+	Relays map[policy.Endpoint]Relay
 }
 
 // Service serves one connection from inside, until it or ctx ends.
@@ -50,9 +52,9 @@ type commitments struct {
 	// dialled is zero until it has been allowed. addr is what that resolved to, unless a proxy resolves it.
 	dialled policy.Endpoint
 	addr    netip.AddrPort
-	// tunnelled means that its requests are out of sight.
-	tunnelled bool
-	underWay  []*admitted
+	// tunnelled means that its requests are out of sight, and relayed that they go to one of Relays.
+	tunnelled, relayed bool
+	underWay           []*admitted
 	// used names the Rules' secrets that have been sent.
 	used []string
 }
@@ -74,6 +76,8 @@ func (c *connection) fits(rules *followed) bool {
 	}
 	switch {
 	case !verdict.Allowed, verdict.Dial != c.dialled, c.tunnelled && (verdict.PerRequest || secret.HeadersFor(rules.Headers, c.to) != nil):
+		return false
+	case c.relayed != (rules.Relays[c.to] != nil):
 		return false
 	case verdict.PerRequest && slices.ContainsFunc(c.underWay, func(a *admitted) bool { return !rules.Network.JudgeRequest(c.to, a.Request).Allowed }):
 		return false

@@ -97,6 +97,7 @@ func (p *plan) explain() Explanation {
 	p.explainServices(&e)
 	p.explainFiles(&e)
 	p.explainNetwork(&e)
+	p.explainRelayed(&e)
 	p.explainSecrets(&e)
 	e.NotEnforced = append(e.NotEnforced, p.notices...)
 	if len(p.layers.absent) > 0 {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hutch/hutch/internal/agent"
 	"github.com/hutch/hutch/internal/gate"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/policy"
@@ -27,6 +28,8 @@ type network struct {
 	secrets     []secret.Secret
 	headers     []secret.Headers
 	registries  func() registry.Preset
+	// relayed are the providers that a server's model gateway answers for.
+	relayed []agent.Style
 }
 
 func (n *network) hasSecret(name string) bool {
@@ -84,6 +87,7 @@ func (p *plan) planNetwork(ctx context.Context, progress func(string)) (err erro
 			return err
 		}
 	}
+	p.addRelayed()
 	if !p.walled && len(n.secrets)+len(n.routes) > 0 {
 		p.pointAtTrust()
 	}
@@ -134,7 +138,7 @@ func (n *network) judge() *policy.Network {
 
 // gateRules are all that the gate needs of a plan.
 func (p *plan) gateRules() gate.Rules {
-	rules := gate.Rules{Network: p.network.judge(), Secrets: p.network.secrets, Headers: p.network.headers, Inspect: p.policy.Inspect}
+	rules := gate.Rules{Network: p.network.judge(), Secrets: p.network.secrets, Headers: p.network.headers, Inspect: p.policy.Inspect, Relays: p.relays()}
 	if p.remote != nil {
 		p.remote.mediate(&rules, p.network)
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/hutch/hutch/internal/server/api"
 	"github.com/hutch/hutch/internal/server/e2b"
 	"github.com/hutch/hutch/internal/server/hub"
+	"github.com/hutch/hutch/internal/server/models"
 	"github.com/hutch/hutch/internal/server/offboard"
 	"github.com/hutch/hutch/internal/server/preview"
 	"github.com/hutch/hutch/internal/server/signin"
@@ -78,6 +79,7 @@ func Listen(h *hub.Hub, l Listening) (*Server, error) {
 		return nil, err
 	}
 	s.mountHealth()
+	models.Mount(h)
 	preview.Mount(h)
 	api.Mount(h)
 	web.Mount(h, providers.Links(h.URL, nil))

@@ -48,6 +48,9 @@ type Folder struct {
 // Folder returns the one for a name.
 func (s *Store) Folder(name string) Folder { return Folder{s.sandboxDir(name), s} }
 
+// Relay is no sandbox's. A server's model gateway listens there, as a keeper does in its own.
+func (s *Store) Relay() Folder { return Folder{filepath.Join(s.Dir, "relay"), s} }
+
 // Key is a hash of its name, in lower-case hex.
 func (f Folder) Key() string { return filepath.Base(f.Dir) }
 

@@ -203,7 +203,7 @@ func (s *server) start(ctx context.Context, id string, p hutch.Policy) error {
 		return err
 	}
 	defer release()
-	return s.For(ctx).Create(ctx, id, narrowed(whole, p), hutch.CreateOptions{})
+	return s.Make(ctx, id, narrowed(whole, p), hutch.CreateOptions{})
 }
 
 // backendFor returns "" for the operator's own. It never pulls an image.
