@@ -36,7 +36,7 @@ type gateway struct {
 	heardInTotal bytes.Buffer
 }
 
-func newGateway(u *user, provider http.HandlerFunc) *gateway {
+func newGateway(u *user, provider http.HandlerFunc, policy ...string) *gateway {
 	g := &gateway{operator: u}
 	u.needs("curl", "curl")
 	server := testkit.ServeTLS(u.t, func(w http.ResponseWriter, r *http.Request) {
@@ -48,7 +48,7 @@ func newGateway(u *user, provider http.HandlerFunc) *gateway {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		provider(w, r)
 	})
-	g.policyFile = u.write("~/server.toml", fmt.Sprintf("route = [%q]\nca = [%q]\n", server.Route("llm.test"), server.CA))
+	g.policyFile = u.write("~/server.toml", fmt.Sprintf("route = [%q]\nca = [%q]\n", server.Route("llm.test"), server.CA)+strings.Join(policy, "\n"))
 	d := u.hutchd("--policy", g.policyFile)
 	u.operate("org", "add", "acme", "--owner", "ada@acme.test")
 	g.owner = d.as("ada@acme.test")
@@ -223,10 +223,12 @@ func TestTheGatewayRefusesBadKeysAndOtherRoutes(t *testing.T) {
 	equal(t, len(g.requests()), 0)
 	contains(t, g.curl("dev", callWithKey(devs)), " 200")
 
+	g.must("exec", "-d", "dev", "--", "sleep", "100")
 	g.bob.ok("DELETE", bobsKeysAt+"?sandbox=dev", "")
 	contains(t, g.curl("dev", callWithKey(devs)), "revoked", " 401")
 	contains(t, g.curl("dev", callModel), " 200")
 	contains(t, g.curl("twin", callWithKey(twins)), " 200")
+	g.in("dev", "grep -qx sleep /proc/[0-9]*/comm")
 	g.bob.gives(403, "DELETE", "/v1/orgs/acme/members/ada@acme.test/virtual-keys", "")
 	g.owner.ok("DELETE", bobsKeysAt, "")
 	contains(t, g.curl("twin", callWithKey(twins)), "revoked", " 401")
@@ -240,7 +242,9 @@ func TestTheGatewayRefusesBadKeysAndOtherRoutes(t *testing.T) {
 }
 
 func TestPolicyAndQuotaWinOverTheGateway(t *testing.T) {
-	g := newGateway(newUser(t), reportsUsage)
+	g := newGateway(newUser(t), reportsUsage, `net = "list"`)
+	g.provide("gemini", realKey, "https://unlisted.test")
+	contains(t, g.curl("dev", "https://generativelanguage.googleapis.com/v1beta/models?key=$GEMINI_API_KEY"), "UNAVAILABLE", "not on the list", " 502")
 	for flag, said := range map[string]string{
 		"--net=off": "the network is off", "--deny=api.anthropic.com": "a rule denies it", "--deny=POST api.anthropic.com/v1/messages": "a rule denies it",
 		"--env=ANTHROPIC_API_KEY=my-own": "not on the list",
@@ -260,6 +264,20 @@ func TestPolicyAndQuotaWinOverTheGateway(t *testing.T) {
 	contains(t, g.curl("dev", callModel), " 200")
 	contains(t, g.curl("dev", "-i "+callModel), "requests a minute", "Retry-After: ", " 429")
 	equal(t, len(g.requests()), 6)
+}
+
+func TestOffboardingEndsACallAtTheGateway(t *testing.T) {
+	hungUp := make(chan struct{})
+	g := newGateway(newUser(t), func(_ http.ResponseWriter, r *http.Request) {
+		<-r.Context().Done()
+		close(hungUp)
+	})
+	g.must("exec", "-d", "dev", "--", "sh", "-c", "curl "+callModel)
+	testkit.Eventually(t, "the provider is called", func() bool { return len(g.requests()) == 1 })
+	g.owner.ok("POST", "/v1/orgs/acme/members/bob@acme.test/offboard", `{"successor": "ada@acme.test"}`)
+	<-hungUp
+	testkit.Eventually(t, "the call is counted", func() bool { return g.owner.modelUsage() == "anthropic 1 0 0 0\n" })
+	testkit.Eventually(t, "the successor has it", func() bool { return strings.Contains(g.owner.ok("GET", "/v1/orgs/acme/handovers", ""), `"done"`) })
 }
 
 func TestTheGatewaySaysWhatIsDown(t *testing.T) {
