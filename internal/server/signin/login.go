@@ -64,7 +64,7 @@ func (s *service) chooseForLogin(w http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusNotFound, "this server has no identity provider", "ask its operator for a key")
 	}
 	links := s.providers.Links(s.URL, url.Values{"challenge": {l.Challenge}, "machine": {l.Machine}, "port": {l.Port}})
-	web.Door{Title: "Sign in to hutch", Lines: []string{"This is for hutch login on " + l.Machine + "."}, Links: links}.Send(w, http.StatusOK)
+	web.Door{Title: "Sign in to hutch", Lines: []string{"This is for “hutch login” on " + l.Machine + "."}, Links: links}.Send(w, http.StatusOK)
 	return nil
 }
 
@@ -80,7 +80,7 @@ func (l *login) question(m team.Member, token string) web.Door {
 		Lines: []string{
 			fmt.Sprintf("A machine that calls itself %s asks for a key of %s, in %s.", l.Machine, m.Label(), m.Org),
 			fmt.Sprintf("For %d days it could enter your sandboxes, and do all that your role may.", keyDays),
-			"Allow it only if you have just run hutch login yourself.",
+			"Allow it only if you have just run “hutch login” yourself.",
 		},
 		Question: &web.Question{Action: "/auth/login", Yes: "Allow", Onward: l.loopback(),
 			Fields: map[string]string{"offer": token, "challenge": l.Challenge, "machine": l.Machine, "port": l.Port}},

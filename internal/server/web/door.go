@@ -58,7 +58,7 @@ func digest(inline string) string {
 // door offers the ways to sign in.
 func (d *web) door() Door {
 	if len(d.providers) > 0 {
-		return Door{Title: "Sign in to hutch", Links: d.providers, Note: "The server's operator signs in with the link that hutchd link prints."}
+		return Door{Title: "Sign in to hutch", Links: d.providers, Note: "If you run this server, “hutchd link” signs you in."}
 	}
 	return Door{
 		Title: "Sign in to hutch", Lines: []string{"Run this where hutchd runs, and open the link that it prints."}, Code: "hutchd link",
