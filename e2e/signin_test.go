@@ -195,6 +195,8 @@ func TestLoginGivesTheCommandLineAKey(t *testing.T) {
 	contains(t, u.must("ls"), "personal")
 	lacks(t, u.must("ls", "--local"), "personal")
 	fails("exec missing true", "you are logged in to "+c.url)
+	fails("delegate personal", "cannot be done on a server", "--local")
+	fails("delegate --local personal", "the tasks are none")
 	fails("task true", "no server is named")
 	u.write("here", "this project")
 	contains(t, u.inside("cat here; cat "+u.abs(file)+" 2>&1 || true", "--local"), "this project", "No such file")

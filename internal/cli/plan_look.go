@@ -99,6 +99,9 @@ func (a *app) delegateCommand() *cobra.Command {
 			"This is the delegate tool of `hutch mcp` and of the Pi extension.",
 		Example: `  printf '[[task]]\ncommand = "make lint"\n' | hutch delegate dev`,
 		RunE: a.onHost(func(ctx context.Context, host keeper.Host, args []string) error {
+			if err := a.refuseLogin("delegating"); err != nil {
+				return err
+			}
 			limits, limitsErr := usualLimits(host)
 			data, err := io.ReadAll(io.LimitReader(os.Stdin, maxTasks+1))
 			if err = cmp.Or(err, limitsErr); err != nil {

@@ -53,6 +53,18 @@ func (a *app) client() (*hutch.Client, error) {
 	return hutch.Open(options)
 }
 
+// refuseLogin is for what takes a sandbox's name and works only here: after a login, that name means the server's.
+func (a *app) refuseLogin(what string) error {
+	if a.options.Local {
+		return nil
+	}
+	login, err := a.readLogin()
+	if a.loggedIn = login.Server; login.Server != "" {
+		return errors.New(what + " cannot be done on a server")
+	}
+	return err
+}
+
 // usesServer may be asked once there is a client.
 func (a *app) usesServer() bool {
 	return a.loggedIn != "" || !a.options.Local && os.Getenv("HUTCH_SERVER") != ""
