@@ -26,7 +26,7 @@ spec:
     - message: a sandbox adds only the capabilities that hutch uses
       expression: >-
         variables.containers.all(c, c.?securityContext.?capabilities.?add.orValue([]).all(name,
-        name in ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'KILL', 'NET_ADMIN', 'SETGID', 'SETUID']))
+        name in ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'NET_ADMIN', 'SETGID', 'SETUID']))
     - message: a sandbox keeps the runtime's seccomp profile
       expression: >-
         object.spec.?securityContext.?seccompProfile.?type.orValue('') == 'RuntimeDefault' &&

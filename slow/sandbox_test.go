@@ -30,8 +30,13 @@ type result struct {
 
 func try(t *testing.T, program string, args ...string) result {
 	t.Helper()
+	return tryFor(t, 90*time.Second, program, args...)
+}
+
+func tryFor(t *testing.T, patience time.Duration, program string, args ...string) result {
+	t.Helper()
 	// Not t.Context, which has ended by the time that cleanups run.
-	ctx, cancel := context.WithTimeout(context.Background(), 90*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(ctx, program, args...)
