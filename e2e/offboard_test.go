@@ -28,7 +28,7 @@ func doAdasWork(ada *daemon) {
 	ada.ok("POST", "/v1/sandboxes", `{"name": "dev", "policy": {"reveal": ["TOKEN"], "env": ["PRIVATE=hers"]}}`)
 	ada.shell("dev", `mkdir -p src/.git ~/.ssh; echo work > src/main.go; ln -s src/main.go link; echo notes > ~/notes; echo "key=$TOKEN" > src/settings
 		echo 'url = https://ada:password@git.test/a' > src/.git/config; echo key > ~/.ssh/key; echo A=b > .env; echo A= > .env.example; echo shy > shy; chmod 0 shy`)
-	ada.ok("POST", "/v1/sandboxes/dev/processes", `{"args": ["sh", "-c", "echo once >> starts; sleep 1000"], "restart": true}`)
+	ada.ok("POST", "/v1/sandboxes/dev/processes", `{"args": ["sh", "-c", "echo once >> starts; exec sleep 1000"], "restart": true}`)
 	testkit.Eventually(ada.u.t, "it has started", func() bool { return ada.shell("dev", "cat starts") == "once" })
 }
 
@@ -59,11 +59,41 @@ func (d *daemon) awaitStep(id string, step team.Step) team.Handover {
 	}
 }
 
-func TestALeaversWorkGoesToTheirSuccessor(t *testing.T) {
+func (d *daemon) awaitProblem(id, says string) {
+	d.u.t.Helper()
+	testkit.Eventually(d.u.t, "the problem is told", func() bool { return strings.Contains(d.handover(id).Problem, says) })
+}
+
+func TestAnOffboardingGoesOnWithoutWhatFails(t *testing.T) {
 	t.Parallel()
 	owner, ada, bob := newAcme(t)
-	u, state := owner.u, owner.u.variable("HUTCH_HOME")
+	owner.u.needs("coreutils", "truncate")
+	ada.shell("personal", "echo work > file")
+	ada.ok("POST", "/v1/sandboxes", `{"name": "holed"}`)
+	ada.shell("holed", "truncate -s 1T hole")
+	h := asked[team.Handover](owner, "POST", leaver+"/offboard", toBob)
+	owner.awaitProblem(h.ID, `"holed": its files`)
+	owner.ok("POST", leaver+"/skip", "")
+	contains(t, owner.awaitStep(h.ID, team.Done).Skipped, "holed")
+	equal(t, len(bob.sandboxNames()), 1)
+	equal(t, bob.shell(bob.sandboxNames()[0], "cat file"), "work")
+	owner.awaitStep(asked[team.Handover](owner, "POST", acme+"/members/"+h.Member+"/purge", "").ID, team.Purged)
+	left := owner.u.outside("HUTCH_HOME=$HUTCH_HOME/hutch-members/" + h.Member + " hutch ls")
+	contains(t, left, "holed", "stopped")
+	lacks(t, left, "personal")
+}
+
+func TestALeaversWorkGoesToTheirSuccessor(t *testing.T) {
+	t.Parallel()
+	u := newOwner(t)
+	state := u.root + "/state"
+	u.setenv("HUTCH_HOME=" + state)
+	// A toolchain is mounted in each home, and is no part of it.
+	testkit.Check(t, os.Chmod(u.write("~/.cargo/bin/cargo", "#!/bin/sh\necho the operators"), 0o755))
+	u.path = append(u.path, u.home+"/.cargo/bin")
+	owner, ada, bob := u.hutchd().foundAcme()
 	doAdasWork(ada)
+	equal(t, ada.shell("dev", "~/.cargo/bin/cargo"), "the operators")
 	_, origin, cookie := ada.previewLink("dev", `{"port": 8000}`)
 	made := asked[struct{ SandboxID, EnvdAccessToken string }](ada, "POST", "/sandboxes", `{"templateID": "base"}`)
 	streamed := make(chan string)
@@ -94,16 +124,19 @@ func TestALeaversWorkGoesToTheirSuccessor(t *testing.T) {
 	lacks(t, u.outside(herState+" hutch secret ls"), "TOKEN")
 	contains(t, owner.ok("GET", acme+"/audit", ""), "member.offboard", "to bob@acme.test", "offboarding.freeze", h.Checksum, "offboarding.hand-over")
 
-	owner.awaitStep(asked[team.Handover](owner, "POST", hers+"/purge", "").ID, team.Purged)
-	equal(t, u.outside(herState+" hutch ls"), "")
 	contains(t, u.operate("backup", "verify"), "intact")
 	files, _ := filepath.Glob(state + "/server/backups/*/*-workspace.tar.gz")
 	good := testkit.Read(t, files[0])
 	testkit.Check(t, os.WriteFile(files[0], []byte(good+"x"), 0o600))
 	contains(t, u.tryToOperate("backup", "verify").stdout, "DAMAGED")
 	again := asked[team.Handover](owner, "POST", hers+"/restore", `{"successor": "owner@acme.test"}`)
-	testkit.Eventually(t, "the damage is told", func() bool { return strings.Contains(owner.handover(again.ID).Problem, "does not match its checksum") })
+	owner.ok("POST", hers+"/purge", "")
+	owner.awaitProblem(again.ID, "does not match its checksum")
+	owner.awaitProblem(h.ID, "does not match its checksum")
+	equal(t, u.outside(herState+" hutch ls | grep -c stopped"), "2")
 	testkit.Check(t, os.WriteFile(files[0], []byte(good), 0o600))
+	owner.awaitStep(h.ID, team.Purged)
+	equal(t, u.outside(herState+" hutch ls"), "")
 	equal(t, owner.awaitStep(again.ID, team.Done).Problem, "")
 	equal(t, len(owner.sandboxNames()), 2)
 	checkInherited(t, owner, owner.sandboxNames()[0])

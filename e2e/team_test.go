@@ -196,7 +196,7 @@ func TestMembersShareImagesAndWorkOnEveryLocalWall(t *testing.T) {
 func TestAMemberCannotWidenTheCeiling(t *testing.T) {
 	t.Parallel()
 	site := testkit.ServeTLS(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") })
-	policy := testkit.Write(t, testkit.TempDir(t)+"/policy.toml", fmt.Sprintf("route = [%q]\nca = [%q]\nmemory = '2g'\n", site.Route("site.test"), site.CA))
+	policy := testkit.Write(t, testkit.TempDir(t)+"/policy.toml", fmt.Sprintf("route = [%q]\nca = [%q]\n", site.Route("site.test"), site.CA))
 	owner, ada, bob := newAcme(t, "--policy", policy, "--permit", "ro")
 	owner.u.needs("curl", "curl")
 	const fetch = "curl -s https://site.test/"
@@ -204,13 +204,22 @@ func TestAMemberCannotWidenTheCeiling(t *testing.T) {
 	equal(t, ada.shell("early", fetch), "reached")
 	ada.gives(http.StatusForbidden, "POST", "/v1/sandboxes", `{"policy": {"ro": ["/etc"]}}`, "not for members")
 
-	owner.gives(http.StatusForbidden, "PATCH", acme, `{"policy": {"memory": "3g"}}`, "over its limits")
+	bob.ok("POST", "/v1/sandboxes", `{"name": "boosted", "policy": {"memory": "100m"}}`)
+	bob.ok("POST", "/v1/sandboxes/boosted/boost", "")
+	bob.ok("POST", "/v1/sandboxes", `{"name": "lent"}`)
+	bob.ok("PUT", "/v1/secrets/A?scope=sandbox:lent", `{"value": "his-own-secret"}`)
+	bob.ok("POST", "/v1/sandboxes/lent/processes", `{"args": ["sleep", "1000"], "secrets": ["A@wide.test"], "restart": true}`)
+
+	owner.gives(http.StatusForbidden, "PATCH", acme, `{"policy": {"memory": "900000g"}}`, "over its limits")
 	owner.gives(http.StatusBadRequest, "PATCH", acme, `{"policy": {"route": ["a.test:1=127.0.0.1:1"]}}`, "cannot have the key")
 	owner.gives(http.StatusBadRequest, "PATCH", acme, `{"policy": {"deny": ["@nothing"]}}`, "@nothing")
 	owner.gives(http.StatusBadRequest, "PATCH", acme, `{"policy": {"net": "off"}, "quota": {"memory": "lots"}}`)
 	contains(t, ada.ok("GET", acme, ""), `"policy":{}`)
 	owner.ok("PATCH", acme, `{"policy": {"net": "list", "allow": ["docs.test"], "deny": ["site.test"], "memory": "512m"}, "quota": {"sandboxes": 2}}`)
 
+	contains(t, bob.ok("GET", "/v1/sandboxes/boosted", ""), `"boosted":false`)
+	equal(t, strings.TrimSpace(bob.ok("GET", "/v1/sandboxes/lent/processes", "")), "[]")
+	bob.ok("DELETE", "/v1/sandboxes/lent", "")
 	lacks(t, ada.shell("early", fetch), "reached")
 	explained := ada.ok("GET", "/v1/sandboxes/early/explain", "")
 	contains(t, explained, "docs.test")
@@ -273,6 +282,7 @@ func TestAnEditedAuditTrailIsDetected(t *testing.T) {
 		"entry 4 follows entry 2":          {`DELETE FROM audit WHERE seq = 3`},
 		"were written":                     {dropLast},
 		"its head":                         {dropLast, `UPDATE audit_head SET seq = seq - 1, hash = (SELECT hash FROM audit ORDER BY seq DESC LIMIT 1)`},
+		"before its end":                   {dropLast, `UPDATE audit_head SET seq = 0, hash = '', seal = ''`},
 		"no entry with the hash":           {dropLast, `DELETE FROM audit_head`, `INSERT INTO audit_head SELECT * FROM early_head`},
 	} {
 		run(edit...)
@@ -300,4 +310,29 @@ func TestTheServersVaultOutlivesItsOldKey(t *testing.T) {
 	u.write("~/keys", second)
 	contains(t, u.operate("audit", "verify", "--key-file", file), "intact")
 	d.ok("POST", "/sandboxes", `{"templateID": "base"}`)
+}
+
+func TestMembersShareTheMachineAndLearnNoNames(t *testing.T) {
+	t.Parallel()
+	u := newOwner(t)
+	u.setenv("HUTCH_HOME=" + u.root + "/state")
+	testkit.Write(t, u.root+"/state/config.toml", "[admission]\nawake = 1\nwait = '5s'\n")
+	_, ada, bob := u.hutchd().foundAcme()
+	ada.ok("POST", "/v1/sandboxes", `{"name": "merger"}`)
+	ada.gives(http.StatusNotFound, "POST", "/v1/sandboxes/caf%E9/stop", "")
+	bob.shell("personal", "true")
+	contains(t, ada.ok("GET", "/v1/sandboxes/merger", ""), `"state":"asleep"`)
+	ada.ok("POST", "/v1/sandboxes/merger/processes", `{"args": ["sh", "-c", "while sleep 0.05; do seq 100000; done"]}`)
+	testkit.Eventually(t, "hers is at work", func() bool { return !strings.Contains(ada.ok("GET", "/v1/sandboxes/merger", ""), "idle_since") })
+	status, reply := bob.request("POST", "/v1/sandboxes/personal/wake", "")
+	equal(t, status, http.StatusTooManyRequests)
+	contains(t, reply, "1 of other people's")
+	lacks(t, reply, "merger")
+
+	// The vault's key is everybody's, so nobody's first secret makes another.
+	ada.ok("PUT", "/v1/secrets/A?scope=sandbox:merger", `{"value": "her-own-secret"}`)
+	u.outside("mv $HUTCH_HOME/vault/key ~/key")
+	bob.gives(http.StatusBadRequest, "PUT", "/v1/secrets/A?scope=sandbox:personal", `{"value": "his-own-secret"}`, "missing or damaged")
+	u.outside("mv ~/key $HUTCH_HOME/vault/key")
+	bob.ok("PUT", "/v1/secrets/A?scope=sandbox:personal", `{"value": "his-own-secret"}`)
 }

@@ -24,6 +24,8 @@ type Queue struct {
 	Size int
 	// Owner is the sandbox that waits. Doing is what the holders are, and the key in config.toml.
 	Owner, Doing string
+	// Member is whose sandbox it is, on a server. It is told no other's names.
+	Member string
 	// It gives up at Patience after Since.
 	Since    time.Time
 	Patience time.Duration
@@ -32,9 +34,12 @@ type Queue struct {
 
 	// The rest may be nil. Held returns a reason to admit nobody. MakeRoom reports whether one of holders has left.
 	Held      func() string
-	MakeRoom  func(holders []string) bool
+	MakeRoom  func(holders []Holder) bool
 	Abandoned func() bool
 }
+
+// Holder is a sandbox that has a slot.
+type Holder struct{ Name, Member string }
 
 // Wait returns the slot, which is held until it is closed.
 func (q Queue) Wait(ctx context.Context) (io.Closer, error) {
@@ -51,7 +56,7 @@ func (q Queue) Wait(ctx context.Context) (io.Closer, error) {
 			if q.MakeRoom != nil && q.MakeRoom(holders) {
 				continue
 			}
-			why = fmt.Sprintf("at most %d may be %s, and these are busy: %s", q.Size, q.Doing, hint.List(holders))
+			why = fmt.Sprintf("at most %d may be %s, and these are busy: %s", q.Size, q.Doing, hint.List(q.describe(holders)))
 			next = "try again later, or raise admission." + q.Doing + " in config.toml"
 		}
 		if !time.Now().Before(deadline) || q.Abandoned != nil && q.Abandoned() {
@@ -69,7 +74,19 @@ func (q Queue) Wait(ctx context.Context) (io.Closer, error) {
 	}
 }
 
-func (q Queue) take() (slot io.Closer, holders []string, err error) {
+func (q Queue) describe(holders []Holder) (names []string) {
+	for _, holder := range holders {
+		if holder.Member == q.Member {
+			names = append(names, holder.Name)
+		}
+	}
+	if others := len(holders) - len(names); others > 0 {
+		names = append(names, fmt.Sprint(others, " of other people's"))
+	}
+	return names
+}
+
+func (q Queue) take() (slot io.Closer, holders []Holder, err error) {
 	if err := os.MkdirAll(q.Dir, 0o700); err != nil {
 		return nil, nil, err
 	}
@@ -80,13 +97,14 @@ func (q Queue) take() (slot io.Closer, holders []string, err error) {
 		}
 		if filelock.Lock(file, filelock.Exclusive|filelock.NoWait) == nil {
 			// Not truncated, which is slow. On a full disk the slot still counts, without a name.
-			_, _ = file.WriteString(q.Owner + "\n")
+			_, _ = file.WriteString(q.Owner + "\n" + q.Member + "\n")
 			return file, nil, nil
 		}
 		text := make([]byte, 256)
 		n, _ := file.Read(text)
-		name, _, _ := strings.Cut(string(text[:n]), "\n")
-		holders = append(holders, name)
+		name, rest, _ := strings.Cut(string(text[:n]), "\n")
+		member, _, _ := strings.Cut(rest, "\n")
+		holders = append(holders, Holder{name, member})
 		file.Close()
 	}
 	return nil, holders, nil

@@ -14,6 +14,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"github.com/hutch/hutch/internal/fileinfo"
@@ -22,8 +23,8 @@ import (
 // top stands for the thing itself. Where it goes, and under what name, is the receiver's choice.
 const top = "."
 
-// Pack writes the file, link or folder at source. Sockets and devices in it are left out.
-func Pack(to io.Writer, source string) error {
+// Pack writes the file, link or folder at source. Sockets and devices in it are left out, as are the slashed paths beneath it in skip.
+func Pack(to io.Writer, source string, skip ...string) error {
 	source = filepath.Clean(source)
 	info, err := os.Lstat(source)
 	if err != nil {
@@ -40,13 +41,16 @@ func Pack(to io.Writer, source string) error {
 	defer parent.Close()
 	buffered := bufio.NewWriterSize(to, 64<<10)
 	out := tar.NewWriter(buffered)
-	if err := pack(out, parent, base, top); err != nil {
+	if err := pack(out, parent, base, top, skip); err != nil {
 		return err
 	}
 	return errors.Join(out.Close(), buffered.Flush())
 }
 
-func pack(out *tar.Writer, parent *os.Root, base, name string) error {
+func pack(out *tar.Writer, parent *os.Root, base, name string, skip []string) error {
+	if slices.Contains(skip, name) {
+		return nil
+	}
 	info, err := parent.Lstat(base)
 	if err != nil {
 		return err
@@ -80,7 +84,7 @@ func pack(out *tar.Writer, parent *os.Root, base, name string) error {
 		return err
 	case fs.ModeDir:
 		header.Typeflag = tar.TypeDir
-		return cmp.Or(out.WriteHeader(header), packFolder(out, parent, base, name))
+		return cmp.Or(out.WriteHeader(header), packFolder(out, parent, base, name, skip))
 	}
 	if name == top {
 		return fmt.Errorf("%s is not a file, a folder or a link", base)
@@ -88,7 +92,7 @@ func pack(out *tar.Writer, parent *os.Root, base, name string) error {
 	return nil
 }
 
-func packFolder(out *tar.Writer, parent *os.Root, base, name string) error {
+func packFolder(out *tar.Writer, parent *os.Root, base, name string, skip []string) error {
 	dir, err := parent.OpenRoot(base)
 	if err != nil {
 		return err
@@ -96,7 +100,7 @@ func packFolder(out *tar.Writer, parent *os.Root, base, name string) error {
 	defer dir.Close()
 	entries, err := fs.ReadDir(dir.FS(), ".")
 	for _, entry := range entries {
-		if err := pack(out, dir, entry.Name(), path.Join(name, entry.Name())); err != nil {
+		if err := pack(out, dir, entry.Name(), path.Join(name, entry.Name()), skip); err != nil {
 			return err
 		}
 	}

@@ -77,6 +77,7 @@ type Request struct {
 	Why        string         `json:",omitempty"`
 	Path, Name string         `json:",omitempty"`
 	Alone      bool           `json:",omitempty"`
+	OwnOnly    bool           `json:",omitempty"`
 	InputOnly  bool           `json:",omitempty"`
 	Secrets    []string       `json:",omitempty"`
 	File       *link.FileOp   `json:",omitempty"`

@@ -163,9 +163,9 @@ func (g *guest) handle(channel *link.Channel) {
 			return
 		}
 	case link.TypePack:
-		var path string
-		if err = frame.Decode(&path); err == nil {
-			err = g.people.asUsual(func() error { return pack(channel, path) })
+		var what link.Pack
+		if err = frame.Decode(&what); err == nil {
+			err = g.people.asUsual(func() error { return pack(channel, what) })
 		}
 	case link.TypeUnpack:
 		var where link.Unpack
@@ -257,7 +257,7 @@ func closeWithKeeper(channel *link.Channel) {
 	channel.Close()
 }
 
-func pack(channel *link.Channel, path string) error {
+func pack(channel *link.Channel, what link.Pack) error {
 	go closeWithKeeper(channel)
-	return archive.Pack(channel.Writer(link.TypeStdout), path)
+	return archive.Pack(channel.Writer(link.TypeStdout), what.Path, what.Skip...)
 }

@@ -276,7 +276,7 @@ func TestCopyInAndOut(t *testing.T) {
 	in, err := keeper.Open(link.TypeUnpack, link.Unpack{To: filepath.Join(dir, "b"), Name: "a"})
 	check(t, err)
 	check(t, errors.Join(archive.Pack(in.Writer(link.TypeInput), filepath.Join(dir, "a")), in.Reply(nil), in.AwaitReply(), in.Close()))
-	out, err := keeper.Open(link.TypePack, filepath.Join(dir, "b"))
+	out, err := keeper.Open(link.TypePack, link.Pack{Path: filepath.Join(dir, "b")})
 	check(t, err)
 	check(t, archive.Unpack(out.Reader(), archive.Target{To: filepath.Join(dir, "c"), Name: "b"}))
 	if text, err := os.ReadFile(filepath.Join(dir, "c")); string(text) != "text" {

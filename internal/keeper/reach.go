@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
@@ -30,11 +32,24 @@ func (p *plan) inside(path, user string) string {
 // serveCopy joins the client to the guest, which packs or unpacks what the sandbox itself sees.
 func (r *resident) serveCopy(c *control.Conn, request control.Request) {
 	path := r.plan.inside(request.Path, "")
-	kind, what := link.TypePack, any(path)
+	kind, what := link.TypePack, any(link.Pack{Path: path})
 	if request.Op == control.OpUnpack {
 		kind, what = link.TypeUnpack, link.Unpack{To: path, Name: request.Name}
+	} else if request.OwnOnly {
+		what = link.Pack{Path: path, Skip: r.plan.lentBeneath(path)}
 	}
 	r.connect(c, kind, what, nil)
+}
+
+// lentBeneath names what is mounted in a folder and is not the sandbox's own, such as toolchains and shares. So is a workspace in a home.
+func (p *plan) lentBeneath(dir string) (names []string) {
+	for _, m := range p.view.planned() {
+		isOwn := slices.Contains([]backend.MountKind{backend.Private, backend.Overlay, backend.Seal}, m.Kind) && m.Target != p.dir
+		if name, err := filepath.Rel(dir, m.Target); err == nil && name != "." && filepath.IsLocal(name) && !isOwn {
+			names = append(names, filepath.ToSlash(name))
+		}
+	}
+	return names
 }
 
 // serveFile masks what it reads, as a command's output would be.

@@ -14,6 +14,7 @@ import (
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/pressure"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // use wakes the sandbox, and keeps it from falling asleep until done is called. c may be nil.
@@ -113,7 +114,7 @@ func (r *resident) admit(arrived time.Time, notify func(string), abandoned func(
 	defer setQueued("")
 	queue := admit.Queue{
 		Dir: filepath.Join(r.host.Store.Root(), "slots", "awake"), Size: settings.Admission.Awake, Patience: settings.Admission.Wait.Duration,
-		Owner: r.name, Since: arrived, Doing: "awake", MakeRoom: r.sendIdlestToSleep, Abandoned: abandoned,
+		Owner: r.name, Member: r.host.Store.MemberID(), Since: arrived, Doing: "awake", MakeRoom: r.sendIdlestToSleep, Abandoned: abandoned,
 		Waiting: func(why string) {
 			setQueued(why)
 			notify(why)
@@ -137,20 +138,25 @@ func NewMonitor(settings config.Config) *pressure.Monitor {
 	return &pressure.Monitor{Thresholds: [3]float64{settings.Pressure.Warning, settings.Pressure.Critical, settings.Pressure.Emergency}}
 }
 
-func (r *resident) sendIdlestToSleep(holders []string) bool {
+func (r *resident) sendIdlestToSleep(holders []admit.Holder) bool {
 	ctx, cancel := context.WithTimeout(r.ctx, 10*time.Second)
 	defer cancel()
-	var idle []control.Status
-	for _, name := range holders {
+	type idler struct {
+		folder store.Folder
+		since  time.Time
+	}
+	var idle []idler
+	for _, holder := range holders {
 		var status control.Status
-		err := control.Ask(ctx, r.host.Store.Folder(name), control.Request{Op: control.OpStatus}, nil, &status)
+		folder := r.host.Store.Member(holder.Member).Folder(holder.Name)
+		err := control.Ask(ctx, folder, control.Request{Op: control.OpStatus}, nil, &status)
 		if err == nil && status.State == control.Running && !status.IdleSince.IsZero() {
-			idle = append(idle, status)
+			idle = append(idle, idler{folder, status.IdleSince})
 		}
 	}
-	slices.SortFunc(idle, func(a, b control.Status) int { return a.IdleSince.Compare(b.IdleSince) })
-	return slices.ContainsFunc(idle, func(status control.Status) bool {
-		return control.Ask(ctx, r.host.Store.Folder(status.Name), control.Request{Op: control.OpSleep, IfIdle: true}, nil, nil) == nil
+	slices.SortFunc(idle, func(a, b idler) int { return a.since.Compare(b.since) })
+	return slices.ContainsFunc(idle, func(i idler) bool {
+		return control.Ask(ctx, i.folder, control.Request{Op: control.OpSleep, IfIdle: true}, nil, nil) == nil
 	})
 }
 

@@ -81,7 +81,7 @@ func (s Sandbox) CopyOut(ctx context.Context, from, to string, limit int64) erro
 		target += "/"
 	}
 	var skipped []string
-	err = s.Pack(ctx, from, func(inside io.Reader) error {
+	err = s.Pack(ctx, from, false, func(inside io.Reader) error {
 		return archive.Unpack(inside, archive.Target{To: target, Name: baseName(from), Limit: limit, Skip: func(name string) bool {
 			if snapshot.InGit(filepath.Base(name)) && len(skipped) < 100 {
 				skipped = append(skipped, name)
@@ -99,8 +99,9 @@ func (s Sandbox) CopyOut(ctx context.Context, from, to string, limit int64) erro
 }
 
 // Pack hands read a file or a folder from inside, as package archive has it. Nothing in it can be trusted.
-func (s Sandbox) Pack(ctx context.Context, from string, read func(io.Reader) error) error {
-	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpPack, Path: from}, nil)
+// ownOnly leaves out what is mounted there from the host.
+func (s Sandbox) Pack(ctx context.Context, from string, ownOnly bool, read func(io.Reader) error) error {
+	c, err := s.open(ctx, s.Spec, control.Request{Op: control.OpPack, Path: from, OwnOnly: ownOnly}, nil)
 	if err != nil {
 		return err
 	}

@@ -96,7 +96,7 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, seed *vault.Scope, 
 	}
 	slot, err := admit.Queue{
 		Dir: filepath.Join(s.Host.Store.Root(), "slots", "building"), Size: settings.Admission.Building, Patience: settings.Admission.Wait.Duration,
-		Owner: s.Name, Since: time.Now(), Doing: "building", Waiting: s.Notify,
+		Owner: s.Name, Member: s.Host.Store.MemberID(), Since: time.Now(), Doing: "building", Waiting: s.Notify,
 	}.Wait(ctx)
 	if err != nil {
 		return err

@@ -52,3 +52,9 @@ type FileEvent struct {
 	Op, Name string
 	Info     *FileInfo `json:",omitempty"`
 }
+
+// Pack asks for a file or a folder, without the slashed paths beneath it in Skip.
+type Pack struct {
+	Path string
+	Skip []string `json:",omitempty"`
+}

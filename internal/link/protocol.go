@@ -35,7 +35,7 @@ const (
 	TypeStarted   // guest: the process's id, before any output
 	TypeThreads   // keeper: the soft RLIMIT_NPROC for every process, now and later
 	TypeDial      // keeper: a port of localhost; after the reply, the connection's own bytes
-	TypePack      // keeper: a path; the guest sends an archive of it as TypeStdout, then replies
+	TypePack      // keeper: a Pack; the guest sends an archive of it as TypeStdout, then replies
 	TypeUnpack    // keeper: an Unpack, then an archive as TypeInput; the guest replies
 	TypeFile      // keeper: a File, to write again
 	TypeWatch     // keeper: how often to look for listeners; the two frames below follow until it closes the stream

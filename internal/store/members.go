@@ -8,8 +8,21 @@ import (
 // membersDir holds a state folder for each member of a server's organisations.
 const membersDir = "hutch-members"
 
-// Member returns the state folder of one, which need not exist.
-func (s *Store) Member(id string) *Store { return &Store{filepath.Join(s.Root(), membersDir, id)} }
+// Member returns the state folder of one, which need not exist, or for "" the Root.
+func (s *Store) Member(id string) *Store {
+	if id == "" {
+		return &Store{s.Root()}
+	}
+	return &Store{filepath.Join(s.Root(), membersDir, filepath.Clean("/"+id))}
+}
+
+// MemberID is "" for the Root.
+func (s *Store) MemberID() string {
+	if s.Dir == s.Root() {
+		return ""
+	}
+	return filepath.Base(s.Dir)
+}
 
 // Members lists the ids of those that have one.
 func (s *Store) Members() (ids []string) {
@@ -29,9 +42,8 @@ func (s *Store) Root() string {
 }
 
 // AllFolders lists the Folders of the Root and of every member.
-func (s *Store) AllFolders() []Folder {
-	folders := (&Store{s.Root()}).Folders()
-	for _, id := range s.Members() {
+func (s *Store) AllFolders() (folders []Folder) {
+	for _, id := range append(s.Members(), "") {
 		folders = append(folders, s.Member(id).Folders()...)
 	}
 	return folders

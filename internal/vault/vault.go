@@ -202,6 +202,10 @@ func (v Vault) Set(scope Scope, entries ...Entry) error {
 func (v Vault) provenCipher() (cipher.AEAD, error) {
 	aead, err := v.cipher()
 	files := v.files()
+	// On a server the key is also that of the other members.
+	for others := append(v.Store.Members(), ""); len(files) == 0 && len(others) > 0; others = others[1:] {
+		files = Vault{v.Store.Member(others[0])}.files()
+	}
 	if len(files) == 0 && err != nil {
 		if err = v.makeKey(); err == nil {
 			return v.cipher()

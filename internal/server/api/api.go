@@ -91,7 +91,7 @@ func (a *api) holding(handler http.HandlerFunc) http.HandlerFunc {
 				return
 			}
 		}
-		if r.Method != http.MethodGet && r.Method != http.MethodDelete && name != "" && len(name) <= 200 {
+		if r.Method != http.MethodGet && r.Method != http.MethodDelete && name != "" {
 			defer d.Hold(name)()
 		}
 		handler(w, r)

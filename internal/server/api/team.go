@@ -184,6 +184,10 @@ func (a *api) mountHandovers() {
 	asks(a, team.Manage, "POST"+member+"/purge", "purge", "Remove a leaver's frozen sandboxes, as an admin. The backup stays.", func(ctx context.Context, c hub.Caller, in *OfMember) (team.Handover, error) {
 		return a.Team.Purge(ctx, c, in.Org, in.Member)
 	})
+	a.scope = team.Manage
+	acts(a, "POST"+member+"/skip", "skip", "Have a leaver's handovers that are held up go on without what fails, as an admin.", func(ctx context.Context, _ *hutch.Client, in *OfMember) error {
+		return a.Team.Skip(ctx, hub.CallerOf(ctx), in.Org, in.Member)
+	})
 	asks(a, team.Read, "GET"+org+"/handovers", "handovers", "List the offboardings and the restores, for an admin.", func(ctx context.Context, c hub.Caller, in *InOrg) ([]team.Handover, error) {
 		return a.Team.Handovers(ctx, c, in.Org)
 	})

@@ -73,6 +73,10 @@ func (t Trail) head(row database.Scanner) (h Head, err error) {
 	return h, err
 }
 
+func (t Trail) readHead(ctx context.Context) (Head, error) {
+	return t.head(t.DB.QueryRowContext(ctx, `SELECT seq, hash, seal FROM audit_head`))
+}
+
 // Lock makes tx the only transaction that can add to the trail, on any replica.
 func (t Trail) Lock(ctx context.Context, tx database.Querier) (Head, error) {
 	return t.head(tx.QueryRowContext(ctx, `UPDATE audit_head SET seq = seq RETURNING seq, hash, seal`))
@@ -127,7 +131,7 @@ func (t Trail) After(ctx context.Context, seq int64) iter.Seq2[Entry, error] {
 // Verify checks the whole chain. noted, if not "", is the hash of an entry that must be in it.
 func (t Trail) Verify(ctx context.Context, noted string) (Head, error) {
 	// First, since the trail may grow meanwhile.
-	head, err := t.head(t.DB.QueryRowContext(ctx, `SELECT seq, hash, seal FROM audit_head`))
+	head, err := t.readHead(ctx)
 	if err != nil {
 		return head, err
 	}
@@ -149,6 +153,11 @@ func (t Trail) Verify(ctx context.Context, noted string) (Head, error) {
 	}
 	if !reached {
 		return last, broken("it ends at entry %d, but %d were written", last.Seq, head.Seq)
+	}
+	if now, err := t.readHead(ctx); err != nil {
+		return last, err
+	} else if now.Seq < last.Seq {
+		return last, broken("its head is at entry %d, before its end", now.Seq)
 	}
 	if noted != "" {
 		return last, broken("it has no entry with the hash %.64q", noted)

@@ -17,7 +17,7 @@ func (s *server) locate(r *http.Request) (member string, found bool) {
 	if id := envd.SandboxNamed(r); id != "" {
 		return hub.MemberIn(id), true
 	}
-	if !r.URL.Query().Has("signature") || s.Floods(r) {
+	if !r.URL.Query().Has("signature") || s.HasFlooded(r) {
 		return "", false
 	}
 	records, _ := database.List(r.Context(), s.DB, scan, `SELECT record FROM e2b_sandboxes WHERE member <> ''`)

@@ -54,8 +54,13 @@ func (h *Hub) whileGood(ctx context.Context, caller Caller) (context.Context, fu
 	}
 }
 
+// HasFlooded is Floods for a request that may yet turn out good.
+func (h *Hub) HasFlooded(r *http.Request) bool { return h.countFailures(r, 0) > maxFailures }
+
 // Floods counts a request that has no good credential, and reports whether its address has sent too many.
-func (h *Hub) Floods(r *http.Request) bool {
+func (h *Hub) Floods(r *http.Request) bool { return h.countFailures(r, 1) > maxFailures }
+
+func (h *Hub) countFailures(r *http.Request, more int) int {
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
 	h.failing.Lock()
 	defer h.failing.Unlock()
@@ -63,6 +68,6 @@ func (h *Hub) Floods(r *http.Request) bool {
 		h.second = now
 		clear(h.failures)
 	}
-	h.failures[address]++
-	return h.failures[address] > maxFailures
+	h.failures[address] += more
+	return h.failures[address]
 }

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/server/database"
 	"github.com/hutch/hutch/internal/server/team"
@@ -110,6 +112,9 @@ func (h *Hub) adopt(s standing) error {
 		r.permits, r.Org, r.Quota = nil, s.org.ID, s.member.Quota.Over(s.org.Quota)
 		r.Quota.Sandboxes = min(cmp.Or(r.Quota.Sandboxes, usualQuota), h.Settings.MaxSandboxes)
 		// The operator may have tightened their own since the organisation's was checked.
+		if r.checkBackend(context.Background(), asked.Backend) != nil {
+			asked.Backend = ""
+		}
 		if r.Base, err = r.Base.Changed(r.fit(asked).Only(orgKeys...), nil); err != nil {
 			return err
 		}
@@ -187,15 +192,35 @@ func (h *Hub) Refit(ctx context.Context, name string) error {
 		slices.Sort(fitted.Env)
 		slices.Sort(spec.Policy.Env)
 	}
-	if keys := fitted.Differences(spec.Policy); len(keys) > 0 && s.Set(ctx, fitted.Only(keys...), keys, nil) != nil {
-		err = s.Impose(ctx, "its organisation's policy has changed", func(spec *store.Spec, _ *store.State) {
+	r, keys := h.Rules(), fitted.Differences(spec.Policy)
+	if len(keys) > 0 && s.Set(ctx, fitted.Only(keys...), keys, nil) != nil || r.isOverreached(ctx, s) {
+		err = s.Impose(ctx, "its organisation's policy has changed", func(spec *store.Spec, state *store.State) {
 			spec.Policy, _ = spec.Policy.Changed(fitted.Only(keys...), keys)
+			state.Processes = slices.DeleteFunc(state.Processes, r.refusesSecretsOf)
 		})
 	}
-	if hint.Is(err, hint.NotFound) {
+	// One whose record is damaged cannot start either, and must not hold up its removal.
+	if _, damage := h.Host.Store.Folder(name).State(); hint.Is(err, hint.NotFound) || damage != nil {
 		err = nil
 	}
 	return cmp.Or(err, h.Mirror(ctx, name))
+}
+
+func (r Rules) refusesSecretsOf(p store.Process) bool {
+	return r.CheckSecretHosts(context.Background(), p.Secrets...) != nil
+}
+
+// isOverreached looks at what a policy does not show: a boost, and the hosts of a command's secrets.
+func (r Rules) isOverreached(ctx context.Context, s lasting.Sandbox) bool {
+	var status control.Status
+	if r.CheckBoost(context.Background()) != nil && s.Ask(ctx, control.Request{Op: control.OpStatus}, &status) == nil && status.Boosted {
+		return true
+	}
+	if r.Net == policy.NetOpen {
+		return false
+	}
+	processes, _, _ := s.Processes(ctx)
+	return slices.ContainsFunc(processes, func(p control.Process) bool { return (p.Restart || p.PID != 0) && r.refusesSecretsOf(p.Process) })
 }
 
 // RefitAll is Refit for each of a member's.

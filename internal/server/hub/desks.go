@@ -106,10 +106,7 @@ func (h *Hub) Desk(ctx context.Context, member string) (*Hub, error) {
 }
 
 func (h *Hub) openDesk(member string) (*Hub, error) {
-	ctx, state := h.Front.Closing, h.Front.Host.Store
-	if member != "" {
-		state = state.Member(member)
-	}
+	ctx, state := h.Front.Closing, h.Front.Host.Store.Member(member)
 	from, err := h.claim(ctx, member)
 	if err != nil {
 		return nil, err

@@ -127,10 +127,14 @@ func (h *Hub) beat(ctx context.Context) error {
 	r, began := h.replica, time.Now()
 	ctx, cancel := context.WithTimeout(ctx, giveUpAfter/2)
 	defer cancel()
-	_, err := h.DB.ExecContext(ctx, `INSERT INTO replicas VALUES ($1, $2, $3, unixepoch()) ON CONFLICT (id) DO UPDATE SET seen = unixepoch()`, r.id, r.url, r.place)
-	// Even if that has succeeded: another may have taken over meanwhile.
-	if r.checkAlive() != nil {
+	unbroken, err := database.Changed(ctx, h.DB, `UPDATE replicas SET seen = unixepoch() WHERE id = $1 AND seen > unixepoch() - $2`, r.id, leaseSeconds)
+	// Another may have taken over. The database knows that even if this machine's clock has stood still.
+	if r.checkAlive() != nil || err == nil && !unbroken {
+		r.renewed.Store(new(time.Time))
 		h.closeDesks()
+	}
+	if err == nil && !unbroken {
+		_, err = h.DB.ExecContext(ctx, `INSERT INTO replicas VALUES ($1, $2, $3, unixepoch()) ON CONFLICT (id) DO UPDATE SET seen = unixepoch()`, r.id, r.url, r.place)
 	}
 	if err == nil {
 		r.renewed.Store(&began)

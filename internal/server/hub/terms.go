@@ -10,6 +10,7 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/server/database"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // renewEvery is the least time between two writes that renew one lease. Each write allows for use until the next,
@@ -47,6 +48,9 @@ func (h *Hub) Lease(sandbox string, term time.Duration) error {
 
 // Hold keeps a lease from running out, until the result is called.
 func (h *Hub) Hold(sandbox string) (release func()) {
+	if store.CheckName(sandbox) != nil { // the database might refuse it, every second
+		return func() {}
+	}
 	count := func(change int) {
 		h.terms.Lock()
 		defer h.terms.Unlock()
@@ -91,9 +95,10 @@ func (h *Hub) endTerms(ctx context.Context) error {
 	now, here := time.Now(), map[string]*Hub{}
 	for _, d := range h.Desks() {
 		if err := d.recordUse(now); err != nil {
-			return err
+			d.warn("renew leases", err)
+		} else {
+			here[d.Member] = d
 		}
-		here[d.Member] = d
 	}
 	type term struct {
 		member, sandbox string

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,6 +30,8 @@ const (
 	manifestFile    = "manifest.json"
 	manifestVersion = 1
 	maxManifest     = 64 << 20
+	// longestSave bounds the backup of one sandbox.
+	longestSave = 6 * time.Hour
 )
 
 // manifest describes a backup, which is a folder. The database has its checksum, and it has those of the other files.
@@ -37,6 +40,8 @@ type manifest struct {
 	Member    string    `json:"member"`
 	Made      time.Time `json:"made"`
 	Sandboxes []saved   `json:"sandboxes"`
+	// Skipped could not be backed up.
+	Skipped []string `json:"skipped,omitempty"`
 }
 
 type saved struct {
@@ -71,40 +76,63 @@ func (c Clerk) dropDrafts(h team.Handover) error {
 	return err
 }
 
-// backUp returns the manifest's checksum, once all of it is on disk and has been read back.
-func (c Clerk) backUp(ctx context.Context, desk *hub.Hub, h team.Handover) (string, error) {
+// backUp sets the checksum, once all of the backup is on disk and has been read back.
+func (c Clerk) backUp(ctx context.Context, desk *hub.Hub, h *team.Handover) error {
 	leaver, err := team.GetMember(ctx, c.DB, h.Member)
 	values, valuesErr := secretValues(desk)
 	if err = cmp.Or(err, valuesErr, os.MkdirAll(c.dir(), 0o700)); err != nil {
-		return "", err
+		return err
 	}
 	draft, err := os.MkdirTemp(c.dir(), h.Backup+"-draft-")
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer os.RemoveAll(draft)
 	m := manifest{Version: manifestVersion, Member: leaver.Label(), Made: time.Now().UTC()}
-	if err := eachSandbox(desk, func(name string) error {
-		s, err := save(ctx, desk, name, filepath.Join(draft, fmt.Sprint(len(m.Sandboxes)+1)), values)
-		m.Sandboxes = append(m.Sandboxes, s)
-		crash.Point()
-		return cmp.Or(err, desk.Client.Stop(ctx, name))
-	}); err != nil {
-		return "", err
+	for name, err := range sandboxes(desk) {
+		if err == nil {
+			err = m.add(ctx, desk, name, draft, values)
+		}
+		if err != nil {
+			m.Skipped = append(m.Skipped, name)
+		}
+		if err := excuse(ctx, h, about(name, err)); err != nil {
+			return err
+		}
 	}
 	data, _ := json.MarshalIndent(m, "", "  ")
 	h.Checksum = fmt.Sprintf("%x", sha256.Sum256(data))
 	if err := hostpath.WriteDurably(filepath.Join(draft, manifestFile), data); err != nil {
-		return "", err
+		return err
 	}
-	if err := os.Rename(draft, c.folder(h)); err != nil {
-		return "", err
+	if err := os.Rename(draft, c.folder(*h)); err != nil {
+		return err
 	}
 	if parent, err := os.Open(c.dir()); err == nil {
 		_ = parent.Sync() // not every system can
 		parent.Close()
 	}
-	return h.Checksum, c.Verify(h)
+	return c.Verify(*h)
+}
+
+// add leaves no file of a sandbox that fails, and leaves it stopped either way.
+func (m *manifest) add(ctx context.Context, desk *hub.Hub, name, folder string, values secret.Patterns) error {
+	// Again, since one that could not be frozen must not start.
+	if err := freeze(ctx, desk, name); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, longestSave)
+	defer cancel()
+	s, err := save(ctx, desk, name, filepath.Join(folder, fmt.Sprint(len(m.Sandboxes)+1)), values)
+	crash.Point()
+	if err = cmp.Or(err, desk.Client.Stop(context.WithoutCancel(ctx), name)); err == nil {
+		m.Sandboxes = append(m.Sandboxes, s)
+		return nil
+	}
+	for _, v := range s.Volumes {
+		_ = os.Remove(filepath.Join(folder, v.File)) // it may not have been begun
+	}
+	return err
 }
 
 func secretValues(desk *hub.Hub) (values secret.Patterns, _ error) {
@@ -142,7 +170,7 @@ func save(ctx context.Context, desk *hub.Hub, name, prefix string, values secret
 		f := filter{inHome: v.Path == "~", values: values, room: 2 * max(limits.Disk, spec.DefaultDisk)}
 		v.File = filepath.Base(file)
 		pack := func() error {
-			return desk.Sandbox(name).Pack(ctx, v.Path, func(inside io.Reader) error { return v.write(file, f, inside) })
+			return desk.Sandbox(name).Pack(ctx, v.Path, true, func(inside io.Reader) error { return v.write(file, f, inside) })
 		}
 		if err = pack(); err != nil {
 			// A file that its owner has made unreadable must not hold the rest up.
@@ -168,7 +196,10 @@ func (v *volume) write(path string, f filter, inside io.Reader) error {
 }
 
 func damaged(path string, cause error) error {
-	return hint.Because(hint.Conflict, fmt.Errorf("the backup's %s: %w", path, cause), "put back a good copy of it; until they are purged, the leaver's own sandboxes are there too")
+	if failure, is := errors.AsType[*fs.PathError](cause); is {
+		cause = failure.Err
+	}
+	return hint.Because(hint.Conflict, fmt.Errorf("the backup's %s/%s: %w", filepath.Base(filepath.Dir(path)), filepath.Base(path), cause), "the operator must put back a good copy of it")
 }
 
 var errChecksum = errors.New("it does not match its checksum")

@@ -11,18 +11,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/secret"
 )
 
 // Where programs keep a person's credentials: beneath the home, and by name anywhere.
 var (
 	secretInHome = strings.Fields(`.ssh .gnupg .aws .azure .kube .docker/config.json .config/gh .config/gcloud .config/hutch .config/git/credentials
-		.local/state/hutch .local/share/keyrings .password-store .npmrc .yarnrc.yml .pypirc .pgpass .my.cnf .vault-token .terraform.d/credentials.tfrc.json
+		.local/state/hutch .local/share/keyrings .password-store .pgpass .my.cnf .vault-token .terraform.d/credentials.tfrc.json
 		.cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties .cache/huggingface/token
-		.claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json .pi/agent/auth.json .local/share/opencode/auth.json
+		.claude/.credentials.json .claude/backups .codex/auth.json .gemini/oauth_creds.json .pi/agent/auth.json .local/share/opencode/auth.json
 		.bash_history .zsh_history .ash_history .python_history .node_repl_history .psql_history`)
-	secretAnywhere = strings.Fields(`.env .envrc .netrc .git-credentials id_rsa id_ecdsa id_ed25519`)
+	secretAnywhere = strings.Fields(`.env .envrc .npmrc .yarnrc.yml .pypirc .netrc .git-credentials id_rsa id_ecdsa id_ed25519`)
 	// templateEndings are those of a .env.* that is meant to be shared.
 	templateEndings = strings.Fields(`.example .sample .template`)
 )
@@ -49,7 +48,7 @@ type filter struct {
 
 func (f filter) isSecret(name string) bool {
 	base := path.Base(name)
-	return slices.Contains(secretAnywhere, base) || strings.HasPrefix(base, ".env.") && !slices.Contains(templateEndings, path.Ext(base)) ||
+	return slices.Contains(secretAnywhere, base) || strings.HasPrefix(base, ".claude.json") || strings.HasPrefix(base, ".env.") && !slices.Contains(templateEndings, path.Ext(base)) ||
 		f.inHome && slices.ContainsFunc(secretInHome, func(place string) bool { return strings.HasPrefix(name+"/", place+"/") })
 }
 
@@ -65,7 +64,7 @@ func (f filter) copy(to io.Writer, from io.Reader) (leftOut []string, _ error) {
 			return nil, err
 		}
 		if f.room -= entryCost + min(header.Size, f.room); f.room < 0 {
-			return nil, hint.Wrap(errors.New("its files are over twice its disk limit"), "the operator can remove some, with HUTCH_HOME set to the member's state folder")
+			return nil, errors.New("its files, with their holes, are over twice its disk limit")
 		}
 		name := path.Clean(header.Name)
 		switch {
@@ -95,7 +94,7 @@ func (f filter) mask(to io.Writer, from io.Reader) error {
 }
 
 func isGitConfig(name string) bool {
-	return name == ".gitconfig" || path.Base(name) == "config" && strings.Contains("/"+name, "/.git/")
+	return name == ".gitconfig" || name == ".config/git/config" || path.Base(name) == "config" && strings.Contains("/"+name, "/.git/")
 }
 
 // copyGitConfig leaves the remotes without their logins.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,9 +28,10 @@ import (
 )
 
 const (
-	lookEvery  = 500 * time.Millisecond
-	retryAfter = 10 * time.Second
-	// maxAtOnce bounds the handovers that one replica works on.
+	lookEvery = 500 * time.Millisecond
+	// The pause after a failure doubles, from the first to the longest.
+	firstPause, longestPause = 2 * time.Second, 10 * time.Minute
+	// maxAtOnce bounds the backups and restores that one replica works on.
 	maxAtOnce = 4
 )
 
@@ -59,11 +61,7 @@ func (c Clerk) Work() {
 			if _, begun := busy.LoadOrStore(h.ID, true); !begun {
 				go func() {
 					defer busy.Delete(h.ID)
-					turns <- struct{}{}
-					err := c.advance(ctx, h.ID)
-					if <-turns; err != nil {
-						time.Sleep(retryAfter)
-					}
+					c.pursue(ctx, h.ID, turns)
 				}()
 			}
 		}
@@ -71,28 +69,58 @@ func (c Clerk) Work() {
 	})
 }
 
-// advance does the steps of a handover, for as long as they are this replica's to do.
-func (c Clerk) advance(ctx context.Context, id string) error {
-	for {
+// pursue does the steps of a handover, for as long as they are this replica's to do.
+func (c Clerk) pursue(ctx context.Context, id string, turns chan struct{}) {
+	var failed team.Handover
+	var notBefore time.Time
+	for pause := firstPause; ctx.Err() == nil; {
 		h, err := c.Team.Handover(ctx, id)
 		if err != nil || h.Step == team.Done || h.Step == team.Purged {
-			return err
+			return
 		}
-		crash.Point()
-		next, err := c.step(ctx, h)
-		if _, elsewhere := errors.AsType[*hub.Elsewhere](err); elsewhere || ctx.Err() != nil {
-			return nil
+		if time.Now().Before(notBefore) && h.Lenient == failed.Lenient && h.Successor == failed.Successor {
+			time.Sleep(lookEvery)
+			continue
 		}
-		if next.Problem = ""; err != nil {
-			next = h
-			next.Problem = strings.Join(append([]string{err.Error()}, hint.Of(err)...), "; ")
+		err = c.advance(ctx, h, turns)
+		if _, elsewhere := errors.AsType[*hub.Elsewhere](err); elsewhere {
+			return
+		} else if err == nil {
+			notBefore, pause = time.Time{}, firstPause
+		} else {
 			c.Log.Warn("a handover is held up", "id", id, "step", h.Step, "error", err)
-		}
-		crash.Point()
-		if err = cmp.Or(err, c.Team.Advance(ctx, h, next)); err != nil {
-			return err
+			failed, notBefore, pause = h, time.Now().Add(pause), min(2*pause, longestPause)
 		}
 	}
+}
+
+// advance does one step, and records how that went.
+func (c Clerk) advance(ctx context.Context, h team.Handover, turns chan struct{}) error {
+	// A leaver's processes must not go on while others are backed up.
+	if h.Step != team.Freeze {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+	}
+	crash.Point()
+	next, err := c.step(ctx, h)
+	if _, elsewhere := errors.AsType[*hub.Elsewhere](err); elsewhere || ctx.Err() != nil {
+		return cmp.Or(err, ctx.Err())
+	}
+	if next.Problem = ""; err != nil {
+		next = h
+		next.Problem = strings.Join(append([]string{err.Error()}, hint.Of(err)...), "; ")
+	}
+	crash.Point()
+	return cmp.Or(err, c.Team.Advance(ctx, h, next))
+}
+
+// excuse turns a failure into a note, if an admin has said to go on.
+func excuse(ctx context.Context, h *team.Handover, err error) error {
+	if err == nil || !h.Lenient || ctx.Err() != nil {
+		return err
+	}
+	h.Skipped = strings.TrimPrefix(fmt.Sprintf("%s; %.300s", h.Skipped, err), "; ")
+	return nil
 }
 
 // step returns the handover as it is afterwards.
@@ -107,36 +135,62 @@ func (c Clerk) step(ctx context.Context, h team.Handover) (team.Handover, error)
 	switch h.Step {
 	case team.Freeze:
 		if h.Step, err = team.BackUp, desk.Drain(ctx); err == nil {
-			err = eachSandbox(desk, func(name string) error { return freeze(ctx, desk, name) })
+			err = freezeAll(ctx, desk, &h)
 		}
 	case team.BackUp:
 		h.Step = team.Forget
-		h.Checksum, err = c.backUp(ctx, desk, h)
+		err = c.backUp(ctx, desk, &h)
 	case team.Forget:
 		h.Step, err = team.HandOver, cmp.Or(forgetSecrets(desk), c.dropDrafts(h))
 	case team.Purge:
-		h.Step, err = team.Purged, eachSandbox(desk, func(name string) error {
-			return desk.Client.Remove(ctx, name, hutch.RemoveOptions{Force: true})
-		})
+		if h.Step, err = team.Purged, c.purge(ctx, desk, h); err != nil {
+			h.Step, err = team.Done, excuse(ctx, &h, err)
+		}
 	default:
 		err = fmt.Errorf("the step %q is a newer hutchd's", h.Step)
 	}
 	return h, cmp.Or(err, desk.MirrorAll(ctx))
 }
 
-// eachSandbox goes on past a failure, and counts a damaged record as one.
-func eachSandbox(desk *hub.Hub, do func(name string) error) (failed error) {
-	for _, folder := range desk.Host.Store.Folders() {
-		if !folder.IsLasting() {
-			continue
+// sandboxes yields their names, with an error for a damaged record.
+func sandboxes(desk *hub.Hub) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for _, folder := range desk.Host.Store.Folders() {
+			if spec, err := folder.Spec(); folder.IsLasting() && !yield(cmp.Or(spec.Name, folder.Name()), err) {
+				return
+			}
 		}
-		spec, err := folder.Spec()
+	}
+}
+
+func about(sandbox string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%.200q: %w", sandbox, err)
+}
+
+// purge removes only those of which there is a good backup.
+func (c Clerk) purge(ctx context.Context, desk *hub.Hub, h team.Handover) error {
+	m, err := c.readManifest(h)
+	if err = cmp.Or(err, c.Verify(h)); err != nil {
+		return err
+	}
+	for _, s := range m.Sandboxes {
+		if err := desk.Client.Remove(ctx, s.Name, hutch.RemoveOptions{Force: true}); err != nil && !hint.Is(err, hint.NotFound) {
+			return about(s.Name, err)
+		}
+	}
+	return nil
+}
+
+// freezeAll goes on past a failure.
+func freezeAll(ctx context.Context, desk *hub.Hub, h *team.Handover) (failed error) {
+	for name, err := range sandboxes(desk) {
 		if err == nil {
-			err = do(spec.Name)
+			err = freeze(ctx, desk, name)
 		}
-		if err != nil {
-			failed = cmp.Or(failed, fmt.Errorf("%.200q: %w", cmp.Or(spec.Name, folder.Name()), err))
-		}
+		failed = cmp.Or(failed, excuse(ctx, h, about(name, err)))
 	}
 	return failed
 }

@@ -26,7 +26,7 @@ func (c Clerk) handOver(ctx context.Context, h team.Handover) (team.Handover, er
 	}
 	m, err := c.readManifest(h)
 	if err != nil || h.Restored >= len(m.Sandboxes) {
-		h.Step = team.Done
+		h.Step, err = team.Done, excuse(ctx, &h, err)
 		return h, err
 	}
 	s := m.Sandboxes[h.Restored]
@@ -35,7 +35,8 @@ func (c Clerk) handOver(ctx context.Context, h team.Handover) (team.Handover, er
 	person, _, _ := strings.Cut(m.Member, "@")
 	name := fmt.Sprintf("%.12s-%.30s-%.4s%d", person, s.Name, h.ID, h.Restored)
 	// It is a request of the successor's desk, which their own offboarding would end and wait for.
-	return h, desk.Attend(ctx, func(ctx context.Context) error { return restore(ctx, desk, name, s, c.folder(h)) })
+	err = excuse(ctx, &h, about(s.Name, desk.Attend(ctx, func(ctx context.Context) error { return restore(ctx, desk, name, s, c.folder(h)) })))
+	return h, err
 }
 
 // restore gives it the policy of any new sandbox of the successor's, and nothing of the leaver's.

@@ -35,14 +35,16 @@ type Handover struct {
 	Backup    string    `json:"backup" doc:"The id of the offboarding, which is its own unless this is a restore."`
 	Checksum  string    `json:"checksum" doc:"The SHA-256 of the backup's manifest."`
 	Step      Step      `json:"step" enum:"freeze,backup,forget,hand-over,done,purge,purged"`
-	Restored  int       `json:"restored" doc:"How many sandboxes the successor has got."`
+	Restored  int       `json:"restored" doc:"How many of the backup's sandboxes have been handed over, or skipped."`
 	Problem   string    `json:"problem" doc:"Why the step last failed. It is tried again."`
 	Started   time.Time `json:"started"`
+	Lenient   bool      `json:"lenient" doc:"An admin has said to go on without what fails."`
+	Skipped   string    `json:"skipped" doc:"What it has gone on without, and why."`
 }
 
 func scanHandover(row database.Scanner) (h Handover, err error) {
 	var started int64
-	err = row.Scan(&h.ID, &h.Org, &h.Member, &h.Successor, &h.Backup, &h.Checksum, &h.Step, &h.Restored, &h.Problem, &started)
+	err = row.Scan(&h.ID, &h.Org, &h.Member, &h.Successor, &h.Backup, &h.Checksum, &h.Step, &h.Restored, &h.Problem, &started, &h.Lenient, &h.Skipped)
 	h.Started = time.Unix(started, 0).UTC()
 	return h, err
 }
@@ -93,7 +95,7 @@ func (a *Act) begin(ctx context.Context, h Handover, successor, action string, l
 	}
 	h.ID, h.Org, h.Member, h.Started = newID(), a.Org, leaver.ID, time.Now().UTC().Truncate(time.Second)
 	h.Backup = cmp.Or(h.Backup, h.ID)
-	if _, err := a.ExecContext(ctx, `INSERT INTO handovers VALUES ($1, $2, $3, $4, $5, $6, $7, 0, '', $8)`,
+	if _, err := a.ExecContext(ctx, `INSERT INTO handovers VALUES ($1, $2, $3, $4, $5, $6, $7, 0, '', $8, FALSE, '')`,
 		h.ID, h.Org, h.Member, h.Successor, h.Backup, h.Checksum, string(h.Step), h.Started.Unix()); err != nil {
 		return h, err
 	}
@@ -180,19 +182,36 @@ func (t *Team) Purge(ctx context.Context, c Caller, org, leaver string) (Handove
 		} else if h.Step != Done {
 			return h, nil
 		}
-		h.Step = Purge
-		if _, err := a.ExecContext(ctx, `UPDATE handovers SET step = 'purge' WHERE id = $1`, h.ID); err != nil {
+		h.Step, h.Lenient = Purge, false
+		if _, err := a.ExecContext(ctx, `UPDATE handovers SET step = 'purge', lenient = FALSE WHERE id = $1`, h.ID); err != nil {
 			return h, err
 		}
 		return h, a.Record(ctx, "member.purge", m.Label(), "")
 	})
 }
 
+// Skip has those of a leaver's handovers that are held up go on without what fails.
+func (t *Team) Skip(ctx context.Context, c Caller, org, leaver string) error {
+	return t.Do(ctx, c, org, Admin, func(ctx context.Context, a *Act) error {
+		m, err := a.Member(ctx, leaver)
+		if err != nil {
+			return err
+		}
+		if err := a.outranks(m); err != nil {
+			return err
+		}
+		if held, err := database.Changed(ctx, a, `UPDATE handovers SET lenient = TRUE WHERE member = $1 AND problem <> ''`, m.ID); !held {
+			return err
+		}
+		return a.Record(ctx, "offboarding.skip", m.Label(), "")
+	})
+}
+
 // Advance records progress from was to now. It fails if another replica has been faster.
 func (t *Team) Advance(ctx context.Context, was, now Handover) error {
 	return t.Do(ctx, Server, was.Org, Operator, func(ctx context.Context, a *Act) error {
-		if changed, err := database.Changed(ctx, a, `UPDATE handovers SET step = $1, checksum = $2, restored = $3, problem = $4 WHERE id = $5 AND step = $6 AND restored = $7`,
-			string(now.Step), now.Checksum, now.Restored, printable(now.Problem, 1000), was.ID, string(was.Step), was.Restored); err != nil || !changed {
+		if changed, err := database.Changed(ctx, a, `UPDATE handovers SET step = $1, checksum = $2, restored = $3, problem = $4, skipped = $8 WHERE id = $5 AND step = $6 AND restored = $7`,
+			string(now.Step), now.Checksum, now.Restored, printable(now.Problem, 1000), was.ID, string(was.Step), was.Restored, printable(now.Skipped, 4000)); err != nil || !changed {
 			return cmp.Or(err, errors.New("another replica has done that step"))
 		}
 		if now.Step == was.Step {
@@ -208,6 +227,9 @@ func (t *Team) Advance(ctx context.Context, was, now Handover) error {
 			return err
 		}
 		detail := map[Step]string{BackUp: "sha256 " + now.Checksum, HandOver: fmt.Sprint("sandboxes: ", now.Restored)}[was.Step]
+		if now.Skipped != "" {
+			detail += "; skipped " + printable(now.Skipped, 4000)
+		}
 		return a.Record(ctx, "offboarding."+string(was.Step), leaver.Label(), detail)
 	})
 }

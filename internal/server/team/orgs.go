@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/hint"
@@ -52,7 +53,7 @@ func (q Quota) Limits() policy.Policy {
 
 func (q Quota) check() error {
 	if _, err := q.Limits().Limits(policy.Limits{}); err != nil {
-		return hint.Wrap(err, `write a quota like {"sandboxes": 10, "cpus": "2", "memory": "4g"}`)
+		return hint.Wrap(errors.New("the quota's "+strings.TrimPrefix(err.Error(), "--")), "write cpus like 2 or 0.5, and a size like 4g")
 	}
 	return nil
 }

@@ -121,6 +121,8 @@ type Handover = {
 	step: string;
 	restored: number;
 	problem: string;
+	lenient: boolean;
+	skipped: string;
 	started: string;
 };
 type Provider = { style: string; url: string; updated: string };

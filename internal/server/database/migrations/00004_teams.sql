@@ -92,7 +92,9 @@ CREATE TABLE handovers (
 	step TEXT NOT NULL,
 	restored INTEGER NOT NULL,
 	problem TEXT NOT NULL,
-	started BIGINT NOT NULL
+	started BIGINT NOT NULL,
+	lenient BOOLEAN NOT NULL,
+	skipped TEXT NOT NULL
 );
 
 CREATE INDEX handovers_by_step ON handovers (step);

@@ -143,8 +143,23 @@ export async function offboardingTab(org, signal) {
 			),
 		);
 		const problem =
-			o.problem && h("div", "note bad", h("p", "", prose(o.problem)), h("p", "muted", "hutchd keeps trying this step."));
-		return h("li", { class: "body", "data-key": o.id }, head, steps(o), problem);
+			o.problem &&
+			h(
+				"div",
+				"note bad",
+				h("p", "", prose(o.problem)),
+				h("p", "muted", "hutchd keeps trying this step."),
+				!o.lenient && button("Go on without it", () => skip(o), { class: "quiet" }),
+			);
+		const skipped = o.skipped && h("div", "note", h("p", "", `Skipped ${o.skipped}`));
+		return h("li", { class: "body", "data-key": o.id }, head, steps(o), problem, skipped);
+	}
+
+	/** @param {Handover} o */
+	function skip(o) {
+		const body = "Whatever fails is left out. A sandbox that is not in the backup stays frozen, and is never purged.";
+		const begin = () => act("POST", `${memberPath(org.id, o.member)}/skip`).then(look);
+		return prompted("Go on without what fails?", body, "Go on", begin, "danger");
 	}
 
 	function draw() {
