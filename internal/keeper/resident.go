@@ -258,6 +258,7 @@ func (r *resident) save(reason string) error {
 func (r *resident) record(reason string) store.State {
 	r.state.Lock()
 	state := store.State{Running: reason == "", Reason: reason, LastID: r.lastID, Notices: r.untold, Cgroups: r.governor.Cgroups(), Saved: r.saved}
+	state.Running = state.Running || r.saved != nil && r.saved.Instance != "" // a pod that its keeper leaves
 	state.Asleep = reason == errScaledToZero.Error()
 	r.state.Unlock()
 	r.mu.Lock()

@@ -23,7 +23,7 @@ func (c *cluster) explain(err error) error {
 	refusal := fmt.Errorf("the cluster refused: %w", err)
 	switch {
 	case errors.As(err, new(*url.Error)), apierrors.IsServiceUnavailable(err), apierrors.IsTooManyRequests(err), apierrors.IsTimeout(err), apierrors.IsServerTimeout(err):
-		return hint.Because(hint.Busy, fmt.Errorf("the cluster does not answer: %w", err), "try again; `kubectl version` checks the connection")
+		return hint.Because(hint.Unavailable, fmt.Errorf("the cluster does not answer: %w", err), "try again; `kubectl version` checks the connection")
 	case apierrors.IsUnauthorized(err):
 		return hint.Wrap(refusal, "renew the credentials that KUBECONFIG names")
 	case says("RuntimeClass"):

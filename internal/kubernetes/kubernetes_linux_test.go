@@ -166,7 +166,7 @@ func startThatFailsLeavesNothing(t *testing.T, a apiServer) {
 		"no Role":         {func(t *testing.T, _ *pod.Order) { a.signIn(t, "nobody") }, "", []string{"cannot list", "Role of deploy/"}},
 		"no Role there":   {func(_ *testing.T, o *pod.Order) { o.Settings.Namespace = "hutch" }, "", []string{"cannot list", "Role of deploy/"}},
 		"a bad token":     {func(t *testing.T, _ *pod.Order) { a.signIn(t, "expired") }, "", []string{"renew the credentials"}},
-		"no API server":   {func(t *testing.T, _ *pod.Order) { a.pointAt(t, "127.0.0.1:1", "admin") }, hint.Busy, []string{"does not answer"}},
+		"no API server":   {func(t *testing.T, _ *pod.Order) { a.pointAt(t, "127.0.0.1:1", "admin") }, hint.Unavailable, []string{"does not answer"}},
 		"another version": {func(_ *testing.T, o *pod.Order) { o.Version++ }, "", []string{"different versions"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -199,6 +199,15 @@ func wakeThatFailsKeepsTheVolume(t *testing.T, a apiServer) {
 	_, err = try(t.Context(), order)
 	says(t, err, "grow its volume", "allowVolumeExpansion")
 	a.has(t, 0, 1)
+
+	stuck := (&cluster{Settings: settings}).newPod(named("hutch-one", labelKey, "one"), shape, true)
+	stuck.Spec.NodeName = "lost"
+	_, err = a.admin.pods.Create(t.Context(), stuck, meta.CreateOptions{})
+	testkit.Check(t, err)
+	order.Shape, order.Settings.Patience = shape, time.Second
+	_, err = try(t.Context(), order)
+	says(t, err, "still being deleted", "--force")
+	a.has(t, 1, 1)
 }
 
 func onlyRunsThatHaveEndedAreSwept(t *testing.T, a apiServer) {

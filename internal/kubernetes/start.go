@@ -28,6 +28,8 @@ type starting struct {
 	// ownsClaim and ownsPod are set before the request, whose answer may be lost.
 	ownsClaim, ownsPod bool
 	ticket             pod.Ticket
+	// blocked means that an earlier pod has yet to go.
+	blocked bool
 }
 
 func (c *cluster) start(ctx context.Context, order pod.Order) (pod.Answer, error) {
@@ -39,7 +41,10 @@ func (c *cluster) start(ctx context.Context, order pod.Order) (pod.Answer, error
 	if err == nil {
 		return pod.Answer{Ticket: s.ticket, Adopted: adopted}, nil
 	}
-	err = c.explain(cmp.Or(context.Cause(ctx), err))
+	if err = c.explain(cmp.Or(context.Cause(ctx), err)); s.blocked && ctx.Err() != nil {
+		err = hint.Because(hint.Busy, errors.New("its last pod is still being deleted"),
+			fmt.Sprintf("try again; if that pod's node is down or stuck, run `kubectl delete pod --force -n %s %s`", c.Namespace, s.name))
+	}
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	if undoErr := s.undo(ctx); undoErr != nil && s.ticket.Pod != "" {
@@ -119,6 +124,7 @@ func (s *starting) takePod(ctx context.Context) (adopted bool, err error) {
 	for wait := firstLook; ; wait = min(2*wait, lastLook) {
 		p, err := s.pods.Get(ctx, s.name, meta.GetOptions{})
 		if apierrors.IsNotFound(err) {
+			s.blocked = false
 			return false, s.makePod(ctx)
 		} else if err != nil {
 			return false, err
@@ -129,7 +135,7 @@ func (s *starting) takePod(ctx context.Context) (adopted bool, err error) {
 			s.ownsPod = !adopted
 			return adopted, s.takeTurn(p, func() (*v1.Pod, error) { return s.pods.Update(ctx, p, meta.UpdateOptions{}) })
 		}
-		if p.DeletionTimestamp == nil {
+		if s.blocked = true; p.DeletionTimestamp == nil {
 			if err := ignoreAbsent(s.pods.Delete(ctx, s.name, ifUnchanged(p.ObjectMeta))); err != nil {
 				return false, err
 			}
