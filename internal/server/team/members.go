@@ -131,9 +131,12 @@ func checkRole(role Role) error {
 }
 
 // AddMember returns the record that exists, if there is one. It becomes theirs when they first sign in.
+// For somebody who has left and had no email, it takes the id that they had.
 func (t *Team) AddMember(ctx context.Context, c Caller, org, email string, role Role) (m Member, err error) {
 	err = t.Do(ctx, c, org, Admin, func(ctx context.Context, a *Act) error {
-		if err = cmp.Or(checkRole(role), a.outranks(Member{Role: role})); err == nil {
+		if err = cmp.Or(checkRole(role), a.outranks(Member{Role: role})); err == nil && IsID(email) {
+			m, err = a.readmit(ctx, email, role)
+		} else if err == nil {
 			m, err = a.add(ctx, email, role)
 		}
 		return err
@@ -160,6 +163,26 @@ func (a *Act) add(ctx context.Context, email string, role Role) (Member, error) 
 	default:
 		return m, nil
 	}
+}
+
+// readmit gives a leaver's accounts to a new member.
+func (a *Act) readmit(ctx context.Context, id string, role Role) (Member, error) {
+	old, err := a.Member(ctx, id)
+	if err != nil || old.State == Active {
+		return old, err
+	}
+	refusal := conflict("only somebody who has left, had no email and has not come back is added by their id", "give their email")
+	if old.State != Left || old.Email != "" {
+		return old, refusal
+	}
+	m, err := a.insert(ctx, Member{Name: old.Name, Role: role})
+	if err != nil {
+		return m, err
+	}
+	if moved, err := database.Changed(ctx, a, `UPDATE accounts SET member = $1 WHERE member = $2`, m.ID, old.ID); !moved {
+		return m, cmp.Or(err, refusal)
+	}
+	return m, nil
 }
 
 func (a *Act) insert(ctx context.Context, m Member) (Member, error) {

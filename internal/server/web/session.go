@@ -29,8 +29,10 @@ func (d *web) mountSessions() {
 				door := d.door()
 				door.script = read("pages/signin.js")
 				door.Send(w, http.StatusOK)
-			} else {
+			} else if r.URL.Query().Has("token") {
 				http.Redirect(w, r, "/", http.StatusSeeOther)
+			} else {
+				d.door().Send(w, http.StatusOK) // for a browser that has lost the session's other half
 			}
 		}})
 	d.Handle(hub.Route{Pattern: "POST /signin", Scope: team.Read, Handler: answer(d.signIn), Authenticate: func(r *http.Request) (hub.Caller, bool) {

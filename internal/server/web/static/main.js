@@ -103,9 +103,10 @@ hooks.signedOut = () => {
 	the("#offline").hidden = true;
 	show(the(".top nav"));
 	closeDialogs();
+	const again = h("a", { href: "/signin" }, "Sign in again");
 	const how = viewer.member
-		? empty("You are signed out", h("a", { href: "/" }, "Sign in again"))
-		: empty("You are signed out", "Run this where hutchd runs, and open the link that it prints.", "hutchd link");
+		? empty("You are signed out", again)
+		: empty("You are signed out", h("span", "", again, ", or run this where hutchd runs."), "hutchd link");
 	the("main").replaceChildren(h("div", "card door", how));
 };
 
