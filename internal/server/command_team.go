@@ -54,7 +54,8 @@ func (c *command) teamCommands() []*cobra.Command {
 		group("org", "Make and list organisations", addOrg, &cobra.Command{Use: "ls", Short: "List the organisations", Args: cobra.NoArgs, RunE: c.withHub(listOrgs)}),
 		group("member", "Add and list members", addMember,
 			&cobra.Command{Use: "ls ORG", Short: "List an organisation's members", Args: cobra.ExactArgs(1), RunE: c.withHub(listMembers)},
-			&cobra.Command{Use: "role MEMBER ROLE", Short: "Change a member's role", Args: cobra.ExactArgs(2), RunE: c.withHub(changeRole)}),
+			&cobra.Command{Use: "role MEMBER ROLE", Short: "Change a member's role", Args: cobra.ExactArgs(2), RunE: c.withHub(changeRole)},
+			&cobra.Command{Use: "unlink MEMBER", Short: "Let a member's next sign-in be with another account that has their email", Args: cobra.ExactArgs(1), RunE: c.withHub(unlink)}),
 		group("audit", "Check and export the audit trail", verify, export),
 		group("backup", "Check leavers' backups", &cobra.Command{Use: "verify", Short: "Check every backup against its checksums", Args: cobra.NoArgs, RunE: c.withHub(verifyBackups)}),
 		group("vault", "Keep the server's vault", &cobra.Command{Use: "rotate", Short: "Seal the server's vault with a new key", Args: cobra.NoArgs, RunE: c.withHub(rotate)}),
@@ -88,6 +89,14 @@ func changeRole(h *hub.Hub, args []string) error {
 		_, err = h.Team.ChangeMember(h.Closing, team.Server, m.Org, m.ID, team.Role(args[1]), nil)
 	}
 	return err
+}
+
+func unlink(h *hub.Hub, args []string) error {
+	m, err := team.GetMember(h.Closing, h.DB, args[0])
+	if err != nil {
+		return err
+	}
+	return h.Team.Unlink(h.Closing, team.Server, m.Org, m.ID)
 }
 
 func exportAudit(h *hub.Hub, after int64) error {

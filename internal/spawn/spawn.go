@@ -4,7 +4,7 @@ package spawn
 
 const (
 	// LinkVersion is that of the protocol between a keeper and its guest.
-	LinkVersion = 1
+	LinkVersion = 2
 	// NativeEntry is the hidden command of a native sandbox's guest.
 	NativeEntry = "__native-guest"
 )

@@ -71,7 +71,7 @@ func (h *Hub) standingOf(ctx context.Context, member string) (s standing, err er
 }
 
 func (s standing) String() string {
-	return fmt.Sprint(s.member.State, s.member.Quota, s.org.Policy, s.org.Quota, s.org.Revision)
+	return fmt.Sprint(s.member.State, s.member.Quota, s.member.Revision, s.org.Policy, s.org.Quota, s.org.Revision)
 }
 
 // refresh returns once the desk's rules, and its sandboxes, are as the database has them.

@@ -1,8 +1,10 @@
 package hub
 
 import (
+	"crypto/rand"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/hutch/hutch/internal/server/team"
 )
@@ -47,3 +49,38 @@ func (h *Hub) ByKeyOrSession(r *http.Request) (Caller, bool) {
 
 // Anybody is for a Route that needs no credential.
 func Anybody(*http.Request) (Caller, bool) { return Caller{}, true }
+
+// BrowserCookie returns one that only this server can set, where it has HTTPS.
+func (h *Hub) BrowserCookie(name, value string, lifetime time.Duration) *http.Cookie {
+	cookie := &http.Cookie{Name: name, Value: value, Path: "/", MaxAge: int(lifetime.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode}
+	if h.URL.Scheme == "https" {
+		cookie.Name, cookie.Secure = "__Host-"+name, true
+	}
+	return cookie
+}
+
+const proofCookie = "hutch_proof"
+
+// BindLink returns the credential for a sign-in link's token that is good only in the browser of this response.
+// Otherwise whoever has signed in could send the link on, and have another person work in their account.
+func (h *Hub) BindLink(w http.ResponseWriter, token string, lifetime time.Duration) string {
+	proof := rand.Text()
+	http.SetCookie(w, h.BrowserCookie(proofCookie, proof, lifetime))
+	return token + " " + proof
+}
+
+// ByLink returns who a sign-in link is for, and the credential to spend.
+func (h *Hub) ByLink(r *http.Request) (c Caller, credential string, found bool) {
+	credential = r.URL.Query().Get("token")
+	if strings.Contains(credential, " ") {
+		return c, "", false
+	}
+	if c, found = h.Team.Find(team.SignIn, credential); found {
+		return c, credential, true
+	}
+	if proof, err := r.Cookie(h.BrowserCookie(proofCookie, "", 0).Name); err == nil {
+		credential += " " + proof.Value
+		c, found = h.Team.Find(team.SignIn, credential)
+	}
+	return c, credential, found
+}

@@ -189,10 +189,10 @@ func (r Rules) check(ctx context.Context, name string, asked policy.Policy) erro
 func (r Rules) checkBackend(ctx context.Context, backend string) error {
 	kind, image, _ := strings.Cut(backend, ":")
 	usual, theirs := r.Base.Backend, keeper.Visits(backend) || keeper.JoinedPath(backend) != ""
-	// A kernel of its own is a floor, wherever the operator has asked for it.
+	// A kernel of its own, or a pod, is a floor, wherever the operator has asked for it.
 	if files, err := r.own(); err != nil {
 		return err
-	} else if inMachine, _ := keeper.IsMachine(files.Backend); inMachine {
+	} else if inMachine, _ := keeper.IsMachine(files.Backend); inMachine || keeper.OutlivesMachine(files.Backend) {
 		usual = files.Backend
 	}
 	own, _, _ := strings.Cut(usual, ":")

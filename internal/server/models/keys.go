@@ -22,6 +22,8 @@ const (
 	keyPrefix = "hutch-vk-"
 	// A key is replaced when half of keyLife is left, and goes on working: running agents hold it.
 	keyLife = 30 * 24 * time.Hour
+	// maxNamed bounds the sandboxes of a member's whose keys are revoked one by one.
+	maxNamed = 1000
 )
 
 // signer makes and checks the virtual keys of one sandbox.
@@ -91,7 +93,13 @@ func (o Office) EndKeys(ctx context.Context, c team.Caller, org, member, sandbox
 		if err := store.CheckName(sandbox); err != nil {
 			return err
 		}
+		var named int
+		if err := a.QueryRowContext(ctx, `SELECT COUNT(*) FROM virtual_key_ends WHERE member = $1 AND sandbox <> $2`, m.ID, sandbox).Scan(&named); err != nil {
+			return err
+		} else if sandbox != "" && named >= maxNamed {
+			return hint.Because(hint.Busy, fmt.Errorf("keys have been revoked for %d names", named), "revoke all of the member's, with no name")
+		}
 		_, err = a.ExecContext(ctx, `INSERT INTO virtual_key_ends VALUES ($1, $2, 1) ON CONFLICT (member, sandbox) DO UPDATE SET times = virtual_key_ends.times + 1`, m.ID, sandbox)
-		return cmp.Or(err, a.Touch(ctx), a.Record(ctx, "virtual-keys.revoke", m.Label(), sandbox))
+		return cmp.Or(err, a.TouchMember(ctx, m), a.Record(ctx, "virtual-keys.revoke", m.Label(), sandbox))
 	})
 }

@@ -155,7 +155,10 @@ func (c *call) outbound(ctx context.Context, to account, body io.Reader) (*http.
 		return nil, err
 	}
 	query := c.in.URL.Query()
-	maps.DeleteFunc(query, func(name string, _ []string) bool { return !slices.Contains(keptParameters, name) })
+	maps.DeleteFunc(query, func(name string, values []string) bool {
+		// The meter could not read another form.
+		return !slices.Contains(keptParameters, name) || name == "alt" && !slices.Equal(values, []string{"sse"})
+	})
 	out.URL.RawQuery, out.ContentLength, out.Header = query.Encode(), c.in.ContentLength, c.in.Header.Clone()
 	maps.DeleteFunc(out.Header, func(name string, _ []string) bool { return slices.Contains(droppedHeaders, name) })
 	out.Header.Set(c.style.header, c.style.scheme+to.Key)

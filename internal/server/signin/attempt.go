@@ -38,11 +38,7 @@ func (s *service) trip(a attempt) trip {
 
 // cookie is Lax, since the browser comes back from another site. With TLS, its prefix keeps a preview's subdomain from setting it.
 func (s *service) cookie(value string, lifetime time.Duration) *http.Cookie {
-	cookie := &http.Cookie{Name: "hutch_signin", Value: value, Path: "/", MaxAge: int(lifetime.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode}
-	if s.URL.Scheme == "https" {
-		cookie.Name, cookie.Secure = "__Host-"+cookie.Name, true
-	}
-	return cookie
+	return s.BrowserCookie("hutch_signin", value, lifetime)
 }
 
 func (s *service) seal(a attempt) *http.Cookie {

@@ -55,9 +55,11 @@ func (s *service) callback(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	token := rand.Text()
-	grant := team.Grant{Kind: team.SignIn, Token: token, Name: "dashboard", Lifetime: linkFor}
+	grant := team.Grant{Kind: team.SignIn, Name: "dashboard", Lifetime: linkFor}
 	if a.Login != nil {
 		grant = a.Login.offer(token)
+	} else {
+		grant.Token = s.BindLink(w, token, linkFor)
 	}
 	member, err := s.Team.Enter(r.Context(), p.Org, who, p.mayJoin(), func(ctx context.Context, act *team.Act, m team.Member) error {
 		if err := a.spend(ctx, act); err != nil {

@@ -117,7 +117,14 @@ func (s *site) signIn() reply { return s.back(s.get("/auth/start/own")) }
 // admitted returns the member whose link a reply leads to.
 func (s *site) admitted(r reply) team.Member {
 	s.t.Helper()
-	caller, found := s.Team.Find(team.SignIn, r.to.Query().Get("token"))
+	link := &http.Request{URL: r.to, Header: http.Header{}}
+	if _, _, found := s.ByLink(link); found {
+		s.t.Error("the link works in another browser")
+	}
+	for _, cookie := range r.cookies {
+		link.AddCookie(cookie)
+	}
+	caller, _, found := s.ByLink(link)
 	if !found {
 		s.t.Fatalf("nobody was let in: %s\n%s", r.text, s.log)
 	}

@@ -1,6 +1,7 @@
 package team
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -72,12 +73,27 @@ func (a *Act) enrol(ctx context.Context, who Identity, mayJoin bool) (Member, er
 			return m, err
 		}
 	}
-	// An address that has passed to somebody else must not bring its last owner's sandboxes with it.
-	if taken, err := findMember(ctx, a, `id = (SELECT member FROM accounts WHERE issuer = $1 AND member = $2)`, who.Issuer, m.ID); err != nil {
+	// An address that has passed to somebody else must not bring its last owner's sandboxes with it,
+	// nor may one provider's admin become another's user by giving out their address.
+	if taken, err := findMember(ctx, a, `id = (SELECT member FROM accounts WHERE member = $1)`, m.ID); err != nil {
 		return m, err
 	} else if taken.ID != "" {
-		return m, conflict("another account has signed in with this email address", "ask an admin to offboard that member, and to add you")
+		return m, conflict("another account has signed in with this email address", "if that was you, use it, or have the operator run `hutchd member unlink`; if not, an admin must offboard that member")
 	}
 	_, err = a.ExecContext(ctx, `INSERT INTO accounts VALUES ($1, $2, $3) ON CONFLICT (issuer, subject) DO UPDATE SET member = $3`, who.Issuer, who.Subject, m.ID)
 	return m, err
+}
+
+// Unlink has a member's next sign-in find them by their email again, as when the company changes its provider. It is the operator's.
+func (t *Team) Unlink(ctx context.Context, c Caller, org, id string) error {
+	return t.Do(ctx, c, org, Operator, func(ctx context.Context, a *Act) error {
+		m, err := a.activeMember(ctx, id)
+		if err != nil {
+			return err
+		} else if m.Email == "" {
+			return conflict(m.Label()+" has no email to be found by", "offboard them, with their new account as the successor")
+		}
+		_, err = a.ExecContext(ctx, `DELETE FROM accounts WHERE member = $1`, m.ID)
+		return cmp.Or(err, a.Record(ctx, "member.unlink", m.Label(), ""))
+	})
 }

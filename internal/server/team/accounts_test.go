@@ -9,15 +9,19 @@ import (
 	"github.com/hutch/hutch/internal/testkit"
 )
 
-func TestALeaverWithoutAnEmailComesBackOnlyByTheirID(t *testing.T) {
-	ctx := t.Context()
+func newAcme(t *testing.T) *Team {
 	db, err := database.Open("", t.TempDir())
 	testkit.Check(t, err)
-	defer db.Close()
+	t.Cleanup(func() { db.Close() })
 	team, err := Open(db, []byte("key"))
 	testkit.Check(t, err)
-	_, err = team.MakeOrg(ctx, Server, "acme", "")
+	_, err = team.MakeOrg(t.Context(), Server, "acme", "")
 	testkit.Check(t, err)
+	return team
+}
+
+func TestALeaverWithoutAnEmailComesBackOnlyByTheirID(t *testing.T) {
+	ctx, team := t.Context(), newAcme(t)
 	enter := func() (Member, error) {
 		return team.Enter(ctx, "acme", Identity{Issuer: "corp", Subject: "li"}, true, func(context.Context, *Act, Member) error { return nil })
 	}
@@ -41,5 +45,21 @@ func TestALeaverWithoutAnEmailComesBackOnlyByTheirID(t *testing.T) {
 	}
 	if _, err := team.AddMember(ctx, Server, "acme", old.ID, Ordinary); !hint.Is(err, hint.Conflict) {
 		t.Errorf("adding them twice gave %v", err)
+	}
+}
+
+func TestAnotherProviderCannotClaimAMemberByEmail(t *testing.T) {
+	ctx, team := t.Context(), newAcme(t)
+	enter := func(issuer string) (Member, error) {
+		return team.Enter(ctx, "acme", Identity{Issuer: issuer, Subject: "1", Email: "ada@acme.test"}, true, func(context.Context, *Act, Member) error { return nil })
+	}
+	ada, err := enter("own")
+	testkit.Check(t, err)
+	if _, err := enter("partner"); !hint.Is(err, hint.Conflict) {
+		t.Errorf("another provider's account gave %v", err)
+	}
+	testkit.Check(t, team.Unlink(ctx, Server, "acme", ada.ID))
+	if moved, err := enter("partner"); err != nil || moved.ID != ada.ID {
+		t.Errorf("after an unlink she is %q, and not %q: %v", moved.ID, ada.ID, err)
 	}
 }

@@ -35,17 +35,19 @@ type Member struct {
 	State   State     `json:"state" enum:"active,leaving,left"`
 	Quota   Quota     `json:"quota"`
 	Created time.Time `json:"created"`
+	// Revision rises with each TouchMember.
+	Revision int64 `json:"-"`
 }
 
 // Label names them for people.
 func (m Member) Label() string { return cmp.Or(m.Email, strings.TrimSpace(m.Name+" #"+m.ID)) }
 
-const selectMembers = `SELECT id, org, email, name, role, state, quota, created FROM members WHERE `
+const selectMembers = `SELECT id, org, email, name, role, state, quota, created, revision FROM members WHERE `
 
 func scanMember(row database.Scanner) (m Member, err error) {
 	var quota []byte
 	var created int64
-	if err = row.Scan(&m.ID, &m.Org, &m.Email, &m.Name, &m.Role, &m.State, &quota, &created); err == nil {
+	if err = row.Scan(&m.ID, &m.Org, &m.Email, &m.Name, &m.Role, &m.State, &quota, &created, &m.Revision); err == nil {
 		m.Created, err = time.Unix(created, 0).UTC(), json.Unmarshal(quota, &m.Quota)
 	}
 	return m, err
@@ -191,7 +193,7 @@ func (a *Act) insert(ctx context.Context, m Member) (Member, error) {
 		return Member{}, conflict("the domain of "+m.Email+" is another organisation's", "use another address, or ask the operator")
 	}
 	m.ID, m.Org, m.State, m.Created = newID(), a.Org, Active, time.Now().UTC().Truncate(time.Second)
-	if _, err := a.ExecContext(ctx, `INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7, '{}', $8)`,
+	if _, err := a.ExecContext(ctx, `INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7, '{}', $8, 0)`,
 		m.ID, m.Org, m.Email, sql.NullString{String: m.Email, Valid: m.Email != ""}, m.Name, string(m.Role), string(m.State), m.Created.Unix()); err != nil {
 		return m, err
 	}
@@ -223,4 +225,10 @@ func (t *Team) ChangeMember(ctx context.Context, c Caller, org, id string, role 
 		return err
 	})
 	return m, err
+}
+
+// TouchMember is Touch for one desk.
+func (a *Act) TouchMember(ctx context.Context, m Member) error {
+	_, err := a.ExecContext(ctx, `UPDATE members SET revision = revision + 1 WHERE id = $1`, m.ID)
+	return err
 }

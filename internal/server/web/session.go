@@ -43,7 +43,8 @@ func (d *web) mountSessions() {
 }
 
 func (d *web) byLink(r *http.Request) (hub.Caller, bool) {
-	return d.Team.Find(team.SignIn, r.URL.Query().Get("token"))
+	caller, _, found := d.ByLink(r)
+	return caller, found
 }
 
 func (d *web) byCookie(r *http.Request) (hub.Caller, bool) {
@@ -66,7 +67,8 @@ func (d *web) setCookie(w http.ResponseWriter, value string, lifetime time.Durat
 }
 
 func (d *web) signIn(w http.ResponseWriter, r *http.Request) (any, error) {
-	caller, found := d.Team.Spend(team.SignIn, r.URL.Query().Get("token"))
+	_, credential, _ := d.ByLink(r)
+	caller, found := d.Team.Spend(team.SignIn, credential)
 	if !found {
 		return nil, hint.Because(hint.Denied, errors.New("the link has been used"), "sign in again; `hutchd link` makes another")
 	}

@@ -18,7 +18,8 @@ CREATE TABLE members (
 	role TEXT NOT NULL,
 	state TEXT NOT NULL,
 	quota TEXT NOT NULL,
-	created BIGINT NOT NULL
+	created BIGINT NOT NULL,
+	revision BIGINT NOT NULL
 );
 
 CREATE INDEX members_by_org ON members (org, email);
@@ -26,9 +27,8 @@ CREATE INDEX members_by_org ON members (org, email);
 CREATE TABLE accounts (
 	issuer TEXT NOT NULL,
 	subject TEXT NOT NULL,
-	member TEXT NOT NULL REFERENCES members (id),
-	PRIMARY KEY (issuer, subject),
-	UNIQUE (issuer, member)
+	member TEXT NOT NULL UNIQUE REFERENCES members (id),
+	PRIMARY KEY (issuer, subject)
 );
 
 -- Here and below, a member of '' is the operator.
