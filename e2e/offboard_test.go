@@ -36,6 +36,7 @@ func checkInherited(t *testing.T, heir *daemon, name string) {
 	t.Helper()
 	equal(t, heir.shell(name, `cat link ~/notes shy starts src/settings src/.git/config .env.example; ls -A ~/.ssh; cat .env 2>/dev/null; echo "[$TOKEN$PRIVATE]"`),
 		"work\nnotes\nshy\nonce\nkey="+strings.Repeat("*", len(herSecret))+"\nurl = https://git.test/a\nA=\n[]")
+	contains(t, heir.shell(name, "cat ~/HANDOVER.txt"), `left out: "~/.ssh/key"`, `left out: "./.env"`, `masked: "./src/settings"`)
 	equal(t, strings.TrimSpace(heir.ok("GET", "/v1/secrets", "")), "[]")
 }
 
@@ -130,7 +131,7 @@ func TestALeaversWorkGoesToTheirSuccessor(t *testing.T) {
 	testkit.Check(t, os.WriteFile(files[0], []byte(good+"x"), 0o600))
 	contains(t, u.tryToOperate("backup", "verify").stdout, "DAMAGED")
 	again := asked[team.Handover](owner, "POST", hers+"/restore", `{"successor": "owner@acme.test"}`)
-	owner.ok("POST", hers+"/purge", "")
+	owner.ok("POST", leaver+"/purge", "")
 	owner.awaitProblem(again.ID, "does not match its checksum")
 	owner.awaitProblem(h.ID, "does not match its checksum")
 	equal(t, u.outside(herState+" hutch ls | grep -c stopped"), "2")

@@ -215,7 +215,8 @@ func TestAMemberCannotWidenTheCeiling(t *testing.T) {
 	owner.gives(http.StatusBadRequest, "PATCH", acme, `{"policy": {"deny": ["@nothing"]}}`, "@nothing")
 	owner.gives(http.StatusBadRequest, "PATCH", acme, `{"policy": {"net": "off"}, "quota": {"memory": "lots"}}`)
 	contains(t, ada.ok("GET", acme, ""), `"policy":{}`)
-	owner.ok("PATCH", acme, `{"policy": {"net": "list", "allow": ["docs.test"], "deny": ["site.test"], "memory": "512m"}, "quota": {"sandboxes": 2}}`)
+	owner.ok("PATCH", acme, `{"policy": {"net": "list", "allow": ["docs.test"], "deny": ["site.test"], "pids": 99}, "quota": {"sandboxes": 2}}`)
+	lacks(t, owner.ok("PATCH", acme, `{"policy": {"memory": "512m", "pids": null}, "quota": {"tokens_per_day": 5}}`), "pids")
 
 	contains(t, bob.ok("GET", "/v1/sandboxes/boosted", ""), `"boosted":false`)
 	equal(t, strings.TrimSpace(bob.ok("GET", "/v1/sandboxes/lent/processes", "")), "[]")
@@ -265,6 +266,9 @@ func TestAnEditedAuditTrailIsDetected(t *testing.T) {
 	exported := u.operate("audit", "export")
 	contains(t, exported, `"action":"org.make"`, `"action":"key.make"`, `"action":"member.role","target":"ada@acme.test","detail":"member to admin"`, head)
 	lacks(t, exported, owner.key)
+	elsewhere := *u
+	elsewhere.env = append(slices.Clone(u.env), "HUTCH_HOME="+u.root+"/mistyped", "HUTCHD_DATABASE=")
+	contains(t, elsewhere.tryToOperate("audit", "verify").stderr, "there is no database")
 
 	for _, statement := range []string{`UPDATE audit SET actor = 'nobody'`, `DELETE FROM audit`} {
 		_, err := db.Exec(statement)

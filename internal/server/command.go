@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -32,6 +33,9 @@ const (
 	// databaseVariable keeps a password off the command line.
 	databaseVariable = "HUTCHD_DATABASE"
 )
+
+// founders are the commands that may make a database. Another would only report on an empty one.
+var founders = []string{"hutchd", "hutchd key", "hutchd link", "hutchd org add"}
 
 type command struct {
 	settings  hub.Settings
@@ -83,12 +87,13 @@ func Main(args []string) int {
 }
 
 func (c *command) withHub(do func(h *hub.Hub, args []string) error) func(*cobra.Command, []string) error {
-	return func(_ *cobra.Command, args []string) (err error) {
+	return func(cmd *cobra.Command, args []string) (err error) {
 		if c.settings.Options.Program, err = findHutch(); err != nil {
 			return err
 		}
 		c.settings.Database = cmp.Or(c.settings.Database, os.Getenv(databaseVariable))
 		os.Unsetenv(databaseVariable) // no keeper needs it
+		c.settings.MustExist = !slices.Contains(founders, cmd.CommandPath())
 		level := map[bool]slog.Level{true: slog.LevelDebug}[c.verbose]
 		h, err := hub.Open(c.settings, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
 		if err != nil {

@@ -4,12 +4,16 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/server/hub"
 	"github.com/hutch/hutch/internal/server/offboard"
 	"github.com/hutch/hutch/internal/server/team"
@@ -32,13 +36,20 @@ func (c *command) teamCommands() []*cobra.Command {
 	addOrg.Flags().StringVar(&owner, "owner", "", "the `EMAIL` of its first owner")
 	addMember := &cobra.Command{Use: "add ORG EMAIL", Short: "Add a member, and print their id", Args: cobra.ExactArgs(2), RunE: c.withHub(func(h *hub.Hub, args []string) error {
 		m, err := h.Team.AddMember(h.Closing, team.Server, args[0], args[1], team.Role(role))
-		if err == nil {
-			fmt.Println(m.ID)
+		if err != nil {
+			return err
 		}
-		return err
+		if fmt.Println(m.ID); m.Role != team.Role(role) {
+			fmt.Fprintf(os.Stderr, "hutchd: they were there already, as %s; `hutchd member role` changes that\n", m.Role)
+		}
+		return nil
+
 	})}
 	addMember.Flags().StringVar(&role, "role", string(team.Ordinary), "member, admin or owner")
 	verify := &cobra.Command{Use: "verify", Short: "Check that the audit trail is as it was written", Args: cobra.NoArgs, RunE: c.withHub(func(h *hub.Hub, _ []string) error {
+		if digest, _ := hex.DecodeString(head); head != "" && len(digest) != sha256.Size {
+			return hint.Wrap(errors.New("--head is not a hash"), "give all 64 digits that an earlier check printed")
+		}
 		last, err := h.Team.Trail.Verify(h.Closing, head)
 		if err == nil {
 			fmt.Printf("%d entries are intact; the head is %s\n", last.Seq, cmp.Or(last.Hash, "empty"))
@@ -86,7 +97,7 @@ func listMembers(h *hub.Hub, args []string) error {
 func changeRole(h *hub.Hub, args []string) error {
 	m, err := team.GetMember(h.Closing, h.DB, args[0])
 	if err == nil {
-		_, err = h.Team.ChangeMember(h.Closing, team.Server, m.Org, m.ID, team.Role(args[1]), nil)
+		_, err = h.Team.ChangeMember(h.Closing, team.Server, m.Org, m.ID, team.MemberChange{Role: team.Role(args[1])})
 	}
 	return err
 }
@@ -112,6 +123,9 @@ func exportAudit(h *hub.Hub, after int64) error {
 
 func verifyBackups(h *hub.Hub, _ []string) error {
 	backups, failed := h.Team.Backups(h.Closing)
+	if _, err := os.Stat(offboard.Clerk{Hub: h}.Dir()); len(backups) > 0 && err != nil {
+		return hint.Wrap(fmt.Errorf("find the backups: %w", err), "give the --backup-dir that the server has")
+	}
 	for _, backup := range backups {
 		err := offboard.Clerk{Hub: h}.Verify(backup)
 		fmt.Printf("%s  %s  %s\n", backup.ID, backup.Org, map[bool]string{true: "intact", false: "DAMAGED"}[err == nil])

@@ -44,22 +44,10 @@ type NewOrg struct {
 	Owner string `json:"owner,omitempty" maxLength:"254" doc:"An email."`
 }
 
-// OrgChange replaces what it has.
-type OrgChange struct {
-	Policy *wire.Policy `json:"policy,omitempty"`
-	Quota  *team.Quota  `json:"quota,omitempty"`
-}
-
 // NewMember asks for one.
 type NewMember struct {
 	Email string    `json:"email" maxLength:"254"`
 	Role  team.Role `json:"role,omitempty" enum:"member,admin,owner" default:"member"`
-}
-
-// MemberChange replaces what it has.
-type MemberChange struct {
-	Role  team.Role   `json:"role,omitempty" enum:"member,admin,owner"`
-	Quota *team.Quota `json:"quota,omitempty"`
 }
 
 // Succession names who gets a leaver's sandboxes.
@@ -105,11 +93,11 @@ func (a *api) mountTeam() {
 	asks(a, team.Read, "GET"+org, "org", "Describe an organisation.", func(ctx context.Context, c hub.Caller, in *InOrg) (team.Org, error) {
 		return a.Team.Org(ctx, c, in.Org, team.Ordinary)
 	})
-	asks(a, team.Manage, "PATCH"+org, "changeOrg", "Replace its policy or its quota, as an owner.", func(ctx context.Context, c hub.Caller, in *struct {
+	asks(a, team.Manage, "PATCH"+org, "changeOrg", "Change its policy or its quota, as an owner.", func(ctx context.Context, c hub.Caller, in *struct {
 		InOrg
-		Body OrgChange
+		Body team.OrgChange
 	}) (team.Org, error) {
-		return a.Team.ChangeOrg(ctx, c, in.Org, in.Body.Policy, in.Body.Quota, a.CheckOrgPolicy)
+		return a.Team.ChangeOrg(ctx, c, in.Org, in.Body, a.CheckOrgPolicy)
 	})
 	asks(a, team.Read, "GET"+org+"/audit", "audit", "List its audit trail, the newest first, for an admin.", func(ctx context.Context, c hub.Caller, in *struct {
 		InOrg
@@ -142,11 +130,11 @@ func (a *api) mountMembers() {
 	}) (team.Member, error) {
 		return a.Team.AddMember(ctx, c, in.Org, in.Body.Email, in.Body.Role)
 	})
-	asks(a, team.Manage, "PATCH"+member, "changeMember", "Replace their role or their quota, as an admin.", func(ctx context.Context, c hub.Caller, in *struct {
+	asks(a, team.Manage, "PATCH"+member, "changeMember", "Change their role or their quota, as an admin.", func(ctx context.Context, c hub.Caller, in *struct {
 		OfMember
-		Body MemberChange
+		Body team.MemberChange
 	}) (team.Member, error) {
-		return a.Team.ChangeMember(ctx, c, in.Org, in.Member, in.Body.Role, in.Body.Quota)
+		return a.Team.ChangeMember(ctx, c, in.Org, in.Member, in.Body)
 	})
 }
 

@@ -21,6 +21,9 @@ import (
 // Patience bounds a query or a transaction, so that a database which hangs is told from one that is slow.
 const Patience = 10 * time.Second
 
+// File is SQLite's.
+const File = "hutchd.db"
+
 const maxConnections = 16
 
 // DB is safe for concurrent use. SQLite has one connection, so a transaction must make all of its queries through its own Querier.
@@ -44,7 +47,7 @@ func Open(address, dir string) (*DB, error) {
 	if address != "" {
 		return openPostgres(address)
 	}
-	name := url.URL{Scheme: "file", Path: filepath.ToSlash(filepath.Join(dir, "hutchd.db")), OmitHost: true,
+	name := url.URL{Scheme: "file", Path: filepath.ToSlash(filepath.Join(dir, File)), OmitHost: true,
 		RawQuery: "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"}
 	opened, err := sql.Open("sqlite", name.String())
 	if err != nil {

@@ -8,14 +8,17 @@ package hub
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"net/url"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/server/database"
@@ -37,6 +40,8 @@ type Settings struct {
 	MaxSandboxes int
 	// Database is PostgreSQL's address. KeyFile seals the server's vault. By default these and BackupDir are in the state folder.
 	Database, KeyFile, BackupDir string
+	// MustExist refuses to make SQLite's file.
+	MustExist bool
 }
 
 // Common is the same for the front and for every desk.
@@ -101,6 +106,9 @@ func Open(settings Settings, log *slog.Logger) (*Hub, error) {
 		return nil, err
 	}
 	h.rules.Store(&rules)
+	if err := h.checkDatabaseIsMeant(); err != nil {
+		return nil, err
+	}
 	if c.DB, err = database.Open(settings.Database, h.ServerDir()); err != nil {
 		return nil, err
 	}
@@ -110,6 +118,23 @@ func Open(settings Settings, log *slog.Logger) (*Hub, error) {
 	}
 	c.guard.init(c.Registry)
 	return h, nil
+}
+
+// checkDatabaseIsMeant keeps a flag that was forgotten from making a new one.
+func (h *Hub) checkDatabaseIsMeant() error {
+	has := func(name string) bool {
+		_, err := os.Stat(filepath.Join(h.ServerDir(), name))
+		return err == nil
+	}
+	switch {
+	case h.Settings.Database != "" || has(database.File):
+		return nil
+	case has(placeFile):
+		return hint.Wrap(fmt.Errorf("%s is that of a server on PostgreSQL", h.ServerDir()), "give its --database; to begin anew on SQLite, delete the file "+placeFile+" there")
+	case h.Settings.MustExist:
+		return hint.Wrap(fmt.Errorf("there is no database in %s", h.ServerDir()), "give the server's HUTCH_HOME or --database")
+	}
+	return nil
 }
 
 func (c *Common) openTeam() (err error) {

@@ -96,14 +96,16 @@ func (h *Hub) buryNeighbours(ctx context.Context) error {
 	return err
 }
 
-// place names the state folder, which replicas on one machine may share.
+// placeFile names the state folder, which replicas on one machine may share.
+const placeFile = "place"
+
 func (h *Hub) place() (string, error) {
 	held, err := store.Lock(h.ServerDir())
 	if err != nil {
 		return "", err
 	}
 	defer held.Close()
-	path := filepath.Join(h.ServerDir(), "place")
+	path := filepath.Join(h.ServerDir(), placeFile)
 	place, err := hostpath.ReadFile(path, 100)
 	if errors.Is(err, fs.ErrNotExist) {
 		place = []byte(rand.Text())
@@ -183,7 +185,7 @@ func (h *Hub) claim(ctx context.Context, member string) (from string, err error)
 	} else if len(urls) > 0 {
 		return "", &Elsewhere{urls[0]}
 	}
-	return "", hint.Because(hint.Unavailable, errors.New("your sandboxes are on the disk of a replica that is down"), "they are back when it is, or another that has its state folder")
+	return "", hint.Because(hint.Unavailable, errors.New("the sandboxes are on the disk of a replica that is down"), "they are back when it is, or another that has its state folder")
 }
 
 // adoptOrphans opens the desks of replicas that have died, and those that this one gave up.
@@ -217,7 +219,7 @@ func (h *Hub) forward(address string, w *response, r *http.Request) (failed erro
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			maps.Copy(w.Header(), own)
 			if failed = err; StatusOf(err) != http.StatusRequestEntityTooLarge {
-				failed = unavailable("the replica that keeps your sandboxes does not answer, and another is about to take over")
+				failed = unavailable("the replica that keeps the sandboxes does not answer; another takes over unless they are on its disk")
 			}
 		},
 	}

@@ -78,7 +78,7 @@ func (r Rules) own() (policy.Policy, error) {
 }
 
 func forbid(what, permit string) error {
-	next := "that is for the operator to choose, or for an organisation's owner"
+	next := "the operator sets that limit; an organisation's owner can only narrow it"
 	if permit != "" {
 		next = "the operator can start hutchd with --permit " + permit + ", which is not for members"
 	}
@@ -109,6 +109,9 @@ func (r Rules) CheckImages(ctx context.Context) error {
 func (r Rules) CheckScope(ctx context.Context, scope string) error {
 	if strings.HasPrefix(scope, "sandbox:") {
 		return nil
+	}
+	if r.Org != "" {
+		return hint.Because(hint.Denied, errors.New("a member's secret belongs to one sandbox"), "give a scope like --scope sandbox:personal")
 	}
 	return r.checkPermit(ctx, permitSecrets, "use a scope other than sandbox:NAME")
 }

@@ -76,7 +76,7 @@ func (f file) find(id string) (key, error) {
 		}
 	}
 	if err == nil {
-		err = hint.Because(hint.Unavailable, fmt.Errorf("%s lacks the key %s, which the database is sealed with", f, id), "every replica needs the same key file")
+		err = hint.Because(hint.Unavailable, fmt.Errorf("%s lacks the key %s, which the database is sealed with", f, id), "every replica needs the same key file; a first command without --key-file made server/keys in its state folder")
 	}
 	return key{}, err
 }

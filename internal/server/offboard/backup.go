@@ -56,20 +56,19 @@ type volume struct {
 	Path   string `json:"path"`
 	File   string `json:"file"`
 	SHA256 string `json:"sha256"`
-	// LeftOut names the first of the files that are taken for the leaver's secrets.
-	LeftOut []string `json:"left_out,omitempty"`
+	changes
 }
 
 // folder has a part of the checksum in its name, so a replica that was too slow cannot replace the one on record.
 func (c Clerk) folder(h team.Handover) string {
-	return filepath.Join(c.dir(), fmt.Sprintf("%s-%.12s", h.Backup, h.Checksum))
+	return filepath.Join(c.Dir(), fmt.Sprintf("%s-%.12s", h.Backup, h.Checksum))
 }
 
 // dropDrafts removes what attempts that were cut short have left.
 func (c Clerk) dropDrafts(h team.Handover) error {
-	entries, err := os.ReadDir(c.dir())
+	entries, err := os.ReadDir(c.Dir())
 	for _, entry := range entries {
-		if path := filepath.Join(c.dir(), entry.Name()); strings.HasPrefix(entry.Name(), h.Backup+"-") && path != c.folder(h) {
+		if path := filepath.Join(c.Dir(), entry.Name()); strings.HasPrefix(entry.Name(), h.Backup+"-") && path != c.folder(h) {
 			err = cmp.Or(err, os.RemoveAll(path))
 		}
 	}
@@ -80,10 +79,10 @@ func (c Clerk) dropDrafts(h team.Handover) error {
 func (c Clerk) backUp(ctx context.Context, desk *hub.Hub, h *team.Handover) error {
 	leaver, err := team.GetMember(ctx, c.DB, h.Member)
 	values, valuesErr := secretValues(desk)
-	if err = cmp.Or(err, valuesErr, os.MkdirAll(c.dir(), 0o700)); err != nil {
+	if err = cmp.Or(err, valuesErr, os.MkdirAll(c.Dir(), 0o700)); err != nil {
 		return err
 	}
-	draft, err := os.MkdirTemp(c.dir(), h.Backup+"-draft-")
+	draft, err := os.MkdirTemp(c.Dir(), h.Backup+"-draft-")
 	if err != nil {
 		return err
 	}
@@ -108,7 +107,7 @@ func (c Clerk) backUp(ctx context.Context, desk *hub.Hub, h *team.Handover) erro
 	if err := os.Rename(draft, c.folder(*h)); err != nil {
 		return err
 	}
-	if parent, err := os.Open(c.dir()); err == nil {
+	if parent, err := os.Open(c.Dir()); err == nil {
 		_ = parent.Sync() // not every system can
 		parent.Close()
 	}
@@ -189,7 +188,7 @@ func (v *volume) write(path string, f filter, inside io.Reader) error {
 	defer file.Close()
 	sum := sha256.New()
 	compressed, _ := gzip.NewWriterLevel(io.MultiWriter(file, sum), gzip.BestSpeed)
-	v.LeftOut, err = f.copy(compressed, inside)
+	v.changes, err = f.copy(compressed, inside)
 	err = cmp.Or(err, compressed.Close(), file.Sync())
 	v.SHA256 = hex.EncodeToString(sum.Sum(nil))
 	return err

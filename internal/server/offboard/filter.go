@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"hash/crc32"
 	"io"
 	"path"
 	"regexp"
@@ -27,7 +28,7 @@ var (
 )
 
 const (
-	maxLeftOut = 100
+	maxNoted = 100
 	// entryCost is what an entry counts for beside its content.
 	entryCost = 512
 	// maxGitConfig bounds one that is read whole.
@@ -52,35 +53,50 @@ func (f filter) isSecret(name string) bool {
 		f.inHome && slices.ContainsFunc(secretInHome, func(place string) bool { return strings.HasPrefix(name+"/", place+"/") })
 }
 
-func (f filter) copy(to io.Writer, from io.Reader) (leftOut []string, _ error) {
+// changes names the first files of each kind.
+type changes struct {
+	LeftOut []string `json:"left_out,omitempty"`
+	Masked  []string `json:"masked,omitempty"`
+}
+
+func noted(names []string, name string) []string {
+	if len(names) >= maxNoted {
+		return names
+	}
+	return append(names, name)
+}
+
+func (f filter) copy(to io.Writer, from io.Reader) (made changes, _ error) {
 	in, out := tar.NewReader(from), tar.NewWriter(to)
 	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			// What follows the tar says whether it is whole.
 			_, err = io.Copy(io.Discard, io.LimitReader(from, entryCost))
-			return leftOut, cmp.Or(err, out.Close())
+			return made, cmp.Or(err, out.Close())
 		} else if err != nil {
-			return nil, err
+			return made, err
 		}
 		if f.room -= entryCost + min(header.Size, f.room); f.room < 0 {
-			return nil, errors.New("its files, with their holes, are over twice its disk limit")
+			return made, errors.New("its files, with their holes, are over twice its disk limit")
 		}
 		name := path.Clean(header.Name)
-		switch {
-		case header.Typeflag != tar.TypeDir && f.isSecret(name):
-			if len(leftOut) < maxLeftOut {
-				leftOut = append(leftOut, name)
-			}
-		case header.Typeflag == tar.TypeReg && header.Size <= maxGitConfig && isGitConfig(name):
-			err = f.copyGitConfig(out, header, in)
-		default:
-			if err = out.WriteHeader(header); err == nil {
-				err = f.mask(out, in)
-			}
+		if header.Typeflag != tar.TypeDir && f.isSecret(name) {
+			made.LeftOut = noted(made.LeftOut, name)
+			continue
+		}
+		before, after := crc32.NewIEEE(), crc32.NewIEEE()
+		content := io.TeeReader(in, before)
+		if header.Typeflag == tar.TypeReg && header.Size <= maxGitConfig && isGitConfig(name) {
+			content, header.Size, err = withoutLogins(content)
+		}
+		if err = cmp.Or(err, out.WriteHeader(header)); err == nil {
+			err = f.mask(io.MultiWriter(out, after), content)
 		}
 		if err != nil {
-			return nil, err
+			return made, err
+		} else if before.Sum32() != after.Sum32() {
+			made.Masked = noted(made.Masked, name)
 		}
 	}
 }
@@ -97,12 +113,9 @@ func isGitConfig(name string) bool {
 	return name == ".gitconfig" || name == ".config/git/config" || path.Base(name) == "config" && strings.Contains("/"+name, "/.git/")
 }
 
-// copyGitConfig leaves the remotes without their logins.
-func (f filter) copyGitConfig(out *tar.Writer, header *tar.Header, in io.Reader) error {
-	data, err := io.ReadAll(in)
+// withoutLogins takes them out of the URLs in git's settings.
+func withoutLogins(settings io.Reader) (io.Reader, int64, error) {
+	data, err := io.ReadAll(settings)
 	data = loginInURL.ReplaceAllFunc(data, func(match []byte) []byte { return match[:bytes.Index(match, []byte("//"))+2] })
-	if header.Size = int64(len(data)); err == nil {
-		err = out.WriteHeader(header)
-	}
-	return cmp.Or(err, f.mask(out, bytes.NewReader(data)))
+	return bytes.NewReader(data), int64(len(data)), err
 }

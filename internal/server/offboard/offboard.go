@@ -38,7 +38,8 @@ const (
 // Clerk works for the front.
 type Clerk struct{ *hub.Hub }
 
-func (c Clerk) dir() string {
+// Dir has the backups.
+func (c Clerk) Dir() string {
 	return cmp.Or(c.Settings.BackupDir, filepath.Join(c.ServerDir(), "backups"))
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/server/hub"
 	"github.com/hutch/hutch/internal/server/team"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // handOver gives the successor the next sandbox of the backup.
@@ -62,8 +63,27 @@ func restore(ctx context.Context, desk *hub.Hub, name string, s saved, folder st
 			})
 		})
 	}
+	if err == nil {
+		_, err = desk.Client.Files(name).Write(ctx, noteFile, strings.NewReader(s.note()), hutch.WriteOptions{})
+	}
 	if err != nil {
 		return err
 	}
-	return cmp.Or(desk.Client.Stop(ctx, name), desk.Mirror(ctx, name))
+	return cmp.Or(desk.Sandbox(name).Impose(ctx, "it was handed over; see "+noteFile, func(*store.Spec, *store.State) {}), desk.Mirror(ctx, name))
+}
+
+const noteFile = "~/HANDOVER.txt"
+
+// note keeps a successor from committing what the backup has changed.
+func (s saved) note() string {
+	text := fmt.Sprintf("This is the sandbox %q of somebody who has left, without their secrets. Check `git status` before you commit.\n", s.Name)
+	for _, v := range s.Volumes {
+		for _, name := range v.LeftOut {
+			text += fmt.Sprintf("left out: %q\n", v.Path+"/"+name)
+		}
+		for _, name := range v.Masked {
+			text += fmt.Sprintf("masked: %q\n", v.Path+"/"+name)
+		}
+	}
+	return text
 }

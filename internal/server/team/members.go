@@ -75,11 +75,11 @@ func GetMember(ctx context.Context, q database.Querier, id string) (Member, erro
 	return m, err
 }
 
-// Member returns one of the act's organisation.
+// Member returns one of the act's organisation. An email names the one who has it, or else the last who had.
 func (a *Act) Member(ctx context.Context, id string) (Member, error) {
-	m, err := GetMember(ctx, a, id)
-	if err == nil && m.Org != a.Org {
-		return Member{}, noMember(id)
+	m, err := findMember(ctx, a, `org = $2 AND (id = $1 OR email = $1 AND email <> '') ORDER BY state = 'left', created DESC LIMIT 1`, strings.ToLower(printable(id, 300)), a.Org)
+	if err == nil && m.ID == "" {
+		err = noMember(id)
 	}
 	return m, err
 }
@@ -200,8 +200,15 @@ func (a *Act) insert(ctx context.Context, m Member) (Member, error) {
 	return m, a.Record(ctx, "member.add", m.Label(), string(m.Role))
 }
 
-// ChangeMember sets the role unless it is "", and the quota unless it is nil.
-func (t *Team) ChangeMember(ctx context.Context, c Caller, org, id string, role Role, quota *Quota) (m Member, err error) {
+// MemberChange sets what it has, and keeps the rest.
+type MemberChange struct {
+	Role    Role   `json:"role,omitempty" enum:"member,admin,owner"`
+	Quota   *Quota `json:"quota,omitempty"`
+	Replace bool   `json:"replace,omitempty" doc:"Drop the other keys of the quota."`
+}
+
+// ChangeMember returns them as they then are.
+func (t *Team) ChangeMember(ctx context.Context, c Caller, org, id string, change MemberChange) (m Member, err error) {
 	err = t.Do(ctx, c, org, Admin, func(ctx context.Context, a *Act) error {
 		if m, err = a.activeMember(ctx, id); err != nil {
 			return err
@@ -209,17 +216,16 @@ func (t *Team) ChangeMember(ctx context.Context, c Caller, org, id string, role 
 		if err := a.outranks(m); err != nil {
 			return err
 		}
-		if role != "" && role != m.Role {
+		if role := change.Role; role != "" && role != m.Role {
 			if err := cmp.Or(checkRole(role), a.outranks(Member{Role: role}), a.keepsAnOwner(ctx, m), a.Record(ctx, "member.role", m.Label(), string(m.Role)+" to "+printable(string(role), 40))); err != nil {
 				return err
 			}
 			m.Role = role
 		}
-		if quota != nil {
-			if err := cmp.Or(quota.check(), a.Record(ctx, "member.quota", m.Label(), asJSON(quota))); err != nil {
+		if m.Quota = m.Quota.changed(change.Quota, change.Replace); change.Quota != nil {
+			if err := cmp.Or(m.Quota.check(), a.Record(ctx, "member.quota", m.Label(), asJSON(m.Quota))); err != nil {
 				return err
 			}
-			m.Quota = *quota
 		}
 		_, err = a.ExecContext(ctx, `UPDATE members SET role = $1, quota = $2 WHERE id = $3`, string(m.Role), asJSON(m.Quota), m.ID)
 		return err

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"time"
@@ -66,7 +67,7 @@ func asJSON(value any) string {
 var orgID = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,39}$`)
 
 func noOrg(id string) error {
-	return hint.Because(hint.NotFound, fmt.Errorf("there is no organisation %.100q", id), "GET /v1/me names yours; the operator makes one with `hutchd org add`")
+	return hint.Because(hint.NotFound, fmt.Errorf("there is no organisation %.100q", id), "GET /v1/me names a member's; `hutchd org ls` lists them, and `hutchd org add` makes one")
 }
 
 func scanOrg(row database.Scanner) (o Org, err error) {
@@ -123,35 +124,58 @@ func (t *Team) MakeOrg(ctx context.Context, c Caller, id, email string) (owner M
 	return owner, err
 }
 
-// ChangeOrg replaces those of its policy and its quota that are not nil. fits judges the policy.
-func (t *Team) ChangeOrg(ctx context.Context, c Caller, org string, ceiling *wire.Policy, quota *Quota, fits func(wire.Policy) error) (o Org, err error) {
-	if ceiling != nil {
-		// Judging takes too long for a transaction, and is not for a caller who will be refused.
-		if _, err := t.Org(ctx, c, org, Owner); err != nil {
-			return o, err
+// OrgChange sets the keys that it has, and keeps the others.
+type OrgChange struct {
+	Policy  *wire.Policy `json:"policy,omitempty" doc:"A key that is null is removed."`
+	Quota   *Quota       `json:"quota,omitempty"`
+	Replace bool         `json:"replace,omitempty" doc:"Drop the other keys of the policy or the quota that is sent."`
+}
+
+func (change OrgChange) appliedTo(o Org) Org {
+	if change.Policy != nil {
+		if change.Replace {
+			clear(o.Policy)
 		}
-		if err := fits(*ceiling); err != nil {
+		maps.Copy(o.Policy, *change.Policy)
+		maps.DeleteFunc(o.Policy, func(_ string, value any) bool { return value == nil })
+	}
+	o.Quota = o.Quota.changed(change.Quota, change.Replace)
+	return o
+}
+
+func (q Quota) changed(by *Quota, replace bool) Quota {
+	if by == nil {
+		return q
+	} else if replace {
+		return *by
+	}
+	return by.Over(q)
+}
+
+// ChangeOrg has fits judge the policy.
+func (t *Team) ChangeOrg(ctx context.Context, c Caller, org string, change OrgChange, fits func(wire.Policy) error) (o Org, err error) {
+	if change.Policy != nil {
+		// Judging takes too long for a transaction, and is not for a caller who will be refused.
+		if o, err = t.Org(ctx, c, org, Owner); err == nil {
+			err = fits(change.appliedTo(o).Policy)
+		}
+		if err != nil {
 			return o, err
 		}
 	}
 	err = t.Do(ctx, c, org, Owner, func(ctx context.Context, a *Act) error {
-		set := func(column string, value any) error {
-			if _, err := a.ExecContext(ctx, `UPDATE orgs SET `+column+` = $1 WHERE id = $2`, asJSON(value), org); err != nil {
-				return err
-			}
-			return a.Record(ctx, "org."+column, org, asJSON(value))
+		if o, err = GetOrg(ctx, a, org); err != nil {
+			return err
 		}
-		if ceiling != nil {
-			if err := set("policy", ceiling); err != nil {
-				return err
-			}
+		if o = change.appliedTo(o); change.Policy != nil {
+			err = a.Record(ctx, "org.policy", org, asJSON(o.Policy))
 		}
-		if quota != nil {
-			if err := cmp.Or(quota.check(), set("quota", quota)); err != nil {
-				return err
-			}
+		if change.Quota != nil {
+			err = cmp.Or(err, o.Quota.check(), a.Record(ctx, "org.quota", org, asJSON(o.Quota)))
 		}
-		o, err = GetOrg(ctx, a, org)
+		if err == nil {
+			_, err = a.ExecContext(ctx, `UPDATE orgs SET policy = $1, quota = $2 WHERE id = $3`, asJSON(o.Policy), asJSON(o.Quota), org)
+		}
 		return err
 	})
 	return o, err

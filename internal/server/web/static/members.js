@@ -42,7 +42,7 @@ export async function membersTab(org, signal) {
 				role: role.value === m.role ? undefined : role.value,
 				quota: quotaText(quota.read()) === quotaText(m.quota) ? undefined : quota.read(),
 			};
-			all.set(m.id, await act("PATCH", memberPath(org.id, m.id), change));
+			all.set(m.id, await act("PATCH", memberPath(org.id, m.id), { ...change, replace: true }));
 			draw();
 		});
 	}

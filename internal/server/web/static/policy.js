@@ -70,7 +70,7 @@ export async function policyTab(org) {
 
 	/** @param {object} change @param {string} done */
 	async function save(change, done) {
-		await act("PATCH", orgPath(org.id), change);
+		await act("PATCH", orgPath(org.id), { ...change, replace: true });
 		toast(done);
 	}
 
