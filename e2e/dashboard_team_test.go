@@ -105,7 +105,7 @@ func managesMembers(d dashboard) {
 	d.fill("sandboxes", "5")
 	d.fill("memory", "lots")
 	d.press("Save")
-	d.until(`document.querySelector("dialog [role=alert]").innerText.includes("write a quota like")`)
+	d.until(`document.querySelector("dialog [role=alert]").innerText.includes("a size like 4g")`)
 	d.expectsLog("400")
 	d.fill("memory", "1g")
 	d.agree("Save")

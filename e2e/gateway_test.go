@@ -256,7 +256,7 @@ func TestPolicyAndQuotaWinOverTheGateway(t *testing.T) {
 	}
 	equal(t, len(g.requests()), 4)
 
-	quota := func(text string) { g.owner.ok("PATCH", "/v1/orgs/acme", `{"quota": {`+text+`}}`) }
+	quota := func(text string) { g.owner.ok("PATCH", "/v1/orgs/acme", `{"replace": true, "quota": {`+text+`}}`) }
 	quota(`"tokens_per_day": 500`)
 	contains(t, g.curl("dev", callModel), " 200")
 	contains(t, g.curl("dev", "-i "+callModel), "rate_limit_error", "500 tokens", "X-Should-Retry: false", " 429")

@@ -66,8 +66,9 @@ func (u *user) startHutchd(program string, flags ...string) *daemon {
 	t.Cleanup(func() {
 		d.end(syscall.SIGTERM)
 		local.call("stop", "--all")
-		members, _ := filepath.Glob(cmp.Or(local.variable("HUTCH_HOME"), local.home+"/.local/state/hutch") + "/hutch-members/*")
-		for _, state := range members {
+		sockets, _ := filepath.Glob(cmp.Or(local.variable("HUTCH_HOME"), local.home+"/.local/state/hutch") + "/hutch-members/*/sandboxes/*/keeper.sock")
+		for _, socket := range sockets {
+			state, _, _ := strings.Cut(socket, "/sandboxes/")
 			local.setenv("HUTCH_HOME=" + state)
 			local.call("stop", "--all")
 		}
