@@ -244,7 +244,7 @@ func TestLoginGivesTheCommandLineAKey(t *testing.T) {
 	fails("ls", "credential", "hutch login")
 	u.must("logout")
 	u.write(file, good)
-	c.daemon.end(syscall.SIGTERM)
+	c.end(syscall.SIGTERM)
 	fails("logout", "still logged in")
 	contains(t, u.call("logout", "--force").stderr, "could not be revoked", "logged out")
 	contains(t, u.call("logout").stderr, "not logged in")

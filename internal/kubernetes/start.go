@@ -191,6 +191,11 @@ func (s *starting) await(ctx context.Context) error {
 		case err != nil: // the API may be back in time
 		case runs(p):
 			return nil
+		case s.Known && hint.Is(hopeless(p), hint.NotFound):
+			// Its image has been pulled before, and the sandbox is not gone.
+			if time.Since(began) >= min(s.Queue, s.Patience*9/10) {
+				return hint.Because(hint.Unavailable, errors.New(hopeless(p).Error()), "try again when the registry has the image; the sandbox's files are kept")
+			}
 		case hopeless(p) != nil:
 			return hopeless(p)
 		case unschedulable(p) != nil && time.Since(began) >= min(s.Queue, s.Patience*9/10):

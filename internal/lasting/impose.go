@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -31,9 +32,12 @@ func (s Sandbox) Impose(ctx context.Context, why string, change func(*store.Spec
 	if err = cmp.Or(err, stateErr); err != nil {
 		return err
 	}
+	if err := s.Host.StopPod(ctx, spec, false); err != nil { // it may have had no keeper
+		return fmt.Errorf("delete its pod: %w", err)
+	}
 	// Saved processes would go on under the old policy.
 	state = state.Unsaved(why)
-	state.Running = false
+	state.Running, state.Asleep = false, false
 	change(&spec, &state)
 	return cmp.Or(s.folder().WriteState(state), os.RemoveAll(s.folder().Path(store.Memory)), s.folder().WriteSpec(spec))
 }

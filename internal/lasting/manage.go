@@ -119,8 +119,10 @@ func (s Sandbox) build(ctx context.Context, spec store.Spec, seed *vault.Scope, 
 			if !s.folder().IsLasting() {
 				unseed()
 				s.leaveMachines(context.WithoutCancel(ctx))
-				_ = s.removePod(context.WithoutCancel(ctx)) // a start that fails has tried too, and said what is left
-				_ = s.folder().Clear()                      // or else prune will
+				// The draft alone leads prune to a volume that is left.
+				if s.removePod(context.WithoutCancel(ctx)) == nil {
+					_ = s.folder().Clear() // or else prune will
+				}
 				s.Host.SweepContainers(context.WithoutCancel(ctx), true)
 			}
 		}

@@ -18,7 +18,8 @@ func HostSockets() []string {
 	var paths []string
 	for line := range strings.Lines(string(table)) {
 		start, path, named := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
-		if !named {
+		// Each keeper binds by a path that means nothing to another process. Resolving them all would cost each as much as there are.
+		if !named || strings.HasPrefix(path, "proc/self/") {
 			continue
 		}
 		if fields := strings.Fields(start); len(fields) != 7 || fields[3] != listening && fields[4] != datagram {

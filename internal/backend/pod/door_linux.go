@@ -52,10 +52,9 @@ func keepDoor(uid string, once bool) error {
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, unix.SIGTERM)
 	d, ended := &door{uid: uid, patience: lastingAfter}, make(chan error, 1)
-	if d.deserted = time.NewTimer(runBeforeKeeper); once {
+	if d.deserted = time.NewTimer(lastingAfter); once {
 		d.patience = runAfterKeeper
-	} else {
-		d.deserted.Stop()
+		d.deserted.Reset(runBeforeKeeper)
 	}
 	go func() { ended <- d.serve() }()
 	select {

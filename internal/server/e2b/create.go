@@ -212,15 +212,18 @@ func (s *server) backendFor(w http.ResponseWriter, template string) (string, err
 	if usual {
 		name = image.Default
 	}
-	stored, err := s.hasImage(name)
-	if err != nil {
-		return "", err
+	own, _, err := s.Host.Resolve(s.Rules().Base)
+	if kind, _, _ := strings.Cut(own, ":"); keeper.OutlivesMachine(own) && !usual {
+		return kind + ":" + name, err // the cluster pulls it, if the caller may have that done
+	}
+	stored, storeErr := s.hasImage(name)
+	if storeErr != nil {
+		return "", storeErr
 	}
 	if !stored && !usual {
 		return "", hint.Because(hint.NotFound, fmt.Errorf("template '%s' not found", template),
 			"it names a snapshot or a stored image: `hutch image ls` lists those, and `hutch image pull` adds one")
 	}
-	own, _, err := s.Host.Resolve(s.Rules().Base)
 	inMachine, onImage := keeper.IsMachine(own)
 	switch kind, ownImage, _ := strings.Cut(own, ":"); {
 	case err != nil || usual && ownImage != "":

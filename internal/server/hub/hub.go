@@ -116,7 +116,7 @@ func Open(settings Settings, log *slog.Logger) (*Hub, error) {
 		c.DB.Close()
 		return nil, err
 	}
-	c.guard.init(c.Registry)
+	c.init(c.Registry)
 	return h, nil
 }
 

@@ -2,9 +2,11 @@ package hub
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
+	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/server/team"
 )
 
@@ -43,6 +45,9 @@ func (h *Hub) Start() error {
 	go h.Every(time.Hour, "refit the sandboxes", func(ctx context.Context) error {
 		for _, d := range h.Desks() {
 			d.warn("refit the sandboxes", d.RefitAll(ctx))
+			for _, left := range lasting.SweepDrafts(ctx, d.Host) {
+				d.warn("remove what a create has left", errors.New(left))
+			}
 		}
 		return nil
 	})
