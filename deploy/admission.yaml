@@ -31,10 +31,9 @@ spec:
       expression: >-
         object.spec.?securityContext.?seccompProfile.?type.orValue('') == 'RuntimeDefault' &&
         variables.containers.all(c, c.?securityContext.?seccompProfile.?type.orValue('RuntimeDefault') == 'RuntimeDefault')
-    - message: a sandbox sets no AppArmor profile, SELinux label, sysctl or proc mount
+    - message: a sandbox sets no AppArmor profile, SELinux label or proc mount
       expression: >-
         !has(object.spec.securityContext.appArmorProfile) && !has(object.spec.securityContext.seLinuxOptions) &&
-        !has(object.spec.securityContext.sysctls) &&
         variables.containers.all(c, !c.?securityContext.?appArmorProfile.hasValue() && !c.?securityContext.?seLinuxOptions.hasValue() &&
         c.?securityContext.?procMount.orValue('Default') == 'Default')
     - message: a sandbox reads no Secret

@@ -286,7 +286,7 @@ func TestTheGatewaySaysWhatIsDown(t *testing.T) {
 	g := newGateway(u, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("beta") {
 			panic(http.ErrAbortHandler)
-		} else if r.URL.Query().Has("alt") {
+		} else if r.URL.Query().Has("limit") {
 			database.Stop()
 		}
 		reportsUsage(w, r)
@@ -300,7 +300,7 @@ func TestTheGatewaySaysWhatIsDown(t *testing.T) {
 
 	overServer := g.user
 	g.user = g.direct()
-	contains(t, g.curl("dev", callModel+"?alt=stop"), " 200")
+	contains(t, g.curl("dev", callModel+"?limit=1"), " 200")
 	contains(t, g.curl("dev", callModel), "api_error", "database does not answer", " 503")
 	database.Start()
 	testkit.Eventually(t, "the gateway serves again", func() bool { return strings.HasSuffix(g.curl("dev", callModel), " 200") })

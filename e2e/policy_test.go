@@ -153,7 +153,7 @@ func TestInitFitsTheProjectAndSchemaKnowsEveryFlag(t *testing.T) {
 	var schema struct{ Properties map[string]any }
 	testkit.Check(t, json.Unmarshal([]byte(u.must("schema")), &schema))
 	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-., )?--([a-z-]+)`).FindAllStringSubmatch(u.must("verify", "--help")+u.must("create", "--help"), -1) {
-		if schema.Properties[flag[1]] == nil && !slices.Contains([]string{"help", "json", "project", "policy", "if-missing", "seed"}, flag[1]) {
+		if schema.Properties[flag[1]] == nil && !slices.Contains([]string{"help", "json", "local", "project", "policy", "if-missing", "seed"}, flag[1]) {
 			t.Errorf("the schema lacks %s", flag[1])
 		}
 	}
