@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/chromedp"
 
 	"github.com/hutch/hutch/internal/testkit"
@@ -43,6 +45,9 @@ func newBrowser(t *testing.T) *browser {
 	b.ctx, _ = chromedp.NewContext(ctx)
 	t.Cleanup(func() { _ = chromedp.Cancel(b.ctx) })
 	b.do(chromedp.Navigate("about:blank"))
+	// chromedp would fetch each new document, and waits for ever for one that is replaced at once, as a sign-in's is.
+	_, err := chromedp.Call(b.ctx, dom.Disable, cdp.Empty{})
+	testkit.Check(t, err)
 	messages := chromedp.Console(b.ctx)
 	go func() {
 		for message, err := range messages {
@@ -67,7 +72,9 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 
 // eval returns what an expression comes to, or what it throws, as text.
 func (b *browser) eval(expression string) string {
-	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()", chromedp.EvalAwaitPromise))
+	ctx, cancel := context.WithTimeout(b.ctx, 15*time.Second) // a page that is left may never answer
+	defer cancel()
+	text, err := chromedp.Run(ctx, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()", chromedp.EvalAwaitPromise))
 	if err != nil {
 		return err.Error()
 	}
