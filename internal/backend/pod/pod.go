@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/hint"
@@ -47,11 +48,12 @@ func (c Cluster) At(pin string) Cluster {
 }
 
 // imageName only keeps out what no registry could have. The node's runtime parses the rest.
-var imageName = regexp.MustCompile(`^[a-zA-Z0-9\[][\w.:/@\[\]-]{0,499}$`)
+// imageName is compiled when it is needed, since every start of hutch would pay for it.
+var imageName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9\[][\w.:/@\[\]-]{0,499}$`) })
 
 // Check refuses what no pod could be made from.
 func (s Settings) Check(image string) error {
-	if !imageName.MatchString(image) {
+	if !imageName().MatchString(image) {
 		return hint.Wrap(fmt.Errorf("%.200q cannot name an image", image), "write it as the cluster would pull it, like kubernetes:docker.io/library/debian:12")
 	}
 	if s.GuestImage == "" {
