@@ -340,3 +340,27 @@ func TestMembersShareTheMachineAndLearnNoNames(t *testing.T) {
 	u.outside("mv ~/key $HUTCH_HOME/vault/key")
 	bob.ok("PUT", "/v1/secrets/A?scope=sandbox:personal", `{"value": "his-own-secret"}`)
 }
+
+func TestTheOperatorsLaterBackendIsAFloor(t *testing.T) {
+	t.Parallel()
+	owner, ada, _ := newAcme(t)
+	u := owner.u
+	owner.ok("PATCH", acme, `{"policy": {"backend": "native"}}`)
+	contains(t, ada.ok("POST", "/v1/explain", `{}`), `"backend":"native"`)
+	owner.end(syscall.SIGTERM)
+	d := u.hutchd("--policy", u.write("~/policy.toml", "backend = 'landlock'"))
+	contains(t, ada.through(d).ok("POST", "/v1/explain", `{}`), `"backend":"landlock"`)
+
+	d.end(syscall.SIGTERM)
+	testkit.Write(t, u.variable("HUTCH_HOME")+"/config.toml", "backend = 'kubernetes:tools'")
+	ada.through(u.hutchd()).gives(http.StatusForbidden, "POST", "/v1/sandboxes", `{"policy": {"backend": "native"}}`, "another kind of backend")
+}
+
+func TestANameThatPostgreSQLRefusesHoldsUpNoLease(t *testing.T) {
+	t.Parallel()
+	u, _ := newCompany(t)
+	d := u.hutchd()
+	d.gives(http.StatusNotFound, "POST", "/v1/sandboxes/caf%E9/stop", "")
+	d.ok("POST", "/v1/sandboxes", `{"name": "box", "lease": 2}`)
+	u.awaitStates("")
+}
