@@ -155,7 +155,7 @@ func (p Pods) RunLasting(t *testing.T) {
 		{"SleepKeepsOnlyTheVolume", func(t *testing.T) {
 			testkit.Check(t, one.client.Sleep(t.Context(), lastingName))
 			equal(t, one.stats(t).State, "asleep")
-			equal(t, one.folder().IsHeld(), false)
+			testkit.Eventually(t, "the keeper has ended", func() bool { return !one.folder().IsHeld() })
 			two.inherit(t, one)
 			equal(t, two.exec(t, "test ! -e /tmp/file; cat file ~/file"), "work\nhome\n")
 			contains(t, ask(t, two), " 0\n")

@@ -45,4 +45,8 @@ func open(path string) (*os.File, fileinfo.ID, error) {
 	return file, info.ID, nil
 }
 
-func release(file *os.File) error { return file.Close() }
+// Closing alone would leave the lock with any child that has been forked and has yet to exec.
+func release(file *os.File) error {
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	return file.Close()
+}
