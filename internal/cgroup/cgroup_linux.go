@@ -118,7 +118,10 @@ func write(dir, name string, value any) error {
 	path := filepath.Join(dir, name)
 	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err == nil {
-		_, err = unix.Write(fd, fmt.Append(nil, value))
+		// Under v1, a memory limit is refused if any signal is pending, even the runtime's own.
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			_, err = unix.Write(fd, fmt.Append(nil, value))
+		}
 		unix.Close(fd)
 	}
 	if err != nil {
