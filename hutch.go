@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
@@ -92,19 +91,6 @@ func (c *Client) Notifying(notify func(notice string)) *Client {
 
 // Hints returns the next steps that an error of this package suggests to a person.
 func Hints(err error) []string { return hint.Of(err) }
-
-// Version names this build: a release or a commit where Go recorded one, or else "devel".
-func Version() string {
-	const module = "github.com/hutch/hutch"
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range append(info.Deps, &info.Main) {
-			if m.Path == module && m.Version != "" && m.Version != "(devel)" {
-				return m.Version
-			}
-		}
-	}
-	return "devel"
-}
 
 func convert[From, To any](items []From, one func(From) To) []To {
 	out := make([]To, len(items))

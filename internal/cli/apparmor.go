@@ -18,8 +18,8 @@ profile hutch "%s" flags=(unconfined) {
 }
 `
 
-// appArmorFor refuses a path that AppArmor would read as a pattern or as more rules.
-func appArmorFor(program string) (string, error) {
+// AppArmorFor returns the profile for a hutch at that path. It refuses one that AppArmor would read as a pattern or as more rules.
+func AppArmorFor(program string) (string, error) {
 	if strings.ContainsAny(program, `"\*?[]{}^@#,`) || printable(program) != program || strings.ContainsFunc(program, unicode.IsControl) {
 		return "", hint.Wrap(fmt.Errorf("a profile cannot name %q", program), "install hutch at a plain path, such as /usr/local/bin/hutch")
 	}
@@ -31,7 +31,7 @@ func printAppArmor() error {
 	if err != nil {
 		return err
 	}
-	profile, err := appArmorFor(program)
+	profile, err := AppArmorFor(program)
 	fmt.Print(profile)
 	return err
 }

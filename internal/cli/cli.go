@@ -38,24 +38,7 @@ func Main(args []string, options hutch.Options) int {
 	console.Prepare(os.Stdout, os.Stderr)
 	options.Notify = say
 	a := &app{options: options}
-	root := &cobra.Command{
-		Use:   "hutch",
-		Short: "Run AI agents in a sandbox",
-		Long: "hutch gives a command your project, a private home, a list of hosts and stand-ins\n" +
-			"for its secrets, and nothing else of yours.",
-		Example: `  hutch run claude         # an agent, in this project
-  hutch run --copy claude  # the same in a copy, to review and merge
-  hutch run                # a shell, to look around
-  hutch create box         # a lasting sandbox, to exec commands in
-  hutch explain claude     # what it would get
-  hutch events --denied    # what was refused`,
-		Version:          hutch.Version(),
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
-	}
-	root.PersistentFlags().BoolVar(&a.options.Local, "local", options.Local || !slices.Contains([]string{"", "0", "false"}, os.Getenv(localVariable)), "act on this machine, and not on the server of a login or of HUTCH_SERVER")
-	a.addCommands(root, args)
+	root := a.rootCommand(args)
 	root.SetArgs(args)
 
 	command, err := root.ExecuteC()
@@ -79,6 +62,31 @@ func Main(args []string, options hutch.Options) int {
 		return statusUsage
 	}
 	return statusError
+}
+
+// Commands returns the whole tree, for the manual to describe.
+func Commands() *cobra.Command { return new(app).rootCommand(nil) }
+
+func (a *app) rootCommand(args []string) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "hutch",
+		Short: "Run AI agents in a sandbox",
+		Long: "hutch gives a command your project, a private home, a list of hosts and stand-ins\n" +
+			"for its secrets, and nothing else of yours.",
+		Example: `  hutch run claude         # an agent, in this project
+  hutch run --copy claude  # the same in a copy, to review and merge
+  hutch run                # a shell, to look around
+  hutch create box         # a lasting sandbox, to exec commands in
+  hutch explain claude     # what it would get
+  hutch events --denied    # what was refused`,
+		Version:          hutch.Version(),
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
+	}
+	root.PersistentFlags().BoolVar(&a.options.Local, "local", a.options.Local || !slices.Contains([]string{"", "0", "false"}, os.Getenv(localVariable)), "act on this machine, and not on the server of a login or of HUTCH_SERVER")
+	a.addCommands(root, args)
+	return root
 }
 
 // addCommands builds only the one that is asked for, if it is one whose start is a budget.

@@ -43,8 +43,8 @@ type command struct {
 	verbose   bool
 }
 
-// Main runs hutchd's command line and returns the exit status.
-func Main(args []string) int {
+// Commands returns hutchd's command line.
+func Commands() *cobra.Command {
 	c := &command{}
 	root := &cobra.Command{
 		Use: "hutchd", Short: "Serve this machine's sandboxes over HTTP", Version: hutch.Version(), Args: cobra.NoArgs, SilenceErrors: true, SilenceUsage: true,
@@ -70,6 +70,15 @@ func Main(args []string) int {
 	flags.BoolVarP(&c.verbose, "verbose", "v", false, "log the dashboard's own requests too")
 	root.AddCommand(c.keyCommands()...)
 	root.AddCommand(c.teamCommands()...)
+	root.AddCommand(&cobra.Command{Use: "version", Short: "Print hutchd's version", Args: cobra.NoArgs, Run: func(*cobra.Command, []string) {
+		fmt.Println("hutchd version", root.Version)
+	}})
+	return root
+}
+
+// Main runs it and returns the exit status.
+func Main(args []string) int {
+	root := Commands()
 	root.SetArgs(args)
 	status := 2
 	root.PersistentPreRun = func(*cobra.Command, []string) { status = 1 }
