@@ -44,7 +44,7 @@ func (c *Client) Doctor(ctx context.Context) []Check {
 		return []Check{{Name: "config", Status: "failed", Detail: err.Error(), Hints: Hints(err)}}
 	}
 	checks := []Check{{Name: "state", Status: "ok", Detail: c.host.Store.Dir}}
-	residue := c.Prune(ctx) // first, since a start sweeps too
+	residue := c.prune(ctx) // first, since a start sweeps too
 	c.host.ForgetChoice()
 	walls, best := c.checkWalls(ctx)
 	if checks = append(checks, walls...); keeper.IsWSL() {

@@ -126,8 +126,8 @@ func (c *Client) Signal(ctx context.Context, name string, id int, signal syscall
 
 // Output is a piece of what a detached command wrote to its terminal, so its lines end in "\r\n".
 type Output struct {
-	ID   int
-	Data []byte
+	ID   int    `json:"id"`
+	Data []byte `json:"data"`
 }
 
 // LogFilter picks output.

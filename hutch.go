@@ -89,9 +89,6 @@ func (c *Client) Notifying(notify func(notice string)) *Client {
 	return &other
 }
 
-// Hints returns the next steps that an error of this package suggests to a person.
-func Hints(err error) []string { return hint.Of(err) }
-
 func convert[From, To any](items []From, one func(From) To) []To {
 	out := make([]To, len(items))
 	for i, item := range items {

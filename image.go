@@ -7,9 +7,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/hutch/hutch/internal/backend/virtual"
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/image"
+	"github.com/hutch/hutch/internal/remote"
 )
 
 // Image is one name in the image store.
@@ -79,7 +79,7 @@ type Build struct {
 // BuildImage has Docker or Podman build an image, and stores it.
 func (c *Client) BuildImage(ctx context.Context, name string, build Build) (Image, error) {
 	if c.server != nil {
-		return Image{}, onlyHere("a build")
+		return Image{}, remote.OnlyHere("a build")
 	}
 	catalog, err := c.catalog(ImageOptions{})
 	if err != nil {
@@ -95,9 +95,9 @@ func (c *Client) BuildImage(ctx context.Context, name string, build Build) (Imag
 }
 
 // Images lists those in the store, by name.
-func (c *Client) Images() ([]Image, error) {
+func (c *Client) Images(ctx context.Context) ([]Image, error) {
 	if c.server != nil {
-		return ask[[]Image](context.Background(), c, "GET /images", nil, nil)
+		return ask[[]Image](ctx, c, "GET /images", nil, nil)
 	}
 	list, err := image.Store{State: c.host.Store}.List()
 	return convert(list, func(l image.Listed) Image { return Image(l) }), err
@@ -115,21 +115,4 @@ func (c *Client) RemoveImage(ctx context.Context, name string) error {
 		c.notify(fmt.Sprintf("its space is not free yet (%v); `hutch prune` tries again", err))
 	}
 	return nil
-}
-
-func (c *Client) pruneImages(ctx context.Context) ([]string, error) {
-	catalog, err := c.catalog(ImageOptions{})
-	pinned, pinErr := c.host.PinnedImages()
-	if err != nil {
-		return nil, err
-	}
-	if pinErr != nil {
-		c.notify(fmt.Sprintf("no image is pruned, since a sandbox may need any: %v", pinErr))
-		return nil, nil
-	}
-	removed, left, err := catalog.Prune(ctx, pinned)
-	if err != nil {
-		return removed, err
-	}
-	return append(removed, virtual.Prune(c.host.Store.MachinesDir(), left)...), nil
 }

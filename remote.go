@@ -43,10 +43,6 @@ func (c *Client) tell(ctx context.Context, route string, values url.Values, body
 	return err
 }
 
-func onlyHere(what string) error {
-	return hint.Because(hint.Denied, errors.New(what+" cannot be done on a server"), "run it on the server's own machine, or on this one with --local")
-}
-
 // sendable reads what a policy takes from this machine: its file, and variables.
 func (c *Client) sendable(p Policy) (wire.Policy, error) {
 	whole, hides, err := keeper.AbsorbFile(policy.Policy(p))
@@ -131,8 +127,8 @@ const runLease = 30
 // runThere makes a lasting sandbox for one command.
 func (c *Client) runThere(ctx context.Context, p Policy, command Command) (result Result, err error) {
 	result = Result{Name: cmp.Or(command.Name, store.NewName()), Status: StatusFailed}
-	if command.Report || command.ReportFile != "" {
-		return result, onlyHere("--report")
+	if command.Report {
+		return result, remote.OnlyHere("--report")
 	}
 	c, after := c.Notifying(command.Notify), context.WithoutCancel(ctx)
 	if _, err := c.Stats(ctx, result.Name); !hint.Is(err, hint.NotFound) {

@@ -7,6 +7,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/remote"
 	"github.com/hutch/hutch/internal/wire"
 )
 
@@ -37,9 +38,9 @@ func (c *Client) Allow(ctx context.Context, name, rule string, options AllowOpti
 }
 
 // Forget undoes the Always of a rule, for the project in dir. Sandboxes that are running keep it.
-func (c *Client) Forget(dir, rule string) error {
+func (c *Client) Forget(ctx context.Context, dir, rule string) error {
 	if c.server != nil {
-		return onlyHere("forgetting a rule")
+		return remote.OnlyHere("forgetting a rule")
 	}
 	project, err := keeper.ProjectAt(c.host, dir)
 	if err != nil {

@@ -1,7 +1,6 @@
 package hutch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -39,10 +38,8 @@ type Command struct {
 	Foreground bool
 	// Notify, if set, stands in for that of the Client's Options.
 	Notify func(notice string)
-	// Report asks for the Result's, which takes a look at every file of the workspace before and after.
+	// Report (--report) asks for the Result's, which takes a look at every file of the workspace before and after.
 	Report bool
-	// ReportFile (--report) does too, and gets the Result as JSON, even if the start fails. "-" is this process's stdout.
-	ReportFile string
 }
 
 // Result is how a command ended.
@@ -114,19 +111,11 @@ func (c *Client) Run(ctx context.Context, p Policy, command Command) (Result, er
 	if c.server != nil {
 		return c.runThere(ctx, p, command)
 	}
-	report, err := c.openReport(command.ReportFile)
-	if err != nil {
-		return Result{Status: StatusFailed}, err
-	}
 	ended, err := keeper.Run(ctx, c.host, policy.Policy(p), keeper.Command{
 		Args: command.Args, Name: command.Name, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr,
-		Foreground: command.Foreground, Notify: command.Notify, Report: command.Report || report != nil,
+		Foreground: command.Foreground, Notify: command.Notify, Report: command.Report,
 	})
-	result, err := newResult(ended, command.Args, err)
-	if failure := report.write(result, err); failure != nil {
-		result.Status, err = StatusFailed, cmp.Or(err, failure)
-	}
-	return result, err
+	return newResult(ended, command.Args, err)
 }
 
 func newResult(ended keeper.Result, args []string, err error) (Result, error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
@@ -40,7 +39,7 @@ func (c *Client) Create(ctx context.Context, name string, p Policy, options Crea
 	}
 	var seed *vault.Scope
 	if options.Seed != "" {
-		secrets, err := c.Secrets(options.Seed)
+		secrets, err := c.Secrets(ctx, options.Seed)
 		if err == nil && len(secrets) == 0 {
 			err = hint.Because(hint.NotFound, fmt.Errorf("the scope %.200q has no secrets", options.Seed), "`hutch secret ls` lists them, with their scopes")
 		}
@@ -122,58 +121,4 @@ func (c *Client) Boost(ctx context.Context, name string) error {
 		return c.tell(ctx, of("POST", name, "/boost"), nil, nil)
 	}
 	return c.sandbox(name).Do(ctx, control.Request{Op: control.OpBoost}, nil)
-}
-
-// CopyIn copies a file or a folder into a sandbox, as cp -r would. A relative path inside starts at the workspace.
-func (c *Client) CopyIn(ctx context.Context, name, hostPath, insidePath string) error {
-	return c.sandbox(name).CopyIn(ctx, hostPath, insidePath)
-}
-
-// CopyOptions say how to copy out of a sandbox.
-type CopyOptions struct {
-	// Limit bounds the size. The default is "1GiB".
-	Limit string
-}
-
-// CopyOut copies one out. Links are copied and never followed, and every .git is left out.
-func (c *Client) CopyOut(ctx context.Context, name, insidePath, hostPath string, options CopyOptions) error {
-	limit, err := policy.ParseSize(cmp.Or(options.Limit, "1GiB"))
-	if err != nil {
-		return err
-	}
-	return c.sandbox(name).CopyOut(ctx, insidePath, hostPath, limit)
-}
-
-// Pruned lists paths on the host, containers and images.
-type Pruned struct {
-	Removed []string `json:"removed"`
-	// Left would not go.
-	Left []string `json:"left"`
-}
-
-// Prune removes what killed keepers have left, the events of runs that are over a week old, and the images that
-// have neither a name nor a sandbox.
-// It never removes a sandbox, or work that is not merged.
-func (c *Client) Prune(ctx context.Context) Pruned {
-	if c.server != nil {
-		pruned, err := ask[Pruned](ctx, c, "POST /prune", nil, nil)
-		if err != nil {
-			return Pruned{[]string{}, []string{fmt.Sprintf("anything (%v)", err)}}
-		}
-		return pruned
-	}
-	cgroups, stuck := lasting.Sweep(c.host)
-	ended, running := c.host.SweepContainers(ctx, true)
-	for _, notice := range c.Recover(ctx) {
-		c.notify(notice)
-	}
-	running = append(running, lasting.SweepDrafts(ctx, c.host)...)
-	removed, left := c.host.Store.Prune()
-	// Again, for the sandboxes that were half made.
-	orphans, _ := c.host.SweepContainers(ctx, true)
-	layers, err := c.pruneImages(ctx)
-	if err != nil {
-		left = append(left, fmt.Sprintf("unused images (%v)", err))
-	}
-	return Pruned{append([]string{}, slices.Concat(cgroups, ended, orphans, removed, layers)...), append([]string{}, slices.Concat(stuck, running, left)...)}
 }

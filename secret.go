@@ -31,7 +31,7 @@ type Secret struct {
 	Scope string `json:"scope"`
 	// Hosts, if there are any, are all that the value may go to. A Policy may name fewer.
 	Hosts []string `json:"hosts"`
-	// File makes it a file at this path inside, which may start with ~/. A Policy must Reveal it.
+	// File makes it a file at this path inside, which may start with ~/. It holds up to 64 KiB, and a Policy must Reveal it.
 	File string `json:"file,omitempty"`
 }
 
@@ -53,9 +53,6 @@ func (c *Client) scope(text string) (vault.Scope, error) {
 	return vault.Scope{}, hint.Wrap(fmt.Errorf("there is no scope %.40q", text), "a scope is user, project, project:DIR, sandbox:NAME, shared:NAME or container-NAME")
 }
 
-// MaxSecretFile bounds the value of a Secret that has a File, in bytes.
-const MaxSecretFile = 64 << 10
-
 // SetSecret puts a value in the vault. Sandboxes that use it have it at once. A final line break is dropped, unless it is a file.
 // With neither Hosts nor File, one that exists keeps those that it had.
 func (c *Client) SetSecret(ctx context.Context, s Secret, value string) error {
@@ -70,13 +67,13 @@ func (c *Client) SetSecret(ctx context.Context, s Secret, value string) error {
 	if err != nil {
 		return err
 	}
-	old, err := c.Secrets(scope.Name)
+	old, err := c.Secrets(ctx, scope.Name)
 	if err != nil {
 		return err
 	}
 	if s.File != "" || len(s.Hosts) == 0 && slices.ContainsFunc(old, func(o Secret) bool { return o.Name == s.Name && o.File != "" }) {
-		if len(value) < secret.MinLength || len(value) > MaxSecretFile {
-			return hint.Wrap(fmt.Errorf("a secret file must be %d bytes to %d KiB long", secret.MinLength, MaxSecretFile>>10), "share a larger one with --ro")
+		if len(value) < secret.MinLength || len(value) > secret.MaxFile {
+			return hint.Wrap(fmt.Errorf("a secret file must be %d bytes to %d KiB long", secret.MinLength, secret.MaxFile>>10), "share a larger one with --ro")
 		}
 	} else {
 		entry.Value = strings.TrimRight(value, "\r\n")
@@ -114,7 +111,7 @@ func (c *Client) store(ctx context.Context, scope vault.Scope, entries ...vault.
 	if scope.Name != "user" {
 		return nil
 	}
-	all, _ := c.Secrets("")
+	all, _ := c.Secrets(ctx, "")
 	for _, entry := range entries {
 		var narrower []string
 		for _, s := range all {
@@ -194,9 +191,9 @@ func (c *Client) RemoveSecret(ctx context.Context, s Secret) error {
 }
 
 // Secrets lists those of one scope, or with "" of all. It never returns a value.
-func (c *Client) Secrets(scope string) ([]Secret, error) {
+func (c *Client) Secrets(ctx context.Context, scope string) ([]Secret, error) {
 	if c.server != nil {
-		return ask[[]Secret](context.Background(), c, "GET /secrets", query("scope", scope), nil)
+		return ask[[]Secret](ctx, c, "GET /secrets", query("scope", scope), nil)
 	}
 	v := vault.Vault{Store: c.host.Store}
 	scopes, err := v.Scopes()

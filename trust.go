@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/hutch/hutch/internal/keeper"
-	"github.com/hutch/hutch/internal/starter"
 )
 
 // Review is what trusting a project would approve. Its text may come from a sandbox.
@@ -41,18 +40,9 @@ func (c *Client) Review(ctx context.Context, dir string) (Review, error) {
 }
 
 // Trust approves just what a Review showed. After that, a start fails with ReasonUntrusted if the file changes or goes.
-func (c *Client) Trust(r Review) error {
+func (c *Client) Trust(ctx context.Context, r Review) error {
 	if r.reviewed == nil {
 		return errors.New("this Review is not from Client.Review")
 	}
 	return r.reviewed.Approve(c.host)
-}
-
-// Init writes a commented hutch.toml that fits the project in dir, and returns its path. It replaces none.
-func (c *Client) Init(ctx context.Context, dir string) (string, error) {
-	project, err := keeper.ProjectAt(c.host, dir)
-	if err != nil {
-		return "", err
-	}
-	return starter.Write(project, keeper.RemoteOf(ctx, c.host, project))
 }

@@ -10,14 +10,15 @@ import (
 	"time"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/lang"
 )
 
 // The languages. JavaScript and TypeScript share their contexts.
 const (
-	Shell      = "shell"
-	Python     = "python"
-	JavaScript = "javascript"
-	TypeScript = "typescript"
+	Shell      = lang.Shell
+	Python     = lang.Python
+	JavaScript = lang.JavaScript
+	TypeScript = lang.TypeScript
 )
 
 const (
@@ -39,8 +40,8 @@ func New(client *hutch.Client, sandbox string) *Interpreter { return &Interprete
 // Call is a piece of code to run.
 type Call struct {
 	Code string
-	// Language is one of the constants, or a short name such as py, bash, js or ts. If it is empty or "auto", Detect picks,
-	// except that a variable of the Python context wins over a program of its name.
+	// Language is one of the constants, or a short name such as py, bash, js or ts. If it is empty or "auto", the code decides,
+	// and a variable of the Python context wins over a program of its name.
 	Language string
 	// Context names the variables to use. Calls in one context take turns. The shell has one only with Notebook.
 	Context string

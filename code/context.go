@@ -9,13 +9,14 @@ import (
 	"unicode"
 
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/lang"
 )
 
 const labelPrefix = "code:"
 
 // label names a context's process.
 func label(language, name string) (string, error) {
-	language, err := languageNamed(language)
+	language, err := lang.Named(language)
 	switch {
 	case err != nil:
 		return "", err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/lang"
 )
 
 // MaxCode is the most bytes of a Call's Code.
@@ -22,7 +23,7 @@ const askTimeout = 20 * time.Second
 // Run runs code and waits for it. Code that fails, crashes or times out is no error: see the Result.
 // If ctx ends first, the code is interrupted, and the Result has the output so far.
 func (i *Interpreter) Run(ctx context.Context, call Call) (result Result, err error) {
-	if call.Language, err = languageNamed(call.Language); err != nil {
+	if call.Language, err = lang.Named(call.Language); err != nil {
 		return result, err
 	}
 	switch {
@@ -56,9 +57,9 @@ func (i *Interpreter) Run(ctx context.Context, call Call) (result Result, err er
 	return result, nil
 }
 
-// detect is Detect, but a Python variable wins over the program `date` or JavaScript's `console`.
+// detect is lang.Detect, but a Python variable wins over the program `date` or JavaScript's `console`.
 func (i *Interpreter) detect(ctx context.Context, call Call) string {
-	language, name := Detect(call.Code), strings.TrimSpace(call.Code)
+	language, name := lang.Detect(call.Code), strings.TrimSpace(call.Code)
 	if strings.HasPrefix(name, "console.") {
 		name = "console"
 	}

@@ -132,7 +132,7 @@ func (s suite) newFixture(t *testing.T) *fixture {
 
 // dropImages frees what a state folder has put in an engine.
 func dropImages(t *testing.T, client *hutch.Client) {
-	images, err := client.Images()
+	images, err := client.Images(context.Background())
 	for _, image := range images {
 		err = cmp.Or(err, client.RemoveImage(context.Background(), image.Name))
 	}

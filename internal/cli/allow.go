@@ -29,7 +29,7 @@ func (a *app) allowCommand() *cobra.Command {
 		RunE: a.action(func(ctx context.Context, client *hutch.Client, args []string) error {
 			switch {
 			case forget && len(args) == 1 && !options.Always:
-				if err := client.Forget("", args[0]); err != nil {
+				if err := client.Forget(ctx, "", args[0]); err != nil {
 					return err
 				}
 				say("forgotten; a sandbox that was given it by name keeps it until `hutch set NAME --reset allow`")

@@ -17,6 +17,7 @@ import (
 	"github.com/hutch/hutch/code"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/lang"
 )
 
 func (a *app) codeCommand() *cobra.Command {
@@ -89,7 +90,7 @@ func readCode(call *code.Call, path string) (err error) {
 		defer file.Close()
 	}
 	data, err := io.ReadAll(io.LimitReader(file, code.MaxCode+1))
-	call.Code, call.Language = string(data), cmp.Or(call.Language, code.LanguageOf(path))
+	call.Code, call.Language = string(data), cmp.Or(call.Language, lang.OfFile(path))
 	return err
 }
 

@@ -69,7 +69,9 @@ func (a *app) imageCommand() *cobra.Command {
 	build.Flags().StringVar(&recipe.Network, "network", "", "the engine's `NETWORK` for the RUN steps, such as host")
 	list := &cobra.Command{
 		Use: "ls", Aliases: []string{"list"}, Short: "List them", Args: cobra.NoArgs, Example: "  hutch image ls",
-		RunE: a.action(func(_ context.Context, client *hutch.Client, _ []string) error { return listImages(client, *asJSON) }),
+		RunE: a.action(func(ctx context.Context, client *hutch.Client, _ []string) error {
+			return listImages(ctx, client, *asJSON)
+		}),
 	}
 	remove := &cobra.Command{
 		Use: "rm NAME...", Short: "Remove some; a sandbox that has started on one keeps it", Args: cobra.MinimumNArgs(1), Example: "  hutch image rm debian:12",
@@ -100,8 +102,8 @@ func importImage(ctx context.Context, client *hutch.Client, args []string, optio
 	return imported, err
 }
 
-func listImages(client *hutch.Client, asJSON bool) error {
-	images, err := client.Images()
+func listImages(ctx context.Context, client *hutch.Client, asJSON bool) error {
+	images, err := client.Images(ctx)
 	if err != nil {
 		return err
 	}

@@ -174,7 +174,10 @@ func (a *app) pruneCommand() *cobra.Command {
 	}
 	asJSON := command.Flags().Bool("json", false, "print one JSON document")
 	command.RunE = a.action(func(ctx context.Context, client *hutch.Client, _ []string) error {
-		pruned := client.Prune(ctx)
+		pruned, err := client.Prune(ctx)
+		if err != nil {
+			return err
+		}
 		if len(pruned.Left) > 0 {
 			a.status = statusError
 			say("cannot remove " + hint.List(pruned.Left))

@@ -16,9 +16,12 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
+	"github.com/hutch/hutch/internal/lasting"
 	"github.com/hutch/hutch/internal/policy"
+	"github.com/hutch/hutch/internal/remote"
 )
 
 func (a *app) psCommand() *cobra.Command {
@@ -59,16 +62,30 @@ func (a *app) statsCommand() *cobra.Command {
 	return a.workCommand(command, func(client *hutch.Client, name string, asJSON bool) (any, error) {
 		stats, err := client.Stats(command.Context(), name)
 		if err == nil && *heap != "" {
-			var profile []byte
-			if profile, err = client.HeapProfile(command.Context(), name); err == nil {
-				err = hostpath.WriteFile(*heap, profile)
-			}
+			err = a.writeHeapProfile(command.Context(), name, *heap)
 		}
 		if err != nil || asJSON {
 			return stats, err
 		}
 		return nil, printStats(stats)
 	})
+}
+
+func (a *app) writeHeapProfile(ctx context.Context, name, path string) error {
+	if a.usesServer() {
+		return remote.OnlyHere("a heap profile")
+	}
+	host, err := a.host()
+	if err != nil {
+		return err
+	}
+	var profile []byte
+	if started, err := (lasting.Sandbox{Host: host, Name: name, Notify: say}).IfStarted(ctx, control.Request{Op: control.OpHeap}, &profile); err != nil {
+		return err
+	} else if !started {
+		return hint.Wrap(fmt.Errorf("%q is stopped, so it has no keeper", name), "`hutch wake` starts it")
+	}
+	return hostpath.WriteFile(path, profile)
 }
 
 func printStats(s hutch.Stats) error {

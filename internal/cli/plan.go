@@ -22,8 +22,6 @@ import (
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/plan"
 	"github.com/hutch/hutch/internal/policy"
-	"github.com/hutch/hutch/internal/store"
-	"github.com/hutch/hutch/internal/verify"
 )
 
 // planFlags are those of every way to begin a plan.
@@ -54,18 +52,12 @@ func addPlanFlags(command *cobra.Command) *planFlags {
 	return f
 }
 
-// localHost is for what package hutch does not offer.
-func (a *app) localHost() (keeper.Host, error) {
-	if a.usesServer() {
-		return keeper.Host{}, hint.Wrap(errors.New("a plan runs on this machine, and HUTCH_SERVER names another"), "add --local, or use `hutch task`")
-	}
-	state, err := store.Open(a.stateDir())
-	return keeper.NewHost(state, a.options.Program, verify.FirstUse), err
-}
-
 func (a *app) onHost(do func(ctx context.Context, host keeper.Host, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		host, err := a.localHost()
+		if a.usesServer() {
+			return hint.Wrap(errors.New("a plan runs on this machine, and HUTCH_SERVER names another"), "add --local, or use `hutch task`")
+		}
+		host, err := a.host()
 		if err != nil {
 			return err
 		}

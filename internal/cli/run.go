@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -11,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
-
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
 )
@@ -38,9 +38,16 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			file, err := a.openReport(reportPath)
+			if err != nil {
+				return err
+			}
 			result, err := client.Run(command.Context(), policy, hutch.Command{
-				Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, ReportFile: reportPath,
+				Args: args, Name: name, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Foreground: true, Report: reportPath != "",
 			})
+			if failure := file.write(result, err); failure != nil {
+				result.Status, err = hutch.StatusFailed, cmp.Or(err, failure)
+			}
 			a.report(result, policy.Timeout)
 			return err
 		},

@@ -14,6 +14,7 @@ import (
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/secret"
 )
 
 func (a *app) secretCommand() *cobra.Command {
@@ -47,8 +48,8 @@ func (a *app) secretCommand() *cobra.Command {
 	}
 	list := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List them, without their values", Args: cobra.NoArgs, Example: "  hutch secret ls"}
 	asJSON := list.Flags().Bool("json", false, "print one JSON array")
-	list.RunE = a.action(func(_ context.Context, client *hutch.Client, _ []string) error {
-		secrets, err := client.Secrets(secret.Scope)
+	list.RunE = a.action(func(ctx context.Context, client *hutch.Client, _ []string) error {
+		secrets, err := client.Secrets(ctx, secret.Scope)
 		if err != nil {
 			return err
 		}
@@ -100,7 +101,7 @@ func (a *app) importCommand(like *hutch.Secret) *cobra.Command {
 
 func readSecret() (string, error) {
 	if !console.IsTerminal(os.Stdin) {
-		value, err := io.ReadAll(io.LimitReader(os.Stdin, hutch.MaxSecretFile+1))
+		value, err := io.ReadAll(io.LimitReader(os.Stdin, secret.MaxFile+1))
 		return string(value), err
 	}
 	fmt.Fprint(os.Stderr, "Value (not shown): ")

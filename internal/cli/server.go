@@ -12,6 +12,7 @@ import (
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/store"
+	"github.com/hutch/hutch/internal/verify"
 )
 
 // localVariable is --local, for a shell or for an agent's settings.
@@ -76,4 +77,10 @@ func (a *app) sayWhere(err error) error {
 		return err
 	}
 	return hint.Wrap(err, "you are logged in to "+a.loggedIn+"; with --local, a command acts on this machine")
+}
+
+// host is this machine, for what package hutch does not offer.
+func (a *app) host() (keeper.Host, error) {
+	state, err := store.Open(a.stateDir())
+	return keeper.NewHost(state, a.options.Program, verify.FirstUse), err
 }

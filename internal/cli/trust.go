@@ -14,6 +14,8 @@ import (
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/starter"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -22,8 +24,16 @@ func (a *app) initCommand() *cobra.Command {
 		Long: "Write a hutch.toml whose suggestions, all comments, fit the project.",
 	}
 	dir := command.Flags().StringP("project", "C", "", "the project's `DIR` (default: the current folder)")
-	command.RunE = a.action(func(ctx context.Context, client *hutch.Client, _ []string) error {
-		path, err := client.Init(ctx, *dir)
+	command.RunE = a.action(func(ctx context.Context, _ *hutch.Client, _ []string) error {
+		host, err := a.host()
+		if err != nil {
+			return err
+		}
+		project, err := keeper.ProjectAt(host, *dir)
+		if err != nil {
+			return err
+		}
+		path, err := starter.Write(project, keeper.RemoteOf(ctx, host, project))
 		if err == nil {
 			say("wrote " + path + "; uncomment what you want, then run `hutch trust`")
 		}
@@ -58,7 +68,7 @@ func (a *app) trustCommand() *cobra.Command {
 		case !*yes && console.IsTerminal(os.Stdin) && console.IsTerminal(os.Stderr) && !confirm("Trust this?"):
 			return errors.New("nothing was trusted")
 		default:
-			if err = client.Trust(review); err == nil {
+			if err = client.Trust(ctx, review); err == nil {
 				say("trusted; a sandbox that is running keeps its policy until it next starts")
 			}
 		}

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hutch/hutch/images"
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/hint"
@@ -73,7 +72,7 @@ func (c Catalog) BuildDefault(ctx context.Context, build engine.Build) (Listed, 
 	}
 	defer func() { _ = scratch.Remove() }() // or else a sweep will
 	build.Dir, build.Args = filepath.Join(scratch.Dir, "recipe"), slices.Concat(c.DefaultArgs, build.Args)
-	if err := os.CopyFS(build.Dir, images.Default()); err != nil {
+	if err := os.CopyFS(build.Dir, defaultRecipe()); err != nil {
 		return Listed{}, err
 	}
 	c.Notify("building the default image, which takes some minutes, once")

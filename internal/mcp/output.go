@@ -11,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/secret"
 )
 
 const (
@@ -59,7 +60,7 @@ func (s *server) show(ctx context.Context, content string, most int) (*sdk.CallT
 }
 
 // margin is written beyond what is read back, so that no cut leaves the first part of a secret unmasked.
-const margin = 4 * hutch.MaxSecretFile
+const margin = 4 * secret.MaxFile
 
 func (s *server) readUpTo(ctx context.Context, path string, most int64) (string, error) {
 	file, err := s.files.Open(ctx, path, 0)

@@ -9,6 +9,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hutch/hutch/code"
+	"github.com/hutch/hutch/internal/lang"
 )
 
 const (
@@ -35,7 +36,7 @@ func (s *server) runCode(ctx context.Context, _ *sdk.CallToolRequest, in runInpu
 		return nil, err
 	}
 	if in.Restart {
-		if in.Language, err = code.Resolve(in.Language, in.Code); err != nil {
+		if in.Language, err = lang.Resolve(in.Language, in.Code); err != nil {
 			return nil, err
 		}
 		outcome := "the shell keeps no variables, so nothing is restarted"

@@ -218,3 +218,8 @@ func (s *Server) Tunnel(ctx context.Context, sandbox string) (_ relay.Conn, err 
 	}
 	return relay.Buffered(conn, reader), nil
 }
+
+// OnlyHere is the error for what a client cannot ask of a server.
+func OnlyHere(what string) error {
+	return hint.Because(hint.Denied, errors.New(what+" cannot be done on a server"), "run it on the server's own machine, or on this one with --local")
+}

@@ -19,6 +19,8 @@ const (
 	MinLength = 6
 	// MaxLength is about what servers take in a header.
 	MaxLength = 16 << 10
+	// MaxFile bounds one that is kept as a file.
+	MaxFile = 64 << 10
 	// minStandInTail keeps a stand-in from occurring in a header by chance.
 	minStandInTail = 20
 )

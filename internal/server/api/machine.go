@@ -20,10 +20,10 @@ func (a *api) mountMachine() {
 		return c.Doctor(ctx), nil
 	})
 	answers(a, "POST /prune", "prune", "Remove leftovers, and never a sandbox.", func(ctx context.Context, c *hutch.Client, _ *none) (hutch.Pruned, error) {
-		return c.Prune(ctx), nil
+		return c.Prune(ctx)
 	})
-	answers(a, "GET /images", "images", "List the images.", func(_ context.Context, c *hutch.Client, _ *none) ([]hutch.Image, error) {
-		return list(c.Images())
+	answers(a, "GET /images", "images", "List the images.", func(ctx context.Context, c *hutch.Client, _ *none) ([]hutch.Image, error) {
+		return list(c.Images(ctx))
 	})
 	answers(a, "POST /images", "pullImage", "Fetch an image. It needs --permit images.", func(ctx context.Context, c *hutch.Client, in *ImageName) (hutch.Image, error) {
 		if err := a.changeImages(ctx, "image.pull", in.Name); err != nil {

@@ -110,7 +110,7 @@ func (a *api) mountSecrets() {
 		if err := a.In(ctx).Rules().CheckScope(ctx, in.Scope); err != nil && in.Scope != "" {
 			return nil, err
 		}
-		all, err := c.Secrets(in.Scope)
+		all, err := c.Secrets(ctx, in.Scope)
 		return list(slices.DeleteFunc(all, func(s hutch.Secret) bool { return a.In(ctx).Rules().CheckScope(ctx, s.Scope) != nil }), err)
 	})
 	acts(a, "PUT /secrets/{secret}", "setSecret", "Store a value. It can never be read back.", func(ctx context.Context, c *hutch.Client, in *struct {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hutch/hutch/code"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/lang"
 	"github.com/hutch/hutch/internal/server/e2b/envd"
 	"github.com/hutch/hutch/internal/server/hub"
 )
@@ -60,7 +61,7 @@ func (r record) context(id string) (codeContext, error) {
 }
 
 func languageNamed(name string) (string, error) {
-	language, err := code.Resolve(cmp.Or(strings.TrimSpace(name), code.Python), "")
+	language, err := lang.Resolve(cmp.Or(strings.TrimSpace(name), code.Python), "")
 	if err != nil {
 		return "", unsupported(fmt.Sprintf("the language %.40q", name), "choose python, javascript, typescript or bash")
 	}

@@ -210,7 +210,7 @@ func (r Rules) checkBackend(ctx context.Context, backend string) error {
 	case image == "" || theirs || inMachine && !onImage || r.CheckImages(ctx) == nil:
 		return nil
 	}
-	stored, err := r.hub.Client.Images()
+	stored, err := r.hub.Client.Images(ctx)
 	if err != nil || slices.ContainsFunc(stored, func(i hutch.Image) bool { return i.Name == image || i.Name == image+":latest" }) {
 		return err
 	}

@@ -25,7 +25,7 @@ func (r Rules) CheckCommand(ctx context.Context, sandbox string, env, secrets []
 	if len(secrets)+len(reveal) == 0 || r.CheckScope(ctx, "") == nil {
 		return nil
 	}
-	all, err := r.hub.Client.Secrets("")
+	all, err := r.hub.Client.Secrets(ctx, "")
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (r Rules) checkBaseURLs(ctx context.Context, sandbox string, env []string) 
 			continue
 		}
 		own, ownErr := r.own()
-		stored, err := r.hub.Client.Secrets("")
+		stored, err := r.hub.Client.Secrets(ctx, "")
 		if err = cmp.Or(ownErr, err); err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package hutch
+package cli
 
 import (
 	"cmp"
@@ -8,12 +8,13 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/keeper"
 )
 
-// reportFile is where a Command's ReportFile goes. Its folder is opened before the run, so that no link that the command plants is followed.
+// reportFile is where --report goes. Its folder is opened before the run, so that no link that the command plants is followed.
 type reportFile struct {
 	dir        *os.Root
 	name, path string
@@ -21,9 +22,14 @@ type reportFile struct {
 	stream *os.File
 }
 
-func (c *Client) openReport(path string) (r *reportFile, err error) {
-	if path == "" {
+// openReport returns nil if there is nothing to write: a server refuses to make a report.
+func (a *app) openReport(path string) (r *reportFile, err error) {
+	if path == "" || a.usesServer() {
 		return nil, nil
+	}
+	host, err := a.host()
+	if err != nil {
+		return nil, err
 	}
 	r = &reportFile{name: filepath.Base(path), path: path}
 	info, _ := os.Lstat(path)
@@ -38,7 +44,7 @@ func (c *Client) openReport(path string) (r *reportFile, err error) {
 		r.stream, err = os.OpenFile(path, os.O_WRONLY, 0)
 	default:
 		var dir string
-		if dir, err = keeper.Resolve(c.host, filepath.Dir(path)); err == nil && !hostpath.Writable(dir) {
+		if dir, err = keeper.Resolve(host, filepath.Dir(path)); err == nil && !hostpath.Writable(dir) {
 			err = fmt.Errorf("%s cannot be written", dir)
 		}
 		if err == nil {
@@ -52,13 +58,13 @@ func (c *Client) openReport(path string) (r *reportFile, err error) {
 }
 
 // write does nothing if r is nil.
-func (r *reportFile) write(result Result, failure error) error {
+func (r *reportFile) write(result hutch.Result, failure error) error {
 	if r == nil {
 		return nil
 	}
 	document := struct {
 		Version int `json:"version"`
-		Result
+		hutch.Result
 		Error string `json:"error,omitempty"`
 	}{Version: 1, Result: result}
 	if failure != nil {
