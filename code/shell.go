@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/hint"
@@ -25,7 +26,7 @@ func (i *Interpreter) runShell(ctx context.Context, call Call, o *output) (Resul
 }
 
 var (
-	shellName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
+	shellName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`) })
 	// shellEscapes also hide each #, so that only a whole line ends with one.
 	shellEscapes = strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`, "#", `\043`)
 )
@@ -38,7 +39,7 @@ func (r request) shellLine() ([]byte, error) {
 	quote := func(text string) string { return "$'" + shellEscapes.Replace(text) + "'" }
 	var env strings.Builder
 	for name, value := range r.Env {
-		if !shellName.MatchString(name) {
+		if !shellName().MatchString(name) {
 			return nil, hint.Wrap(fmt.Errorf("%.40q cannot be a variable of the shell's", name), "use letters, digits and _")
 		}
 		env.WriteString(name + "=" + quote(value) + " ")

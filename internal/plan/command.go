@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/hutch/hutch/internal/hint"
 )
@@ -13,7 +14,10 @@ import (
 // placeholder stands for the input, as a whole argument.
 const placeholder = "{}"
 
-var plainName, shellFlag = regexp.MustCompile(`^\w[\w.-]{0,40}$`), regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+var (
+	plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]{0,40}$`) })
+	shellFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^-[a-z]*c[a-z]*$`) })
+)
 
 // Command is a script for sh, or a program with its arguments.
 type Command struct {
@@ -38,7 +42,7 @@ func (c Command) String() string {
 
 // program chooses the agent and the toolchain. A path would share its folder, which is not a plan's to ask for.
 func (c Command) program() string {
-	if first := cmp.Or(slices.Concat(c.Args, strings.Fields(c.Script))...); plainName.MatchString(first) {
+	if first := cmp.Or(slices.Concat(c.Args, strings.Fields(c.Script))...); plainName().MatchString(first) {
 		return first
 	}
 	return "sh"
@@ -50,7 +54,7 @@ func (c Command) splices() string {
 		return "" // a {} is then find's or xargs's own
 	}
 	// An argument after one of these is a script.
-	wantsCode := func(i int) bool { return i > 0 && isShell(c.Args[0]) && shellFlag.MatchString(c.Args[i]) }
+	wantsCode := func(i int) bool { return i > 0 && isShell(c.Args[0]) && shellFlag().MatchString(c.Args[i]) }
 	if wantsCode(len(c.Args) - 1) {
 		return c.String() // the input would come last, as the script
 	}
@@ -72,7 +76,7 @@ func (c Command) Argv(input *string, appends bool) []string {
 	args := slices.Clone(c.Args)
 	if c.Script != "" {
 		args, appends = []string{"sh", "-c", c.Script, "sh"}, true
-	} else if len(args) >= 3 && isShell(args[0]) && shellFlag.MatchString(args[len(args)-2]) {
+	} else if len(args) >= 3 && isShell(args[0]) && shellFlag().MatchString(args[len(args)-2]) {
 		args = append(args, "sh") // or the input would be $0
 	}
 	if input == nil {

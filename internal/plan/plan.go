@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hutch/hutch/internal/hint"
@@ -114,13 +115,13 @@ func (t Task) refuse(next, format string, args ...any) error {
 }
 
 var (
-	idForm       = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,23}$`)
-	variableForm = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	idForm       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,23}$`) })
+	variableForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`) })
 )
 
 func (t Task) check() error {
 	switch {
-	case !idForm.MatchString(t.ID):
+	case !idForm().MatchString(t.ID):
 		return t.refuse("use up to 24 letters, digits, - and _", "%.40q cannot be an id", t.ID)
 	case t.Command.isZero():
 		return t.refuse(`add command = "a script", or command = ["program", "argument"]`, "%s has no command", t.ID)
@@ -137,7 +138,7 @@ func (t Task) check() error {
 	}
 	texts := slices.Concat(t.Inputs, t.Command.words(), t.Check.words(), t.Score.words())
 	for name, value := range t.Env {
-		if texts = append(texts, value); !variableForm.MatchString(name) || strings.HasPrefix(name, "HUTCH_") {
+		if texts = append(texts, value); !variableForm().MatchString(name) || strings.HasPrefix(name, "HUTCH_") {
 			return t.refuse("use letters, digits and _, and do not begin with HUTCH_", "%.40q cannot name a variable", name)
 		}
 	}

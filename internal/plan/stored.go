@@ -189,7 +189,7 @@ func chooseName(ctx context.Context, host keeper.Host, asked, suggested string) 
 		}
 		return asked, nil
 	}
-	if !idForm.MatchString(suggested) {
+	if !idForm().MatchString(suggested) {
 		suggested = "plan"
 	}
 	name := suggested

@@ -34,7 +34,7 @@ func note(host vm.Host, key string, to target) error {
 //
 // It tries once, since such a machine is often gone for good. The error says what is left, and where.
 func Forget(ctx context.Context, host vm.Host, key string) (err error) {
-	if !keyPattern.MatchString(key) {
+	if !keyPattern().MatchString(key) {
 		return fmt.Errorf("%.80q cannot name a folder in the machine", key)
 	}
 	dir := notesDir(host, key)

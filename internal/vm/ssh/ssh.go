@@ -53,7 +53,7 @@ func (Monitor) Boot(ctx context.Context, spec vm.Spec) (_ vm.Machine, err error)
 	if err != nil {
 		return nil, err
 	}
-	if !keyPattern.MatchString(spec.Key) {
+	if !keyPattern().MatchString(spec.Key) {
 		return nil, fmt.Errorf("%.80q cannot name a folder in the machine", spec.Key)
 	}
 	s, err := dial(ctx, spec.Host, to, to.rootShell())

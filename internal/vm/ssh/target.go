@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/hutch/hutch/internal/hint"
@@ -12,8 +13,8 @@ import (
 
 // A name cannot pass for an option, and means nothing to the shell that runs a ProxyCommand with it.
 var (
-	namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
-	keyPattern  = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,199}$`)
+	namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`) })
+	keyPattern  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,199}$`) })
 )
 
 // target is where to log in. port is "" for ssh's own default.
@@ -31,14 +32,14 @@ func parse(argument string) (target, error) {
 		return refuse("%.200q does not have two to four parts", argument)
 	}
 	to := target{host: fields[0], user: "root"}
-	if !namePattern.MatchString(to.host) {
+	if !namePattern().MatchString(to.host) {
 		return refuse("%.80q is no host name, address or ssh alias", to.host)
 	}
 	if path := fields[1]; !strings.HasPrefix(path, "/") || strings.ContainsFunc(path, unicode.IsControl) {
 		return refuse("%.200q is no absolute path", path)
 	}
 	if len(fields) > 2 && (fields[2] != "" || len(fields) == 3) {
-		if to.user = fields[2]; !namePattern.MatchString(to.user) {
+		if to.user = fields[2]; !namePattern().MatchString(to.user) {
 			return refuse("%.80q is no user's name", to.user)
 		}
 	}
