@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"time"
 
-	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/code"
 )
 
@@ -30,7 +28,7 @@ func benchCode(ctx context.Context, l lab) error {
 			return err
 		}
 	}
-	client, err := hutch.Open(hutch.Options{Program: l.program("hutch"), StateDir: filepath.Join(filepath.Dir(p.dir), "state")})
+	client, err := p.client(l)
 	if err != nil {
 		return err
 	}

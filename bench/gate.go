@@ -141,7 +141,7 @@ func benchDownload(ctx context.Context, l lab) (failures error) {
 		target float64
 		memory int64
 	}{
-		{name: "direct"}, {name: "tunnelled", way: way{tunnelled, false}, target: 0.65}, {name: "opened", way: way{opened, false}, target: 0.45},
+		{name: "direct"}, {name: "tunnelled", way: way{tunnelled, false}, target: 0.75}, {name: "opened", way: way{opened, false}, target: 0.5},
 		{name: "tunnelled, streamed link", way: way{tunnelled, true}, target: 0.45}, {name: "opened, streamed link", way: way{opened, true}, target: 0.3},
 	}
 	// A project's first run asks the package managers, whose memory would count.

@@ -22,11 +22,13 @@ const (
 	prCapAmbientClearAll = 4
 )
 
-// runIsolated runs a command without root, in a new network namespace, and as
-// the owner of its folder. The command must begin with finishIsolation.
-func runIsolated(command *exec.Cmd) error {
+// runIsolated runs a command in a new network namespace, as the owner of its folder and without root, or
+// else asRoot with mounts of its own. The command must begin with finishIsolation.
+func runIsolated(command *exec.Cmd, asRoot bool) error {
 	attr := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, AmbientCaps: []uintptr{capNetAdmin}, Pdeathsig: syscall.SIGKILL}
-	if uid, gid := os.Geteuid(), os.Getegid(); uid == 0 {
+	if uid, gid := os.Geteuid(), os.Getegid(); asRoot {
+		attr.Unshareflags = syscall.CLONE_NEWNS
+	} else if uid == 0 {
 		attr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 		if err := giveToNobody(command.Dir); err != nil {
 			return err

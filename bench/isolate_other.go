@@ -10,7 +10,7 @@ import (
 	"runtime"
 )
 
-func runIsolated(*exec.Cmd) error { return finishIsolation() }
+func runIsolated(*exec.Cmd, bool) error { return finishIsolation() }
 
 func finishIsolation() error {
 	return fmt.Errorf("isolate the network on %s: %w", runtime.GOOS, errors.ErrUnsupported)

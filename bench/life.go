@@ -1,21 +1,22 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/hutch/hutch"
 )
 
 const (
 	// execTarget and wakeTarget are in multiples of bwrap's start. Waking may add one.
-	execTarget, wakeTarget = 1.1, 1.0
-	idleSandboxes          = 200
-	idleTarget             = 6_000_000 // bytes
+	execTarget, wakeTarget = 0.8, 1.0
+	// clientTarget is in multiples of a bare fork and exec.
+	clientTarget = 1.5
 )
 
 // hutch runs one of its commands in the project.
@@ -69,68 +70,38 @@ func benchExec(ctx context.Context, l lab) error {
 	return err
 }
 
-func benchIdle(ctx context.Context, l lab) error {
+// client opens the project's state from this process.
+func (p project) client(l lab) (*hutch.Client, error) {
+	return hutch.Open(hutch.Options{Program: l.program("hutch"), StateDir: filepath.Join(filepath.Dir(p.dir), "state")})
+}
+
+func benchClient(ctx context.Context, l lab) error {
 	p, err := l.newProject(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _, _ = p.hutch(context.WithoutCancel(ctx), l, "stop", "--all") }()
-	for i := range idleSandboxes {
-		for _, args := range [][]string{{"create", fmt.Sprint("box", i)}, {"exec", fmt.Sprint("box", i), "true"}} {
-			if _, err := p.hutch(ctx, l, args...); err != nil {
-				return err
-			}
+	if _, err := p.hutch(ctx, l, "create", "box"); err != nil {
+		return err
+	}
+	client, err := p.client(l)
+	if err != nil {
+		return err
+	}
+	bare, bareErr := p.series(ctx, "fork and exec", nil)
+	call, err := callSeries("Client.Exec", func(program string) error {
+		result, err := client.Exec(ctx, "box", hutch.Exec{Args: []string{program}})
+		if err == nil && result.Status != 0 {
+			err = errStatus
 		}
+		return err
+	})
+	all := []*series{bare, call}
+	if err = cmp.Or(bareErr, err); err == nil {
+		err = interleave(all, rounds, warmUps, 10*blockRuns)
 	}
-	time.Sleep(10 * time.Second) // until they are idle
-	var keepers, guests int64
-	for i := range idleSandboxes {
-		keeper, guest, err := p.memoryOf(ctx, l, fmt.Sprint("box", i))
-		if err != nil {
-			return err
-		}
-		keepers, guests = keepers+keeper, guests+guest
+	if err != nil {
+		return err
 	}
-	each := float64(keepers+guests) / idleSandboxes
-	finding := fmt.Sprintf("each of %d idle sandboxes takes %.2f MB PSS (keeper %.2f, guest %.2f)",
-		idleSandboxes, each/1e6, float64(keepers)/idleSandboxes/1e6, float64(guests)/idleSandboxes/1e6)
-	if each > idleTarget {
-		return fmt.Errorf("%s, over the target of %d MB", finding, idleTarget/1_000_000)
-	}
-	fmt.Printf("%s, within the target of %d MB\n\n", finding, idleTarget/1_000_000)
-	return nil
-}
-
-// memoryOf fails unless the sandbox has both of its processes.
-func (p project) memoryOf(ctx context.Context, l lab, name string) (keeper, guest int64, err error) {
-	if _, err := p.hutch(ctx, l, "stats", name, "--json"); err != nil {
-		return 0, 0, err
-	}
-	var stats struct {
-		PID int `json:"keeper_pid"`
-	}
-	text, _ := os.ReadFile(p.output)
-	if err := json.Unmarshal(text, &stats); err != nil {
-		return 0, 0, err
-	}
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", stats.PID))
-	var children []string
-	for _, list := range lists {
-		text, _ := os.ReadFile(list)
-		children = append(children, strings.Fields(string(text))...)
-	}
-	if len(children) != 1 {
-		return 0, 0, fmt.Errorf("the keeper of %s has %d children, not just a guest", name, len(children))
-	}
-	keeper, keeperErr := pss(fmt.Sprint(stats.PID))
-	guest, err = pss(children[0])
-	return keeper, guest, errors.Join(keeperErr, err)
-}
-
-func pss(pid string) (bytes int64, err error) {
-	text, err := os.ReadFile("/proc/" + pid + "/smaps_rollup")
-	if _, rest, _ := strings.Cut(string(text), "\nPss:"); err == nil {
-		_, err = fmt.Sscan(rest, &bytes)
-	}
-	return bytes << 10, err
+	return report(all, bare, call, clientTarget)
 }

@@ -3,8 +3,8 @@
 //	go run ./bench          # every benchmark
 //	go run ./bench start    # the named ones
 //
-// It builds hutch from this checkout, then measures without privileges in a
-// network namespace that has only loopback. The status is 1 if a target is
+// It builds hutch from this checkout, then measures in a network namespace that
+// has only loopback, and all but `root` without privileges. The status is 1 if a target is
 // missed or a measurement fails. docs/performance.md describes the method.
 package main
 
@@ -13,9 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -29,15 +27,18 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"start", "time to run `true` in a new sandbox", benchStart},
-	{"large", "the same in a large repository, beside an empty one", benchLarge},
+	{rootBenchmark, "the same as root, with limits, beside `crun run`", benchRoot},
+	{"build", "time for `go build std` in a sandbox, beside outside", benchBuild},
+	{"large", "time to start in a large repository, beside an empty one", benchLarge},
 	{"copy", "time to run in a copy of a project, beside `git worktree add`", benchCopy},
 	{"plan", "time for a batch of trivial tasks, beside a loop of `git worktree add` and merge", benchPlan},
 	{"exec", "time to run `true` in a lasting sandbox, awake and asleep", benchExec},
+	{"client", "the same from a running Go program, beside a bare fork and exec", benchClient},
 	{"code", "time for a call to a warm Python context, beside starting `python3 -c`", benchCode},
 	{"image", "time to run `true` on a small and a large image, beside `docker run --rm`", benchImage},
 	{"container", "time to run `true` in a sandbox on Docker, beside `docker exec`", benchContainer},
 	{"machine", "time to run `true` in an emulated machine, cold and from the template, beside bare QEMU", benchMachine},
-	{"idle", "memory of an idle sandbox, among many", benchIdle},
+	{"idle", "memory of an idle sandbox among many, and how `ls` and `create` grow with them", benchIdle},
 	{"download", "speed of a download through the gate, beside a direct one", benchDownload},
 	{"crowd", "many connections at once", benchCrowd},
 	{"rules", "time for a request under many rules, beside under few", benchRules},
@@ -80,7 +81,7 @@ func run(ctx context.Context, names []string) error {
 	}
 	dir := os.Getenv(labVariable)
 	if dir == "" {
-		return launch(ctx, names)
+		return launch(ctx, chosen)
 	}
 	if err := finishIsolation(); err != nil {
 		return err
@@ -112,32 +113,4 @@ func choose(names []string) ([]benchmark, error) {
 		chosen = append(chosen, benchmarks[i])
 	}
 	return chosen, nil
-}
-
-// launch builds a lab and runs this program again in it, isolated.
-func launch(ctx context.Context, names []string) error {
-	// Not /tmp, where codex refuses to keep its state.
-	dir, err := os.MkdirTemp("/var/tmp", "hutch-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	l := lab{dir}
-	// bench too: `go run` leaves its own copy where only the caller can reach it.
-	if err := l.build(ctx, "cmd/hutch", "cmd/hutchd", "bench"); err != nil {
-		return err
-	}
-	measure := exec.CommandContext(ctx, l.program("bench"), names...)
-	measure.Dir, measure.Stdout, measure.Stderr = dir, os.Stdout, os.Stderr
-	measure.Env = []string{"PATH=" + os.Getenv("PATH"), "DOCKER_HOST=" + os.Getenv("DOCKER_HOST"), labVariable + "=" + dir}
-	cgroups := lendCgroups("lent-to-" + filepath.Base(dir))
-	for _, cgroup := range cgroups {
-		defer os.Remove(cgroup)
-	}
-	measure.Env = append(measure.Env, loadVariable+"="+os.Getenv(loadVariable), kernelVariable+"="+os.Getenv(kernelVariable), cgroupsVariable+"="+strings.Join(cgroups, ":"))
-	err = runIsolated(measure)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		return errReported
-	}
-	return err
 }

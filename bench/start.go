@@ -12,7 +12,7 @@ import (
 )
 
 // startTarget is the most that hutch may take, in multiples of bwrap's time.
-const startTarget = 3.0
+const startTarget = 2.0
 
 func bwrapCommand() ([]string, error) {
 	bwrap, err := exec.LookPath("bwrap")
