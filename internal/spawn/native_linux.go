@@ -28,6 +28,24 @@ func CallerAs(uid, gid int) *syscall.SysProcAttr {
 	}
 }
 
+// UnprivilegedID lies in a range that neither shadow-utils nor systemd hands out.
+const UnprivilegedID = 0x7000_4854
+
+// UnprivilegedAs maps that id to these, and maps no others. It takes root.
+func UnprivilegedAs(uid, gid int) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{
+		UidMappings:                []syscall.SysProcIDMap{{ContainerID: uid, HostID: UnprivilegedID, Size: 1}},
+		GidMappings:                []syscall.SysProcIDMap{{ContainerID: gid, HostID: UnprivilegedID, Size: 1}},
+		GidMappingsEnableSetgroups: true,
+	}
+}
+
+// OwnsSystem reports whether the caller is the host's root. Root of an ordinary user's own namespace owns no system files.
+func OwnsSystem() bool {
+	var etc syscall.Stat_t
+	return syscall.Geteuid() == 0 && (syscall.Stat("/etc", &etc) != nil || etc.Uid == 0)
+}
+
 // Native forks a guest into new namespaces, with the id maps of attr. It waits there for its orders, or for its link to close.
 func Native(program string, attr *syscall.SysProcAttr) (Child, error) {
 	attr.Cloneflags = namespaces
@@ -40,12 +58,16 @@ func Native(program string, attr *syscall.SysProcAttr) (Child, error) {
 // early holds the Child of Ahead, until it is closed.
 var early chan Child
 
-// Ahead begins a Native of this program, with the caller's ids. It may be called once, before main.
+// Ahead begins a Native of this program, in which the caller has their own ids. It may be called once, before main.
 func Ahead() {
 	early = make(chan Child, 1)
 	go func() {
 		defer close(early)
-		if child, err := Native(Self, CallerAs(syscall.Geteuid(), syscall.Getegid())); err == nil {
+		mapped := CallerAs
+		if OwnsSystem() {
+			mapped = UnprivilegedAs
+		}
+		if child, err := Native(Self, mapped(syscall.Geteuid(), syscall.Getegid())); err == nil {
 			early <- child
 		}
 	}()

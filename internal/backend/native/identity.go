@@ -33,18 +33,13 @@ const (
 	asMaskedRoot
 )
 
-// unprivilegedID lies in a range that neither shadow-utils nor systemd hands out.
-const unprivilegedID = 0x7000_4854
-
 var errCannotRemap = errors.New("root cannot be remapped here")
 
 func callerIdentity() identity {
-	// Root of an ordinary user's own namespace owns no system files.
-	var etc unix.Stat_t
-	if os.Geteuid() != 0 || unix.Stat("/etc", &etc) == nil && etc.Uid != 0 {
-		return asCaller
+	if spawn.OwnsSystem() {
+		return asRemappedRoot
 	}
-	return asRemappedRoot
+	return asCaller
 }
 
 // isCaller reports whether the caller keeps their own ids inside.
@@ -54,17 +49,9 @@ func caller() link.Account { return link.Account{UID: os.Geteuid(), GID: os.Gete
 
 func (who identity) processAttributes(user link.Account) *syscall.SysProcAttr {
 	if who == asRemappedRoot {
-		return remapping(user.UID, user.GID)
+		return spawn.UnprivilegedAs(user.UID, user.GID)
 	}
 	return spawn.CallerAs(user.UID, user.GID)
-}
-
-func remapping(uid, gid int) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{
-		UidMappings:                []syscall.SysProcIDMap{{ContainerID: uid, HostID: unprivilegedID, Size: 1}},
-		GidMappings:                []syscall.SysProcIDMap{{ContainerID: gid, HostID: unprivilegedID, Size: 1}},
-		GidMappingsEnableSetgroups: true,
-	}
 }
 
 // remapTrees clones the user's paths as idmapped mounts, by index in the plan:
@@ -133,7 +120,7 @@ func (maps idMaps) namespace(uid, gid int) (*os.File, error) {
 	pid := maps.guestPID
 	if uid != maps.guest.UID || gid != maps.guest.GID {
 		// This child only waits for orders that never come.
-		attr := remapping(uid, gid)
+		attr := spawn.UnprivilegedAs(uid, gid)
 		attr.Cloneflags = unix.CLONE_NEWUSER
 		holder, err := child.Start(maps.program, Entry, attr)
 		if err != nil {

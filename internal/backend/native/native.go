@@ -139,7 +139,7 @@ func begin(program string, who identity, user link.Account) spawned {
 	var guest *child.Process
 	var err error
 	ready := false
-	if program == spawn.Self && who == asCaller && isCaller(user) {
+	if program == spawn.Self && who == callerIdentity() && isCaller(user) {
 		forked, ready = spawn.TakeAhead()
 	}
 	if !ready {
@@ -181,7 +181,7 @@ func (s spawned) finish(ctx context.Context, plan backend.Plan, who identity, pr
 	if err == nil && plan.Limits != (backend.Limits{}) {
 		uid := os.Geteuid()
 		if who == asRemappedRoot {
-			uid = unprivilegedID
+			uid = spawn.UnprivilegedID
 		}
 		w.Local, err = govern.NewLocal(plan, w.sight, guest.PID, uid)
 	}

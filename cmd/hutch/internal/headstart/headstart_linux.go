@@ -7,8 +7,7 @@ import (
 )
 
 func init() {
-	// Which ids root's guest gets takes more to work out.
-	if len(os.Args) > 1 && os.Args[1] == "run" && os.Geteuid() != 0 {
+	if len(os.Args) > 1 && os.Args[1] == "run" {
 		spawn.Ahead()
 	}
 }
