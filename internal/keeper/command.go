@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/link"
@@ -126,6 +127,12 @@ func (r *resident) launch(p *process, exec link.Exec, haveTurn bool) (*launched,
 	}
 	if err = cmp.Or(err, r.lendTo(p.User)); err != nil {
 		return nil, err
+	}
+	if wall, covers := r.wall.(backend.Coverer); covers {
+		if err := r.watcher.catchUp(wall); err != nil {
+			r.fail(err)
+			return nil, err
+		}
 	}
 	r.mask(revealed)
 	plan, giveBack, err := r.lend(p.Secrets, haveTurn)

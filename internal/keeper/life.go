@@ -130,7 +130,7 @@ func (l *life) open() (err error) {
 	if wall, covers := l.wall.(backend.Coverer); covers {
 		l.background.Go(func() {
 			// Once the sandbox has ended, a cover that fails means only that.
-			if err := l.watcher.run(l.running, wall); err != nil && l.running.Err() == nil {
+			if err := l.watcher.run(l.running, wall, l.isEmpty); err != nil && l.running.Err() == nil {
 				l.fail(err)
 			}
 		})

@@ -154,14 +154,18 @@ func (l *life) noteStrike(limit string) {
 
 func (l *life) watchDisk(ctx context.Context) {
 	every(ctx, l.meter.hurry[1], diskSpeed, func() int64 {
-		left := l.checkDisk(true)
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.plan.lasting && len(l.meter.last.Processes) == 0 && !slices.ContainsFunc(l.processes, (*process).runs) {
-			return math.MaxInt64
+		if left := l.checkDisk(true); !l.isEmpty() {
+			return left
 		}
-		return left
+		return math.MaxInt64
 	})
+}
+
+// isEmpty reports whether a lasting sandbox has no command, and nothing that one has left running.
+func (l *life) isEmpty() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.plan.lasting && !l.meter.working && len(l.meter.last.Processes) == 0 && !slices.ContainsFunc(l.processes, (*process).runs)
 }
 
 // checkDisk kills every process of a sandbox that has grown past its limit, since any may be the writer.

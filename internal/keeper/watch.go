@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,10 @@ type watcher struct {
 	// asleep ends the look for sockets, which is all that costs anything. changed says that it was set.
 	asleep  atomic.Bool
 	changed chan struct{}
+
+	// looking guards skipped, which means that a look for sockets is owed.
+	looking sync.Mutex
+	skipped bool
 }
 
 var errMoved = errors.New("a protected path was moved")
@@ -69,8 +74,8 @@ func nudge(c chan<- struct{}) {
 	}
 }
 
-// run returns when ctx ends, or with an error if the sandbox must.
-func (w *watcher) run(ctx context.Context, wall backend.Coverer) error {
+// run returns when ctx ends, or with an error if the sandbox must. empty reports whether nothing runs in it.
+func (w *watcher) run(ctx context.Context, wall backend.Coverer, empty func() bool) error {
 	var changes <-chan struct{}
 	var watch *workspace.Watch
 	// A user has only so many instances of inotify.
@@ -96,20 +101,48 @@ func (w *watcher) run(ctx context.Context, wall backend.Coverer) error {
 		case <-w.changed:
 			sockets.Reset(pollInterval)
 		case <-sockets.C:
-			if w.asleep.Load() {
-				continue
+			if !w.asleep.Load() {
+				sockets.Reset(socketsEvery)
 			}
-			sockets.Reset(socketsEvery)
-			for _, socket := range workspace.HostSockets() {
-				if slices.Contains(w.plan.view.granted, socket) {
-					continue
-				}
-				if err := w.cover(wall, socketCover(socket)); err != nil {
-					return err
-				}
+			if err := w.tick(wall, empty); err != nil {
+				return err
 			}
 		}
 	}
+}
+
+// tick waits while nothing could connect, since the list of sockets grows with every sandbox on the machine.
+func (w *watcher) tick(wall backend.Coverer, empty func() bool) error {
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	if w.skipped = w.asleep.Load() || empty(); w.skipped {
+		return nil
+	}
+	return w.coverSockets(wall)
+}
+
+// catchUp must come before a command starts.
+func (w *watcher) catchUp(wall backend.Coverer) error {
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	if !w.skipped {
+		return nil
+	}
+	err := w.coverSockets(wall)
+	w.skipped = err != nil
+	return err
+}
+
+func (w *watcher) coverSockets(wall backend.Coverer) error {
+	for _, socket := range workspace.HostSockets() {
+		if slices.Contains(w.plan.view.granted, socket) {
+			continue
+		}
+		if err := w.cover(wall, socketCover(socket)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // check looks at each anchor once. wall is nil when the sandbox has ended.
