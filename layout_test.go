@@ -36,7 +36,7 @@ var floors = [][]string{
 	{"server/e2b", "server/signin"},
 	{"cli", "server", "testkit"},
 	{"backendtest"},
-	{"cmd/hutch", "cmd/hutchd", "backendtest/probe", "bench", "docs", "e2e", "slow"},
+	{"cmd/hutch", "cmd/hutchd", "backendtest/probe", "api", "bench", "docs", "e2e", "slow"},
 }
 
 func floorOf(path string) (name string, floor int) {
