@@ -53,16 +53,16 @@ func NewNetwork(mode NetMode, allow, deny []Rule, routes []Route) *Network {
 		mode: mode, allow: ruleIndex{}, implied: ruleIndex{}, deny: ruleIndex{}, allowPaths: map[Pattern]*pathIndex{}, denyPaths: map[Pattern]*pathIndex{},
 		routes: map[Endpoint]Endpoint{}, routedTo: map[Host]Host{},
 	}
-	paths := func(all map[Pattern]*pathIndex, rule Rule) *pathIndex {
+	paths := func(all map[Pattern]*pathIndex, rule Rule, foldCase bool) *pathIndex {
 		if all[rule.Pattern] == nil {
-			all[rule.Pattern] = &pathIndex{}
+			all[rule.Pattern] = &pathIndex{foldCase: foldCase}
 		}
 		return all[rule.Pattern]
 	}
 	for _, rule := range allow {
 		switch {
 		case rule.Path != "":
-			paths(n.allowPaths, rule).add(rule, false)
+			paths(n.allowPaths, rule, false).add(rule)
 		case rule.Implied:
 			n.implied.add(rule)
 		default:
@@ -71,7 +71,7 @@ func NewNetwork(mode NetMode, allow, deny []Rule, routes []Route) *Network {
 	}
 	for _, rule := range deny {
 		if rule.Path != "" {
-			paths(n.denyPaths, rule).add(rule, true)
+			paths(n.denyPaths, rule, true).add(rule)
 		} else {
 			n.deny.add(rule)
 		}
@@ -164,12 +164,12 @@ func (n *Network) JudgeRequest(to Endpoint, r Request) Verdict {
 	var allowed [len(readings{})]string
 	for reading := range allowed {
 		for paths := range matching(n.denyPaths, to, everyPort) {
-			if rule, found := paths.find(r, reading, true); found {
+			if rule, found := paths.find(r, reading); found {
 				return denied(rule)
 			}
 		}
 		for paths := range matching(n.allowPaths, to, webPorts) {
-			if rule, found := paths.find(r, reading, false); found {
+			if rule, found := paths.find(r, reading); found {
 				allowed[reading] = cmp.Or(allowed[reading], rule.Origin)
 			}
 		}

@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"strings"
+	"sync"
 )
 
 // wildcard stands for * in a rule's decoded segments, where a real * may come from %2A.
@@ -11,7 +12,11 @@ const wildcard = "\x01"
 // pathIndex finds the request rules of one host. A search costs one step for each
 // segment of the path, however many rules there are.
 type pathIndex struct {
-	roots [len(readings{})]pathNode
+	rules    []Rule
+	foldCase bool
+	// roots are made at the first request: most hosts of the presets never get one.
+	roots   [len(readings{})]pathNode
+	growing sync.Once
 	// first names the host's rules in the event of a connection.
 	first Rule
 }
@@ -25,17 +30,23 @@ type pathNode struct {
 	rules []Rule
 }
 
-func (x *pathIndex) add(rule Rule, foldCase bool) {
+func (x *pathIndex) add(rule Rule) {
 	if x.first.Origin == "" || rule.Mirror && !x.first.Mirror {
 		x.first = rule
 	}
-	_, read, _ := normalise(strings.ReplaceAll(rule.Path, "*", wildcard))
-	for i, segments := range read {
-		node := &x.roots[i]
-		for _, segment := range segments {
-			node = node.child(fold(segment, foldCase))
+	x.rules = append(x.rules, rule)
+}
+
+func (x *pathIndex) grow() {
+	for _, rule := range x.rules {
+		_, read, _ := normalise(strings.ReplaceAll(rule.Path, "*", wildcard))
+		for i, segments := range read {
+			node := &x.roots[i]
+			for _, segment := range segments {
+				node = node.child(fold(segment, x.foldCase))
+			}
+			node.rules = append(node.rules, rule)
 		}
-		node.rules = append(node.rules, rule)
 	}
 }
 
@@ -67,10 +78,11 @@ func (n *pathNode) reach(nodes []*pathNode) []*pathNode {
 	return nodes
 }
 
-func (x *pathIndex) find(r Request, reading int, foldCase bool) (Rule, bool) {
+func (x *pathIndex) find(r Request, reading int) (Rule, bool) {
+	x.growing.Do(x.grow)
 	nodes := x.roots[reading].reach(nil)
 	for _, segment := range r.readings[reading] {
-		segment = fold(segment, foldCase)
+		segment = fold(segment, x.foldCase)
 		var next []*pathNode
 		for _, node := range nodes {
 			if next = node.next[segment].reach(next); node.deep {
@@ -85,7 +97,7 @@ func (x *pathIndex) find(r Request, reading int, foldCase bool) (Rule, bool) {
 		nodes = next
 	}
 	for _, node := range nodes {
-		if i := slices.IndexFunc(node.rules, func(rule Rule) bool { return rule.hasMethod(r.Method, foldCase) && (!rule.Download || r.onlyReads()) }); i >= 0 {
+		if i := slices.IndexFunc(node.rules, func(rule Rule) bool { return rule.hasMethod(r.Method, x.foldCase) && (!rule.Download || r.onlyReads()) }); i >= 0 {
 			return node.rules[i], true
 		}
 	}
