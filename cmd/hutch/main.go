@@ -46,7 +46,16 @@ func main() {
 		}
 		return
 	}
+	growStack(0)
 	os.Exit(cli.Main(os.Args[1:], hutch.Options{Program: spawn.Self}))
+}
+
+// growStack does so once, while it is shallow. Doubling it later reads the tables of every function on it, from pages not yet mapped.
+//
+//go:noinline
+func growStack(at int) byte {
+	var room [20 << 10]byte
+	return room[at]
 }
 
 // lean runs a guest off the main thread, and without the memory profile.

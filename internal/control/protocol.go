@@ -3,6 +3,7 @@
 package control
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/hutch/hutch/internal/link"
@@ -67,22 +68,31 @@ type Request struct {
 	Op      Op
 	Process *store.Process `json:",omitempty"`
 	// Link says how a command's streams are arranged.
-	Link       *link.Exec     `json:",omitempty"`
-	Policy     *policy.Policy `json:",omitempty"`
-	User       string         `json:",omitempty"`
-	ID, Signal int            `json:",omitempty"`
-	Points     int            `json:",omitempty"`
-	Disk       bool           `json:",omitempty"`
-	IfIdle     bool           `json:",omitempty"`
-	Why        string         `json:",omitempty"`
-	Path, Name string         `json:",omitempty"`
-	Alone      bool           `json:",omitempty"`
-	OwnOnly    bool           `json:",omitempty"`
-	InputOnly  bool           `json:",omitempty"`
-	Secrets    []string       `json:",omitempty"`
-	File       *link.FileOp   `json:",omitempty"`
-	Port       uint16         `json:",omitempty"`
+	Link       *link.Exec   `json:",omitempty"`
+	Policy     *Policy      `json:",omitempty"`
+	User       string       `json:",omitempty"`
+	ID, Signal int          `json:",omitempty"`
+	Points     int          `json:",omitempty"`
+	Disk       bool         `json:",omitempty"`
+	IfIdle     bool         `json:",omitempty"`
+	Why        string       `json:",omitempty"`
+	Path, Name string       `json:",omitempty"`
+	Alone      bool         `json:",omitempty"`
+	OwnOnly    bool         `json:",omitempty"`
+	InputOnly  bool         `json:",omitempty"`
+	Secrets    []string     `json:",omitempty"`
+	File       *link.FileOp `json:",omitempty"`
+	Port       uint16       `json:",omitempty"`
 }
+
+// Policy hides its fields from package json, which would study them at every command's start.
+type Policy policy.Policy
+
+// MarshalJSON implements json.Marshaler.
+func (p *Policy) MarshalJSON() ([]byte, error) { return json.Marshal((*policy.Policy)(p)) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *Policy) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*policy.Policy)(p)) }
 
 // The states of a sandbox.
 const (

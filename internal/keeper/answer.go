@@ -58,7 +58,7 @@ func (l *life) answer(request control.Request) (any, error) {
 		return nil, nil
 	case control.OpAmend, control.OpReload:
 		if !l.plan.lasting {
-			return nil, l.amend(request.Policy)
+			return nil, l.amend((*policy.Policy)(request.Policy))
 		}
 	case control.OpExplain:
 		l.mu.Lock()

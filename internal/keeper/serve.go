@@ -29,9 +29,9 @@ func (r *resident) serve(c *control.Conn, request control.Request) {
 	case control.OpSleep, control.OpHold:
 		r.serveSleep(c, request)
 	case control.OpSet:
-		c.Answer(r.revise(request.Policy, c.Notify))
+		c.Answer(r.revise((*policy.Policy)(request.Policy), c.Notify))
 	case control.OpAmend:
-		c.Answer(nil, r.amend(*cmp.Or(request.Policy, &policy.Policy{})))
+		c.Answer(nil, r.amend(policy.Policy(*cmp.Or(request.Policy, &control.Policy{}))))
 	case control.OpReload:
 		c.Answer(r.revise(nil, c.Notify))
 	case control.OpWake, control.OpBoost, control.OpStart, control.OpExec, control.OpAttach, control.OpJoin, control.OpPack, control.OpUnpack, control.OpFile, control.OpDial:

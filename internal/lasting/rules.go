@@ -43,7 +43,7 @@ func (s Sandbox) amendStarted(ctx context.Context, rules policy.Policy) error {
 			defer managed.Close()
 		}
 	}
-	return s.Ask(ctx, control.Request{Op: control.OpAmend, Policy: &rules}, nil)
+	return s.Ask(ctx, control.Request{Op: control.OpAmend, Policy: (*control.Policy)(&rules)}, nil)
 }
 
 // Decline refuses what waits for a rule.

@@ -50,7 +50,7 @@ func (s Sandbox) Set(ctx context.Context, change policy.Policy, reset []string, 
 		}
 	}
 	var applied bool
-	started, err := s.IfStarted(ctx, control.Request{Op: control.OpSet, Policy: &spec.Policy}, &applied)
+	started, err := s.IfStarted(ctx, control.Request{Op: control.OpSet, Policy: (*control.Policy)(&spec.Policy)}, &applied)
 	if err != nil || applied {
 		return err
 	}
