@@ -32,7 +32,7 @@ func (d Detached) Start() (*net.UnixConn, error) {
 	start := func(flags uint32) (*exec.Cmd, error) {
 		// A console without a window, or each program that it runs would open one.
 		command := d.command(os.Getenv("SystemRoot"), &syscall.SysProcAttr{CreationFlags: flags | windows.CREATE_NO_WINDOW})
-		command.Env = append(os.Environ(), firstClientVariable+"="+at.Name)
+		command.Env = append(command.Env, firstClientVariable+"="+at.Name)
 		return command, command.Start()
 	}
 	// The caller's job, as that of an ssh session, may end all that it holds. It may also forbid leaving.

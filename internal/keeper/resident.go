@@ -81,6 +81,7 @@ type resident struct {
 
 // Reside keeps a lasting sandbox until it stops.
 func Reside(host Host, name string, ownMounts bool) error {
+	keepProcessorsToSelf()
 	first, err := child.FirstClient()
 	if err != nil {
 		return err
@@ -174,7 +175,13 @@ func (r *resident) begin(notify func(string)) error {
 		notify(fmt.Sprintf("the vault has no key for %s, and a lasting sandbox takes none from the environment; `hutch secret set NAME` adds one", p.agent.Name))
 	}
 	l := newLife(context.Background(), p, r.log, notify, true)
-	l.use = func() (func(), error) { return r.use(nil) }
+	l.use = func() (func(), error) {
+		useAllProcessors()
+		return r.use(nil)
+	}
+	if l.resident = true; p.mode == policy.Copy || p.inMachine() {
+		useAllProcessors()
+	}
 	if err = l.beginWork(); err == nil {
 		// A stop must not wait for a machine that hangs as it boots.
 		started := context.AfterFunc(r.ctx, func() { l.fail(context.Cause(r.ctx)) })

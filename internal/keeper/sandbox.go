@@ -32,6 +32,8 @@ type sandbox struct {
 	plan *plan
 	// gentle is for a sandbox that runs git in the user's repository.
 	gentle bool
+	// resident means that the keeper has a process of its own.
+	resident bool
 	// notify tells the user of something about the start.
 	notify func(string)
 	log    *store.EventLog
@@ -122,7 +124,10 @@ func (s *sandbox) start(ctx context.Context, prepare func() ([]link.File, error)
 	go func() {
 		defer close(s.handedOver)
 		if s.gate != nil {
-			s.link.Connections(func(to link.Destination, conn relay.Conn) { s.gate.Take(to.Host, to.Port, conn) })
+			s.link.Connections(func(to link.Destination, conn relay.Conn) {
+				s.expectTraffic()
+				s.gate.Take(to.Host, to.Port, conn)
+			})
 		}
 	}()
 	if s.resumed() {

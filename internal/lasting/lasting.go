@@ -118,7 +118,7 @@ func (s Sandbox) spawn(readSpec func() (store.Spec, error)) (*net.UnixConn, erro
 	if err != nil {
 		return nil, err
 	}
-	process := child.Detached{Program: s.Host.Program, Args: []string{keeper.Entry, s.Host.Store.Dir, s.Name}}
+	process := child.Detached{Program: s.Host.Program, Args: []string{keeper.Entry, s.Host.Store.Dir, s.Name}, Env: []string{keeper.OneProcessor}}
 	if log, err := os.OpenFile(s.folder().Path(store.KeeperLog), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
 		defer log.Close()
 		process.Log = log
