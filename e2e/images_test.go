@@ -237,7 +237,8 @@ func TestARunKeepsItsImage(t *testing.T) {
 	u.must("image", "rm", "small")
 	equal(t, s.ask("tail -1 /etc/group | wc -l; ls /bin/vi"), "1\n/bin/vi")
 	s.end()
-	u.must("prune")
+	contains(t, u.must("prune"), "removed ")
+	equal(t, u.must("prune"), "")
 	equal(t, u.stored("layers"), 0)
 }
 

@@ -186,7 +186,7 @@ func (a *app) pruneCommand() *cobra.Command {
 			return printJSON(pruned)
 		}
 		for _, path := range pruned.Removed {
-			fmt.Println(printable(path))
+			fmt.Println("removed", printable(path))
 		}
 		return nil
 	})
