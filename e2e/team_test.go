@@ -202,6 +202,9 @@ func TestAMemberCannotWidenTheCeiling(t *testing.T) {
 	const fetch = "curl -s https://site.test/"
 	ada.ok("POST", "/v1/sandboxes", `{"name": "early", "policy": {"net": "open", "allow": ["wide.test"], "memory": "1g"}}`)
 	equal(t, ada.shell("early", fetch), "reached")
+	const unlisted = "curl -s http://unlisted.test/"
+	bob.ok("POST", "/v1/sandboxes", `{"name": "listed", "policy": {"net": "list"}}`)
+	contains(t, bob.shell("listed", unlisted), "hutch allow listed unlisted.test")
 	ada.gives(http.StatusForbidden, "POST", "/v1/sandboxes", `{"policy": {"ro": ["/etc"]}}`, "not for members")
 
 	bob.ok("POST", "/v1/sandboxes", `{"name": "boosted", "policy": {"memory": "100m"}}`)
@@ -221,6 +224,10 @@ func TestAMemberCannotWidenTheCeiling(t *testing.T) {
 	contains(t, bob.ok("GET", "/v1/sandboxes/boosted", ""), `"boosted":false`)
 	equal(t, strings.TrimSpace(bob.ok("GET", "/v1/sandboxes/lent/processes", "")), "[]")
 	bob.ok("DELETE", "/v1/sandboxes/lent", "")
+	refusal := bob.shell("listed", unlisted)
+	contains(t, refusal, "hutch refused", "only the organisation's policy can allow more")
+	lacks(t, refusal, "hutch allow", "--allow")
+	bob.ok("DELETE", "/v1/sandboxes/listed", "")
 	lacks(t, ada.shell("early", fetch), "reached")
 	explained := ada.ok("GET", "/v1/sandboxes/early/explain", "")
 	contains(t, explained, "docs.test")

@@ -26,7 +26,9 @@ const maxConnections = 4096
 // Config is what a gate needs beside its Rules. The last four fields default to the machine's own.
 type Config struct {
 	// Sandbox is the name that a refusal gives to `hutch allow`.
-	Sandbox   string
+	Sandbox string
+	// Capped, if set, reports whether an organisation's ceiling would refuse that command.
+	Capped    func() bool
 	Authority *trust.Authority
 	// ExtraRoots, in PEM, are trusted upstream beside the machine's roots.
 	ExtraRoots func() []byte

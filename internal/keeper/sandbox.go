@@ -157,7 +157,7 @@ func (s *sandbox) prepareOutside(atTerminal bool) (files []link.File, notices []
 	if err := s.chooseAuthority(); err != nil {
 		return nil, nil, err
 	}
-	s.gate = gate.New(p.gateRules(), gate.Config{Sandbox: p.name, Authority: s.authority, ExtraRoots: p.upstreamRoots, Record: func(d gate.Decision) {
+	s.gate = gate.New(p.gateRules(), gate.Config{Sandbox: p.name, Capped: p.host.Store.HostsAreCapped, Authority: s.authority, ExtraRoots: p.upstreamRoots, Record: func(d gate.Decision) {
 		d.Remedy = p.remedyFor(d)
 		s.recorder.record(d)
 	}})

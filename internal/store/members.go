@@ -5,8 +5,12 @@ import (
 	"path/filepath"
 )
 
-// membersDir holds a state folder for each member of a server's organisations.
-const membersDir = "hutch-members"
+const (
+	// membersDir holds a state folder for each member of a server's organisations.
+	membersDir = "hutch-members"
+	// cappedFile, in one of those, only words refusals. The server enforces the ceiling.
+	cappedFile = "hosts-capped"
+)
 
 // Member returns the state folder of one, which need not exist, or for "" the Root.
 func (s *Store) Member(id string) *Store {
@@ -47,4 +51,20 @@ func (s *Store) AllFolders() (folders []Folder) {
 		folders = append(folders, s.Member(id).Folders()...)
 	}
 	return folders
+}
+
+// CapHosts records whether a member's ceiling keeps them from allowing a host.
+func (s *Store) CapHosts(capped bool) error {
+	if path := filepath.Join(s.Dir, cappedFile); capped {
+		return os.WriteFile(path, nil, 0o600)
+	} else if s.HostsAreCapped() {
+		return os.Remove(path)
+	}
+	return nil
+}
+
+// HostsAreCapped reports what CapHosts has recorded.
+func (s *Store) HostsAreCapped() bool {
+	_, err := os.Lstat(filepath.Join(s.Dir, cappedFile))
+	return err == nil
 }

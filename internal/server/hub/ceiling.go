@@ -120,6 +120,7 @@ func (h *Hub) adopt(s standing) error {
 		}
 		r.Net = narrower(r.Net, policy.NetMode(cmp.Or(asked.Net, string(policy.NetOpen))))
 		r.Base = lowered(r.Base, r.Quota.Limits(), most)
+		_ = h.Host.Store.CapHosts(r.Net != policy.NetOpen) // a full disk must not hold the ceiling up
 	}
 	h.rules.Store(&r)
 	if h.Member != "" && s.member.State != team.Active {
