@@ -128,6 +128,20 @@ func TestATaskHasNoMoreThanItsParent(t *testing.T) {
 	equal(t, u.states(), "")
 }
 
+func TestADryRunChecksLimitsAndPolicies(t *testing.T) {
+	u := newPlanner(t)
+	const task = "[[task]]\ncommand = 'true'\npolicy.memory = '200m'"
+	equal(t, u.plan(task, "--dry-run", "--memory=300m", "-j", "1").status, 0)
+	contains(t, u.plan(task, "--dry-run", "--memory=100m").stderr, `p.toml:1: memory = "200m" is wider`)
+	for _, flag := range []string{"--max-running", "--max-delegations", "--max-depth", "--max-tasks", "--step", "--wall"} {
+		r := u.plan(task, flag+"=0")
+		equal(t, r.status, 2)
+		contains(t, r.stderr, flag+" must be above 0")
+	}
+	contains(t, u.call("task", "-j", "0", "true").stderr, "--max-running must be above 0")
+	equal(t, u.states(), "")
+}
+
 // waitFor is a script that ends once a file is in the shared folder.
 func (u *user) waitFor(name string) string {
 	return fmt.Sprintf("echo $HUTCH_TASK >> %s/ran; until [ -e %[1]s/%s ]; do sleep 0.02; done", u.abs("~/shared"), name)

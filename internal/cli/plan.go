@@ -35,7 +35,7 @@ type planFlags struct {
 func addPlanFlags(command *cobra.Command) *planFlags {
 	f, flags, usual := &planFlags{}, command.Flags(), plan.DefaultLimits
 	flags.StringVar(&f.name, "name", "", "the `NAME` of the plan, and of its copy")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "print the graph, and run nothing")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "check the tasks and their policies, print the graph, and run nothing")
 	flags.BoolVarP(&f.detach, "detach", "d", false, "run it in the background, and print its name")
 	flags.BoolVar(&f.asJSON, "json", false, "print each change of a task, and then the plan, as one JSON object a line")
 	flags.IntVarP(&f.limits.Running, "max-running", "j", 0, fmt.Sprintf("run `N` tasks of each kind at once (default %d)", usual.Running))
@@ -44,12 +44,25 @@ func addPlanFlags(command *cobra.Command) *planFlags {
 	flags.IntVar(&f.limits.Tasks, "max-tasks", 0, fmt.Sprintf("allow `N` tasks in all (default %d)", usual.Tasks))
 	flags.DurationVar(&f.limits.Step, "step", 0, fmt.Sprintf("end each command after a `TIME` (default %v)", usual.Step))
 	flags.DurationVar(&f.limits.Wall, "wall", 0, fmt.Sprintf("cancel what is left after a `TIME` (default %v)", usual.Wall))
+	refuseZero(command, "max-running", "max-delegations", "max-depth", "max-tasks", "step", "wall")
 	addPolicyFlags(command, &f.policy)
 	for _, name := range []string{"workspace", "copy", "checkpoint", "publish", "timeout"} {
 		_ = flags.MarkHidden(name)
 	}
 	flags.Lookup("pids").Usage = "limit each task's processes and threads to `N` (default 512)"
 	return f
+}
+
+// refuseZero is for the flags of plan.Limits, where a zero would pass for one that is not given.
+func refuseZero(command *cobra.Command, names ...string) {
+	command.Args = cobra.MatchAll(command.Args, func(*cobra.Command, []string) error {
+		for _, name := range names {
+			if f := command.Flags().Lookup(name); f.Changed && slices.Contains([]string{"0", "0s"}, f.Value.String()) {
+				return fmt.Errorf("--%s must be above 0", name)
+			}
+		}
+		return nil
+	})
 }
 
 func (a *app) onHost(do func(ctx context.Context, host keeper.Host, args []string) error) func(*cobra.Command, []string) error {
@@ -132,12 +145,15 @@ func (a *app) beginPlan(ctx context.Context, host keeper.Host, p plan.Plan, f *p
 	if err = cmp.Or(err, p.Check()); err != nil {
 		return err
 	}
-	if f.dryRun {
-		return printGraph(plan.Describe(p), p.Limits, f.asJSON)
-	}
 	mandate, err := keeper.NewMandate(host, policy.Policy(f.policy))
 	if err != nil {
 		return err
+	}
+	if f.dryRun {
+		if err := p.CheckPolicies(ctx, host, mandate); err != nil {
+			return err
+		}
+		return printGraph(plan.Describe(p), p.Limits, f.asJSON)
 	}
 	view := newPlanView(host, f.asJSON)
 	e, err := plan.Create(ctx, host, mandate, p, f.name, view.say)

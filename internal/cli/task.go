@@ -44,6 +44,7 @@ func (a *app) taskCommand() *cobra.Command {
 	flags.SetInterspersed(false)
 	readInputs := addInputFlags(command)
 	jobs := flags.IntP("max-running", "j", plan.DefaultLimits.Running, "run `N` at once")
+	refuseZero(command, "max-running")
 	asJSON := flags.Bool("json", false, "print one JSON object a line, in the order of the inputs")
 	addPolicyFlags(whole, &asked)
 	whole.Flags().VisitAll(func(f *pflag.Flag) {

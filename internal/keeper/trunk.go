@@ -84,15 +84,31 @@ func (m Mandate) plan(host Host, name, program string, change policy.Policy) (*p
 	return p, nil
 }
 
+// Bounds are what a task's own policy may not exceed.
+type Bounds struct {
+	merged policy.Policy
+	limits policy.Limits
+}
+
+// Bounds returns those that OpenTrunk would, and makes no copy.
+func (m Mandate) Bounds(ctx context.Context, host Host) (Bounds, error) {
+	p, err := m.plan(host, "", "sh", policy.Policy{})
+	if err != nil {
+		return Bounds{}, err
+	}
+	defer p.release()
+	p.explains = true
+	err = p.complete(ctx, func(string) {})
+	return Bounds{p.policy, p.limits}, err
+}
+
 // Trunk is a plan's own copy. While it is open, the plan shows in `hutch ls`.
 type Trunk struct {
 	*work.Trunk
 	Mandate
+	Bounds
 	host Host
 	log  *store.EventLog
-	// merged and limits are what a task's own policy may not exceed.
-	merged policy.Policy
-	limits policy.Limits
 }
 
 // OpenTrunk makes the copy, or with resume takes up the one that waits. Close must follow.
@@ -133,15 +149,15 @@ func OpenTrunk(ctx context.Context, host Host, m Mandate, name string, resume bo
 	for _, notice := range p.notices {
 		notify(notice)
 	}
-	t.merged, t.limits = p.policy, p.limits
+	t.Bounds = Bounds{p.policy, p.limits}
 	t.Trunk, err = work.NewTrunk(p.work)
 	return t, err
 }
 
 // CheckNarrower refuses a policy that would give a task more than one with the policy parent has.
-func (t *Trunk) CheckNarrower(own, parent policy.Policy) error {
-	base, err := t.merged.Changed(parent, nil)
-	_, grants := config.Layer{Policy: own}.Split(base, t.limits)
+func (b Bounds) CheckNarrower(own, parent policy.Policy) error {
+	base, err := b.merged.Changed(parent, nil)
+	_, grants := config.Layer{Policy: own}.Split(base, b.limits)
 	if wider := grants.Settings(); len(wider) > 0 {
 		return hint.Wrap(fmt.Errorf("%s = %.80q is wider than its parent's policy", wider[0].Key, wider[0].Value), "a task can only narrow; give the plan what its tasks need, with flags or hutch.toml")
 	}

@@ -216,7 +216,7 @@ func (a *attempt) readSubtasks() error {
 		case n.depth >= limits.Depth:
 			return t.refuse("raise that with --max-depth, or depth under [limits]", "tasks may be split %d deep", limits.Depth)
 		}
-		err = cmp.Or(err, a.engine.checkPolicy(t, n.task))
+		err = cmp.Or(err, checkPolicies(a.engine.trunk.Bounds, n.task, t))
 	}
 	if err == nil {
 		a.subtasks = tasks

@@ -67,10 +67,7 @@ func create(ctx context.Context, host keeper.Host, mandate keeper.Mandate, p Pla
 	if e.trunk, err = keeper.OpenTrunk(ctx, host, mandate, name, fork != nil, notify); err != nil {
 		return nil, err
 	}
-	for _, t := range p.Tasks {
-		err = cmp.Or(err, e.checkPolicy(t, Task{}))
-	}
-	if err == nil {
+	if err = checkPolicies(e.trunk.Bounds, Task{}, p.Tasks...); err == nil {
 		err = cmp.Or(os.RemoveAll(e.folder().path()), os.MkdirAll(e.folder().path(outputDir), 0o700), store.Write(e.folder().path(planFile), &e.stored), e.open(nil))
 	}
 	if err != nil {
@@ -79,13 +76,6 @@ func create(ctx context.Context, host keeper.Host, mandate keeper.Mandate, p Pla
 		return nil, err
 	}
 	return e, nil
-}
-
-func (e *Engine) checkPolicy(t, parent Task) error {
-	if err := e.trunk.CheckNarrower(t.Policy, parent.Policy); err != nil {
-		return fmt.Errorf("%s: %w", t.Where, err)
-	}
-	return nil
 }
 
 // Resume takes up a plan that has been interrupted, or has ended. Those of limits that are set take the place of its own. Close must follow.

@@ -5,6 +5,7 @@ package plan
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/policy"
 )
 
@@ -213,6 +215,24 @@ func (p Plan) Check() error {
 		}
 		if t.Tasks > 0 && t.cost() > t.Tasks {
 			return t.refuse("raise it", "%s is %d tasks, over its own limit of %d", t.ID, t.cost(), t.Tasks)
+		}
+	}
+	return nil
+}
+
+// CheckPolicies says whether Create would accept the policy of the plan and of each task. It starts nothing.
+func (p Plan) CheckPolicies(ctx context.Context, host keeper.Host, mandate keeper.Mandate) error {
+	bounds, err := mandate.Bounds(ctx, host)
+	if err != nil {
+		return err
+	}
+	return checkPolicies(bounds, Task{}, p.Tasks...)
+}
+
+func checkPolicies(bounds keeper.Bounds, parent Task, tasks ...Task) error {
+	for _, t := range tasks {
+		if err := bounds.CheckNarrower(t.Policy, parent.Policy); err != nil {
+			return fmt.Errorf("%s: %w", t.Where, err)
 		}
 	}
 	return nil
