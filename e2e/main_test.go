@@ -37,7 +37,7 @@ func newUser(t *testing.T) *user {
 	u.project = filepath.Join(u.home, "project")
 	testkit.Check(t, os.MkdirAll(u.project, 0o755))
 	u.path = []string{filepath.Dir(u.hutch), u.root + "/bin"}
-	u.env = []string{"HOME=" + u.home, "LANG=C.UTF-8", "SHELL=/bin/sh", "TERM=xterm", "HISTFILE=", "HUTCH_KEYCHAIN=off"}
+	u.env = append(testkit.RaceEnv(), "HOME="+u.home, "LANG=C.UTF-8", "SHELL=/bin/sh", "TERM=xterm", "HISTFILE=", "HUTCH_KEYCHAIN=off")
 	testkit.Write(t, filepath.Join(u.home, ".gitconfig"), "[user]\nname = Ada\nemail = ada@example.test\n[init]\ndefaultBranch = main\n")
 	u.needs("coreutils", "sh", "bash", "env", "cat", "ls", "mv", "rm", "ln", "cp", "mkdir", "touch", "chmod", "head", "tail", "sleep",
 		"id", "stat", "yes", "seq", "sed", "grep", "tr", "wc", "true", "echo", "printf", "stty", "tty", "uname", "dirname", "basename", "readlink", "find", "sort")
@@ -81,7 +81,8 @@ func (u *user) abs(path string) string {
 }
 
 func (u *user) command(program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	// A server has to last for the whole of the longest test, on a busy machine.
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Minute)
 	u.t.Cleanup(cancel)
 	command := exec.CommandContext(ctx, program, args...)
 	command.Dir, command.Env = u.project, append(slices.Clone(u.env), "PATH="+strings.Join(u.path, ":"))

@@ -3,10 +3,7 @@ package testkit
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"sync"
 	"testing"
 )
 
@@ -20,18 +17,14 @@ func IsElsewhere() bool { return os.Getenv(builtVariable) != "" }
 // It returns the folder, and a command that runs one of the tests from it.
 func Portable(t testing.TB, test string, programs ...string) (dir string, command []string) {
 	t.Helper()
-	dir = filepath.Join(buildDir, "portable")
-	once, _ := builds.LoadOrStore(dir, sync.OnceValue(func() error {
-		build := exec.Command("go", "test", "-c", "-o", filepath.Join(dir, "tests"), ".")
-		build.Dir, build.Env = startDir, append(slices.Clone(realEnv), "CGO_ENABLED=0")
-		if out, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build the tests: %w\n%s", err, out)
+	dir = filepath.Dir(buildOnce(t, "portable/tests", func(path string) error {
+		if self := "/proc/self/exe"; isStatic(self) {
+			return copyProgram(self, path)
 		}
-		return nil
+		return runGo(false, "test", "-c", "-o", path, ".")
 	}))
-	Check(t, once.(func() error)())
 	for _, pkg := range programs {
-		if err := os.Link(Build(t, pkg, false), filepath.Join(dir, filepath.Base(pkg))); !os.IsExist(err) {
+		if err := os.Link(build(t, pkg, "static"), filepath.Join(dir, filepath.Base(pkg))); !os.IsExist(err) {
 			Check(t, err)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
-	"debug/elf"
 	"fmt"
 	"io"
 	"net"
@@ -63,11 +62,10 @@ func Tar(t testing.TB, files ...File) []byte {
 func Busybox(t testing.TB) []byte {
 	t.Helper()
 	const program = "/bin/busybox"
-	parsed, err := elf.Open(program)
-	if err != nil || parsed.Section(".interp") != nil {
+	if !isStatic(program) {
 		Missing(t, "a static "+program+"; install busybox-static")
 	}
-	defer parsed.Close()
+	Static(t)
 	applets, err := exec.Command(program, "--list").Output()
 	Check(t, err)
 	files := []File{
@@ -162,6 +160,7 @@ func RequireEngine(t testing.TB) Engine {
 	if e.command("ps").Run() != nil {
 		Missing(t, "a running "+e.Name+"; "+install)
 	}
+	Static(t)
 	return e
 }
 

@@ -18,5 +18,6 @@ func Kernel(t testing.TB) string {
 	if _, err := os.Stat(path); err != nil {
 		Missing(t, "a kernel; run `sudo .ci/install`, and set HUTCH_KERNEL to the path that it prints")
 	}
+	Static(t)
 	return path
 }

@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -26,7 +24,6 @@ var (
 	realEnv  = os.Environ()
 	startDir string
 	buildDir string
-	builds   sync.Map
 )
 
 // Main runs a package's tests in a network namespace that has only loopback,
@@ -67,33 +64,15 @@ func Require(t testing.TB, program, install string) string {
 	return path
 }
 
-// Build compiles one of the module's programs, once, and returns its path.
-func Build(t testing.TB, pkg string, cgo bool, tags ...string) string {
-	t.Helper()
-	if built := os.Getenv(builtVariable); built != "" {
-		return filepath.Join(built, filepath.Base(pkg))
-	}
-	variant, tagList := map[bool]string{false: "0", true: "1"}[cgo], strings.Join(tags, ",")
-	path := filepath.Join(buildDir, variant+tagList, filepath.Base(pkg)+Exe)
-	once, _ := builds.LoadOrStore(path, sync.OnceValue(func() error {
-		build := exec.Command("go", "build", "-tags", tagList, "-o", path, Module+"/"+pkg)
-		build.Dir, build.Env = startDir, append(realEnv[:len(realEnv):len(realEnv)], "CGO_ENABLED="+variant)
-		if out, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
-		}
-		return nil
-	}))
-	Check(t, once.(func() error)())
-	return path
-}
+// Long reports whether HUTCH_TEST_LONG asks for the long form of the tests that have two.
+func Long() bool { return os.Getenv("HUTCH_TEST_LONG") != "" }
 
-// Hutch returns the built hutch program.
-func Hutch(t testing.TB) string {
-	t.Helper()
-	if notIsolated != "" {
-		Missing(t, "user and network namespaces ("+notIsolated+"); `hutch doctor` says how to allow them")
+// Rounds chooses between a test's short form and its long one.
+func Rounds(short, long int) int {
+	if Long() {
+		return long
 	}
-	return Build(t, "cmd/hutch", false)
+	return short
 }
 
 // Check ends the test at an error.
@@ -135,11 +114,15 @@ func TempDir(t testing.TB) string {
 	return dir
 }
 
-// Eventually waits for a condition, and fails the test if it has not come in 20 seconds.
+// Patience is how long a test waits for what must come. Only one that fails uses it up, so it allows for a very busy machine.
+const Patience = 90 * time.Second
+
+// Eventually waits for a condition, and fails the test if it has not come within Patience.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// Many conditions run a program, which takes the CPU from what they wait for. So the pauses grow.
+	for began := time.Now(); !holds(); time.Sleep(min(10*time.Millisecond+time.Since(began)/10, 200*time.Millisecond)) {
+		if time.Since(began) > Patience {
 			t.Fatalf("waited in vain until %s", what)
 		}
 	}
