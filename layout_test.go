@@ -35,8 +35,8 @@ var floors = [][]string{
 	{"server/api", "server/e2b/envd", "server/web"},
 	{"server/e2b", "server/signin"},
 	{"cli", "server", "testkit"},
-	{"backendtest"},
-	{"cmd/hutch", "cmd/hutchd", "backendtest/probe", "api", "bench", "docs", "e2e", "slow"},
+	{"backendtest", "manual"},
+	{"cmd/hutch", "cmd/hutchd", "backendtest/probe", "api", "bench", "docs", "e2e", "e2e/fixtures", "packaging", "slow"},
 }
 
 func floorOf(path string) (name string, floor int) {
