@@ -35,7 +35,7 @@ func (a *app) codeCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&call.Code, "code", "c", "", "run `TEXT`")
-	flags.StringVarP(&call.Language, "language", "l", "", "`python`, shell, javascript or typescript (default: by the file's name, else by the code)")
+	flags.StringVarP(&call.Language, "language", "l", "", "the `LANGUAGE`: python, shell, javascript or typescript (default: by the file's name, else by the code)")
 	flags.StringVar(&call.Context, "context", "", "use the variables of the context `NAME`")
 	flags.DurationVar(&call.Timeout, "timeout", code.DefaultTimeout, "interrupt it after a `TIME`")
 	flags.StringVar(&call.Dir, "cwd", "", "start a shell, or a new context, in `DIR`")

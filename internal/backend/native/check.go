@@ -17,8 +17,8 @@ func (Backend) Obstacles() []string {
 	var major, minor int
 	_ = unix.Uname(&name)
 	release := unix.ByteSliceToString(name.Release[:])
-	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && (major < 5 || major == 5 && minor < 12) {
-		found = append(found, "Linux "+release+" is too old: upgrade to 5.12 or later")
+	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && (major < 5 || major == 5 && minor < 14) {
+		found = append(found, "Linux "+release+" is too old: upgrade to 5.14 or later")
 	}
 	found = append(found, withholding(readSetting)...)
 	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err == nil && mode != 0 {
