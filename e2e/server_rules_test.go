@@ -148,3 +148,16 @@ func TestACallerCannotLiftTheRequestRulesOfTheOperatorsSecret(t *testing.T) {
 	}
 	d.ok("POST", "/v1/sandboxes", `{"policy": {"allow": ["other.test"]}}`)
 }
+
+func TestAServersSandboxesHaveFewerThreads(t *testing.T) {
+	u := newUser(t)
+	d := u.hutchd()
+	pids := func(name, policy string) string {
+		d.ok("POST", "/v1/sandboxes", fmt.Sprintf(`{"name": %q, "policy": %s}`, name, policy))
+		return fmt.Sprint(u.stats(name).Limits.Pids)
+	}
+	equal(t, pids("usual", `{}`), "512")
+	equal(t, pids("asked", `{"pids": 1000}`), "1000")
+	u.write("~/.config/hutch/config.toml", "pids = 2000\n")
+	equal(t, pids("set", `{}`), "2000")
+}

@@ -21,8 +21,6 @@ import (
 	"github.com/hutch/hutch/internal/work"
 )
 
-const taskPids = "512"
-
 // Mandate is the policy that a plan's tasks have at most. It means the same from any folder.
 type Mandate struct {
 	Policy      policy.Policy   `json:"policy"`
@@ -74,7 +72,7 @@ func (m Mandate) plan(host Host, name, program string, change policy.Policy) (*p
 	if p.policy.Net == string(policy.NetAsk) {
 		asked.Net = string(policy.NetList)
 	}
-	asked.Pids = cmp.Or(p.policy.Pids, taskPids)
+	asked.Pids = cmp.Or(p.policy.Pids, policy.CrowdPids)
 	if p.lender = m.Lender; p.lender != "" {
 		asked.Agent = cmp.Or(p.policy.Agent, "none")
 	}

@@ -23,6 +23,9 @@ type Limits struct {
 	FileSize     int64 `json:"file_size,omitempty"`
 }
 
+// CrowdPids is the usual --pids of sandboxes that come in numbers: a plan's tasks, and a server's.
+const CrowdPids = "512"
+
 // DefaultLimits fit a machine with this many cores, and bytes of memory and of free disk.
 func DefaultLimits(cores int, memory, disk int64) Limits {
 	return Limits{CPUs: min(4, float64(cores)), Memory: min(8<<30, memory/4*3), Disk: min(30<<30, max(disk/10*9, 1<<30)), Pids: 4096}

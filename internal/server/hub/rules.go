@@ -136,7 +136,17 @@ func (r Rules) Whole(ctx context.Context, name string, asked hutch.Policy, seed 
 	} else if own, ownErr := r.own(); asked.Dir == "" && (ownErr != nil || isWider(asked.Workspace, own.Workspace)) {
 		return asked, cmp.Or(ownErr, forbid("choose a wider workspace than "+own.Workspace, ""))
 	}
+	if own, _ := r.own(); whole.Pids == "" && own.Pids == "" && r.hasLimits(cmp.Or(whole.Backend, own.Backend)) {
+		whole.Pids = policy.CrowdPids
+	}
 	return hutch.Policy(whole), err
+}
+
+// hasLimits is true of auto, which picks no backend without.
+func (r Rules) hasLimits(backend string) bool {
+	kind, _, _ := strings.Cut(backend, ":")
+	wall, known := r.hub.Host.Backends[kind]
+	return !known || wall.Enforces().Limits
 }
 
 // isWider compares modes of a workspace. A copy is wider than readonly, since it can be merged.
