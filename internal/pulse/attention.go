@@ -1,16 +1,18 @@
 package pulse
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 )
 
 const (
 	// quietFor is how long a prompt must stand before it counts.
 	quietFor = time.Second
-	tailSize = 1024
+	tailSize = 2048
 
 	bell, escape = 0x07, 0x1b
 )
@@ -37,7 +39,7 @@ type Attention struct {
 
 // Output takes what a program has written.
 func (a *Attention) Output(data []byte, now time.Time) {
-	a.lastOutput = now
+	before := len(a.tail)
 	for _, c := range data {
 		switch {
 		case c == escape:
@@ -61,10 +63,26 @@ func (a *Attention) Output(data []byte, now time.Time) {
 		case c >= 0x40 || a.state == afterEscape && c >= 0x30:
 			a.state = inText
 		}
-		if len(a.tail) >= 2*tailSize {
-			a.tail = slices.Delete(a.tail, 0, tailSize)
-		}
 	}
+	// Claude Code blinks and animates while its question stands.
+	if isOrnament(a.tail[before:]) && hasQuestion(a.tail[:before]) {
+		a.tail = a.tail[:before]
+		return
+	}
+	if a.lastOutput = now; len(a.tail) >= 2*tailSize {
+		a.tail = bytes.Clone(a.tail[len(a.tail)-tailSize-len(a.tail)%tailSize:])
+	}
+}
+
+func isOrnament(text []byte) bool {
+	return !bytes.ContainsFunc(text, func(r rune) bool {
+		return r == utf8.RuneError || !unicode.IsSpace(r) && (r < utf8.RuneSelf || !unicode.IsSymbol(r))
+	})
+}
+
+func hasQuestion(text []byte) bool {
+	lower := strings.ToLower(string(text))
+	return slices.ContainsFunc(questions, func(question string) bool { return strings.Contains(lower, question) })
 }
 
 // endString counts a desktop notification as a bell. 9;4 is a progress bar.
@@ -92,13 +110,12 @@ func (a *Attention) Prompted(now time.Time) bool {
 	if now.Sub(a.lastOutput) < quietFor {
 		return false
 	}
-	text := strings.ToLower(string(a.tail))
+	text := string(a.tail)
 	line := strings.TrimSpace(text[strings.LastIndexByte(text, '\n')+1:])
 	if line != "" && strings.IndexByte("$#%", line[len(line)-1]) >= 0 {
 		return false
 	}
-	return line != "" && strings.IndexByte("?:])>", line[len(line)-1]) >= 0 ||
-		slices.ContainsFunc(questions, func(question string) bool { return strings.Contains(text, question) })
+	return line != "" && strings.IndexByte("?:])>", line[len(line)-1]) >= 0 || hasQuestion(a.tail)
 }
 
 // AtRest reports whether an escape sequence of hutch's own could go in now without cutting one of the program's, or a character.

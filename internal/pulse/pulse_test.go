@@ -50,3 +50,22 @@ func TestHistoryKeepsTheNewest(t *testing.T) {
 		t.Errorf("got %d points, from %d", len(all), all[0].RSS)
 	}
 }
+
+func TestAQuestionStandsWhileOnlyOrnamentsMove(t *testing.T) {
+	const blink, question = "\x1b[H\r\x1b[8B\x1b[2m●\x1b[22m", "Do you want to proceed?\r\n 1. Yes\r\n"
+	for _, c := range []struct {
+		first, then string
+		want        bool
+	}{{question, blink, true}, {question, "\rworking", false}, {question, "\r\n$ ", false}, {"Name:", blink, false}} {
+		var a Attention
+		now := time.Now()
+		a.Output([]byte(c.first), now)
+		for range 5000 {
+			now = now.Add(600 * time.Millisecond)
+			a.Output([]byte(c.then), now)
+		}
+		if a.Prompted(now) != c.want {
+			t.Errorf("%q, and then %q: want %v", c.first, c.then, c.want)
+		}
+	}
+}
