@@ -138,3 +138,13 @@ func (p *Profile) Providers(getenv func(string) string) []Provider {
 		return !slices.ContainsFunc(provider.Keys, func(key string) bool { return getenv(key) != "" })
 	})
 }
+
+// UsualKey names the variable of its own provider's key, or is "NAME" if it has none.
+func (p *Profile) UsualKey() string {
+	for _, provider := range Providers {
+		if provider.Name == p.Provider {
+			return provider.Keys[0]
+		}
+	}
+	return "NAME"
+}

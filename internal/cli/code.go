@@ -29,7 +29,7 @@ func (a *app) codeCommand() *cobra.Command {
 		Example: `  hutch code dev -c 'x = 6'
   hutch code dev -c 'x * 7'
   hutch code dev chart.py
-  hutch code dev --upload sales.csv`,
+  hutch code dev --upload sales.xlsx`,
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNames(1),
 	}
 	flags := command.Flags()
@@ -150,6 +150,9 @@ func uploadFile(ctx context.Context, interpreter *code.Interpreter, path string,
 	case asJSON:
 		err = printJSON(uploaded)
 	case uploaded.Inline:
+		if console.IsTerminal(os.Stderr) {
+			defer say("short text is only printed, for a model's context; `hutch cp` puts a file in the sandbox")
+		}
 		_, err = io.WriteString(textOnly(os.Stdout), uploaded.Text)
 	default:
 		_, err = fmt.Println(printable(uploaded.Path))

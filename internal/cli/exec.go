@@ -64,6 +64,11 @@ func (a *app) execCommand() *cobra.Command {
 		}
 		exec.Stdin, exec.Stdout, exec.Stderr, exec.Foreground = os.Stdin, os.Stdout, os.Stderr, true
 		result, err := client.Exec(command.Context(), args[0], exec)
+		for i, refusal := range result.Refusals {
+			if rule, isRule := strings.CutPrefix(refusal.Remedy, "--allow "); isRule {
+				result.Refusals[i].Remedy = "hutch allow " + hint.ShellWord(result.Name) + " " + rule // exec has no such flag
+			}
+		}
 		a.report(result, exec.Timeout)
 		return err
 	}

@@ -116,12 +116,13 @@ func (a *app) sleepCommand() *cobra.Command {
 
 func (a *app) wakeCommand() *cobra.Command {
 	command := a.eachCommand("wake", "Thaw sandboxes, or start them", (*hutch.Client).Wake)
-	command.SuggestFor = []string{"start", "resume", "unpause"}
+	command.SuggestFor = []string{"start", "resume", "unpause", "restart"}
 	return command
 }
 
 func (a *app) stopCommand() *cobra.Command {
 	command := a.eachCommand("stop", "End sandboxes' processes, and keep their files", (*hutch.Client).Stop)
+	command.SuggestFor = []string{"restart"}
 	all, stopNamed := command.Flags().Bool("all", false, "stop every sandbox and every run"), command.RunE
 	command.Args = func(_ *cobra.Command, args []string) error {
 		if *all == (len(args) > 0) {

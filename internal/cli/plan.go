@@ -96,8 +96,8 @@ func (a *app) planCommand() *cobra.Command {
 			"plan's copy, for `hutch diff` and `hutch merge`. The status is 0 only if every task is done.",
 		Example: `  hutch plan refactor.toml
   hutch plan --resume refactor.toml
-  git ls-files -z '*.py' | hutch plan batch -0 --agent claude sh -c 'claude -p "add types to $1"'
-  hutch plan alternatives -n 3 --check 'npm test' -- claude -p 'fix the login bug'`,
+  git ls-files -z '*.py' | hutch plan batch -0 --agent claude sh -c 'claude --dangerously-skip-permissions -p "add types to $1"'
+  hutch plan alternatives -n 3 --check 'npm test' -- claude --dangerously-skip-permissions -p 'fix the login bug'`,
 	}
 	flags := command.Flags()
 	resume := flags.Bool("resume", false, "go on with the plan that has this name, or was last read from this file")
@@ -205,7 +205,7 @@ func (a *app) batchCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "batch [FLAGS] [--] COMMAND...", DisableFlagsInUseLine: true, Short: "Run one command for each line of stdin", Args: cobra.MinimumNArgs(1),
 		Long:    "Run one command for each input. That takes the place of an argument {}, or else comes last. It is also $HUTCH_INPUT.",
-		Example: "  git ls-files -z '*.go' | hutch plan batch -0 gofmt -w {}\n  hutch plan batch --agent claude -i api -i web -- sh -c 'claude -p \"update the docs of $1\"'",
+		Example: "  git ls-files -z '*.go' | hutch plan batch -0 gofmt -w {}\n  hutch plan batch --agent claude -i api -i web -- sh -c 'claude --dangerously-skip-permissions -p \"update the docs of $1\"'",
 	}
 	readInputs, fillCheck, f := addInputFlags(command), addCheckFlags(command), addPlanFlags(command)
 	command.RunE = a.onHost(func(ctx context.Context, host keeper.Host, args []string) (err error) {
@@ -260,7 +260,7 @@ func addInputFlags(command *cobra.Command) func(usual string) ([]string, error) 
 func (a *app) alternativesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "alternatives [FLAGS] [--] COMMAND...", DisableFlagsInUseLine: true, Short: "Try one command several times, and keep one attempt", Args: cobra.MinimumNArgs(1),
-		Example: "  hutch plan alternatives --check 'npm test' claude -p 'fix the login bug'\n  hutch plan alternatives -n 5 --score ./speed.sh pi -p 'make parse() faster'",
+		Example: "  hutch plan alternatives --check 'npm test' claude --dangerously-skip-permissions -p 'fix the login bug'\n  hutch plan alternatives -n 5 --score ./speed.sh pi -p 'make parse() faster'",
 	}
 	t := plan.Task{ID: "attempt"}
 	command.Flags().IntVarP(&t.Attempts, "attempts", "n", plan.UsualAttempts, "make `N` attempts")

@@ -229,6 +229,10 @@ func (v *planView) conclude(status plan.Status) {
 	} else if status.State == plan.Waiting {
 		sayHint("`hutch plan --resume " + name + "` goes on")
 	}
+	if first(plan.Merged, plan.Done) == nil {
+		say(fmt.Sprintf("no task's work is in its copy; `hutch discard %s` drops the plan", name))
+		return
+	}
 	say(fmt.Sprintf("see `hutch diff %s`, then `hutch merge %[1]s` or `hutch discard %[1]s`", name))
 }
 

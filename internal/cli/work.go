@@ -2,7 +2,9 @@ package cli
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 
@@ -89,22 +91,37 @@ func count(n int, noun string) string {
 
 func (a *app) discardCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "discard NAME", Short: "Drop a copy's work", Example: "  hutch discard fix-login",
-		Long: "Drop a copy's work. For seven days, `hutch undo` brings it back.",
+		Use: "discard NAME...", Short: "Drop copies' work", Example: "  hutch discard fix-login",
+		Long: "Drop copies' work. For seven days, `hutch undo` brings it back.",
 	}
-	return a.workCommand(command, func(client *hutch.Client, name string, _ bool) (any, error) {
+	discardOne := a.workCommand(command, func(client *hutch.Client, name string, _ bool) (any, error) {
 		err := client.Discard(command.Context(), name)
 		if err == nil {
 			say(fmt.Sprintf("discarded; for seven days, `hutch undo %s` brings it back", hint.ShellWord(name)))
 		}
 		return map[string]string{"name": name}, err
-	})
+	}).RunE
+	command.Args, command.ValidArgsFunction = cobra.MinimumNArgs(1), a.completeNames(math.MaxInt)
+	command.RunE = func(_ *cobra.Command, names []string) error {
+		if asJSON, _ := command.Flags().GetBool("json"); asJSON && len(names) > 1 {
+			a.status = statusUsage
+			return hint.Wrap(errors.New("--json takes one name"), "discard them one at a time")
+		}
+		for _, name := range names {
+			if err := discardOne(command, []string{name}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return command
 }
 
 func (a *app) undoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "undo NAME", Short: "Take back a merge, a discard or a checkpointed run", Example: "  hutch undo fix-login",
 		Long: "Take back a merge, a discard, or a live run that was started with --checkpoint, for seven days.\n" +
+			"After `merge --to-branch` it only deletes that branch.\n" +
 			"If that would lose a later change of yours, nothing changes.",
 	}
 	return a.workCommand(command, func(client *hutch.Client, name string, _ bool) (any, error) {

@@ -40,7 +40,11 @@ func (p *plan) checkAllows(texts []string) error {
 			verdict = judge.JudgeRequest(sampleOf(rule), request)
 		}
 		if !verdict.Allowed && !strings.HasPrefix(rule.Origin, "@") {
-			return hint.Wrap(fmt.Errorf("%s stays refused: %s (%s)", rule, verdict.Reason, verdict.Rule), "change its policy: "+verdict.Remedy)
+			next := "change its policy: " + verdict.Remedy
+			if p.lasting && strings.HasPrefix(verdict.Remedy, "drop --deny ") {
+				next = "`hutch set " + hint.ShellWord(p.name) + " --reset deny` drops its own denies, and with --deny keeps some; `hutch explain` shows where each is from"
+			}
+			return hint.Wrap(fmt.Errorf("%s stays refused: %s (%s)", rule, verdict.Reason, verdict.Rule), next)
 		}
 	}
 	return err

@@ -53,6 +53,14 @@ func doorKey(port policy.Port) policy.Port {
 	return port
 }
 
+// mayMove is true of a run's port that only a file names: the project's lasting sandbox, or another run, may well have it.
+func (p *plan) mayMove(port policy.Port) bool {
+	return !p.lasting && !slices.ContainsFunc(p.asked.Publish, func(text string) bool {
+		asked, _ := policy.ParsePort(text)
+		return asked == port
+	})
+}
+
 // publish listens on these ports of the host's loopback, and no others, or else changes nothing. It names the ones that it chose.
 func (l *life) publish(ports []policy.Port) (notices []string, err error) {
 	l.mu.Lock()
@@ -76,7 +84,12 @@ func (l *life) publish(ports []policy.Port) (notices []string, err error) {
 				passing.close()
 				delete(l.passing, port.Inside)
 			}
-			if d, err = openDoor(port.Host); err != nil {
+			if d, err = openDoor(port.Host); err != nil && l.plan.mayMove(port) {
+				if d, err = openDoor(0); err == nil {
+					notices = append(notices, fmt.Sprintf("the host's port %d is taken, so port %d is published at 127.0.0.1:%d", port.Host, port.Inside, d.port()))
+				}
+			}
+			if err != nil {
 				closeAllBut(next, l.ports)
 				return nil, hint.Wrap(fmt.Errorf("publish on the host's port %d: %w", port.Host, errors.Unwrap(err)),
 					fmt.Sprintf("choose another, or any that is free with -p 0:%d", port.Inside))

@@ -172,7 +172,7 @@ func (r *resident) begin(notify func(string)) error {
 		return err
 	}
 	if p.agent != nil && r.spec.Draft && !p.agentHasKey() {
-		notify(fmt.Sprintf("the vault has no key for %s, and a lasting sandbox takes none from the environment; `hutch secret set NAME` adds one", p.agent.Name))
+		notify(fmt.Sprintf("the vault has no key for %s, and a lasting sandbox takes none from the environment; `hutch secret set %s` adds one", p.agent.Name, p.agent.UsualKey()))
 	}
 	l := newLife(context.Background(), p, r.log, notify, true)
 	l.use = func() (func(), error) {
