@@ -193,10 +193,14 @@ func (t *Trunk) Serve(ctx context.Context, stop func(), cancel func(task string)
 	return nil
 }
 
-// Close lets the copy wait for the user.
-func (t *Trunk) Close() (notices []string, err error) {
+// Close lets the copy wait for the user, or with dropUnchanged only if it holds work.
+func (t *Trunk) Close(ctx context.Context, dropUnchanged bool) (notices []string, err error) {
 	notices, err = t.Finish()
 	t.Work.Close()
+	// Before the name is free: whoever waits for that merges next, and must not find the copy in use.
+	if dropUnchanged && work.DropIfUnchanged(t.host.Machine(ctx), t.Name) {
+		notices = append(notices, "no task has changed anything, so no copy is kept")
+	}
 	t.host.Store.Folder(t.Name).RemoveSocket()
 	t.log.Forget()
 	return slices.DeleteFunc(notices, func(notice string) bool { return strings.HasPrefix(notice, work.CopyIsKept) }), cmp.Or(err, t.log.Close())

@@ -71,8 +71,7 @@ func create(ctx context.Context, host keeper.Host, mandate keeper.Mandate, p Pla
 		err = cmp.Or(os.RemoveAll(e.folder().path()), os.MkdirAll(e.folder().path(outputDir), 0o700), store.Write(e.folder().path(planFile), &e.stored), e.open(nil))
 	}
 	if err != nil {
-		_, _ = e.trunk.Close()
-		work.DropIfUnchanged(host.Machine(ctx), name)
+		_, _ = e.trunk.Close(ctx, true)
 		return nil, err
 	}
 	return e, nil
@@ -98,7 +97,7 @@ func Resume(ctx context.Context, host keeper.Host, name string, limits Limits, n
 	}
 	journal, err := e.folder().readJournal()
 	if err = cmp.Or(err, store.Write(e.folder().path(planFile), &e.stored), e.open(journal)); err != nil {
-		_, _ = e.trunk.Close()
+		_, _ = e.trunk.Close(ctx, false)
 		return nil, err
 	}
 	e.root.walk(func(n *node) {
@@ -200,13 +199,10 @@ func (e *Engine) Run(ctx context.Context, ready func()) error {
 // Close lets the plan's copy wait for the user, and returns how the plan stands.
 func (e *Engine) Close() (Status, error) {
 	e.root.cancel(errInterrupted)
-	notices, err := e.trunk.Close()
+	status := statusOf(e.stored, e.root, false)
+	notices, err := e.trunk.Close(e.root.ctx, status.State == Done)
 	for _, notice := range notices {
 		e.notify(notice)
-	}
-	status := statusOf(e.stored, e.root, false)
-	if status.State == Done && work.DropIfUnchanged(e.host.Machine(e.root.ctx), e.Name) {
-		e.notify("no task has changed anything, so no copy is kept")
 	}
 	return status, cmp.Or(err, e.journal.Close())
 }
