@@ -104,6 +104,20 @@ type Unpacked struct {
 	Flatten func(io.Writer) error
 }
 
+// ReadTar hands read what Flatten writes, until ctx ends.
+func (u Unpacked) ReadTar(ctx context.Context, read func(io.Reader) error) error {
+	archive, into := io.Pipe()
+	defer archive.Close()
+	defer context.AfterFunc(ctx, func() { archive.Close() })()
+	go func() { into.CloseWithError(u.Flatten(into)) }()
+	if err := read(archive); err != nil {
+		return err
+	}
+	// Flatten may yet fail, after what looks like the end.
+	_, err := io.Copy(io.Discard, archive)
+	return err
+}
+
 // Root is the folders that an overlay is made of: Layers are in Dir, the topmost first.
 type Root struct {
 	Dir    string

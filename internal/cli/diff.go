@@ -15,6 +15,7 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 )
 
@@ -92,7 +93,7 @@ func printDiff(out *bytes.Buffer, diff hutch.Diff) {
 }
 
 func printStat(out io.Writer, files []hutch.FileChange) {
-	fmt.Fprintln(out, paint(os.Stdout, bold, count(len(files), "file")+" changed:"))
+	fmt.Fprintln(out, paint(os.Stdout, bold, hint.Count(len(files), "file")+" changed:"))
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, file := range files {
 		name, lines := file.Path, paint(os.Stdout, green, fmt.Sprint("+", file.Added))+" "+paint(os.Stdout, red, fmt.Sprint("-", file.Removed))

@@ -93,7 +93,7 @@ func (a *app) importCommand(like *hutch.Secret) *cobra.Command {
 		case len(imported.Skipped) > 0:
 			say("skipped, as under 6 bytes or over 16 KiB: " + hint.List(imported.Skipped))
 		}
-		say(strings.TrimSuffix("stored "+count(len(imported.Stored), "secret")+": "+hint.List(imported.Stored), ": "))
+		say(strings.TrimSuffix("stored "+hint.Count(len(imported.Stored), "secret")+": "+hint.List(imported.Stored), ": "))
 		return nil
 	})
 	return command

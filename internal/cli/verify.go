@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
+	"github.com/hutch/hutch/internal/hint"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -30,7 +31,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		surprises := len(slices.DeleteFunc(slices.Clone(proofs), func(p hutch.Proof) bool { return p.Got == p.Expected }))
 		if surprises > 0 {
 			a.status = statusError
-			defer say("the policy does not hold: " + count(surprises, "surprise"))
+			defer say("the policy does not hold: " + hint.Count(surprises, "surprise"))
 		}
 		if *asJSON {
 			return printJSON(proofs)

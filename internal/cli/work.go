@@ -61,7 +61,7 @@ func (a *app) mergeCommand() *cobra.Command {
 		} else if merged.Commits+merged.Files == 0 {
 			say("done; no file needed to change")
 		} else {
-			say(fmt.Sprintf("merged %s and %s; `hutch undo %s` takes that back", count(merged.Commits, "commit"), count(merged.Files, "file"), word))
+			say(fmt.Sprintf("merged %s and %s; `hutch undo %s` takes that back", hint.Count(merged.Commits, "commit"), hint.Count(merged.Files, "file"), word))
 		}
 		return merged, nil
 	})
@@ -80,13 +80,6 @@ func confirm(question string) bool {
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	return answer == "y" || answer == "yes"
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 func (a *app) discardCommand() *cobra.Command {

@@ -95,6 +95,14 @@ func List(items []string) string {
 	return strings.Join(items, ", ")
 }
 
+// Count gives a number with its noun, as in "2 files".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
 // ShellWord quotes text, if it needs it, for a command that the user may paste.
 func ShellWord(text string) string {
 	if !strings.ContainsFunc(text, func(r rune) bool {

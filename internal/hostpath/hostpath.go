@@ -235,7 +235,7 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
 	if info.Size() > limit {
-		return nil, fmt.Errorf("%s is larger than %d KiB", path, limit>>10)
+		return nil, tooLarge(path, limit)
 	}
 	data := make([]byte, info.Size())
 	n, err := io.ReadFull(file, data)
@@ -243,6 +243,24 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		err = nil // it shrank meanwhile
 	}
 	return data[:n], err
+}
+
+// ReadFileOrPipe is for a path that the user has named, which may be a shell's <(...). It waits for a pipe.
+func ReadFileOrPipe(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err == nil && int64(len(data)) > limit {
+		return nil, tooLarge(path, limit)
+	}
+	return data, err
+}
+
+func tooLarge(path string, limit int64) error {
+	return fmt.Errorf("%s is larger than %d KiB", path, limit>>10)
 }
 
 // WriteFile replaces a private file by rename, so that no reader sees half of it.

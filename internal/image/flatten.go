@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path"
 	"slices"
 )
@@ -73,24 +72,14 @@ func named(header *tar.Header, name string) *tar.Header {
 
 func (s Store) eachEntry(record Record, visit func(place, *tar.Header, io.Reader) error) error {
 	for i, layer := range record.Layers {
-		if err := s.eachOfLayer(i, layer, visit); err != nil {
+		if err := s.readLayer(layer, func(plain io.Reader) error { return eachOfLayer(i, plain, visit) }); err != nil {
 			return fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
 	return nil
 }
 
-func (s Store) eachOfLayer(number int, layer Layer, visit func(place, *tar.Header, io.Reader) error) error {
-	blob, err := os.Open(s.path(blobsDir, hexOf(layer.Blob)))
-	if err != nil {
-		return err
-	}
-	defer blob.Close()
-	plain, err := decompress(blob)
-	if err != nil {
-		return err
-	}
-	defer plain.Close()
+func eachOfLayer(number int, plain io.Reader, visit func(place, *tar.Header, io.Reader) error) error {
 	for entries, at := tar.NewReader(plain), (place{layer: number}); ; at.entry++ {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {

@@ -33,17 +33,7 @@ type kept struct {
 }
 
 func (a *arrival) reuse(layer Layer) error {
-	blob, err := os.Open(a.path(blobsDir, hexOf(layer.Blob)))
-	if err != nil {
-		return err
-	}
-	defer blob.Close()
-	plain, err := decompress(blob)
-	if err != nil {
-		return err
-	}
-	defer plain.Close()
-	return a.stack.add(plain)
+	return a.readLayer(layer, a.stack.add)
 }
 
 func (a *arrival) unpack(_, _ string, archive io.Reader) error { return a.stack.add(archive) }

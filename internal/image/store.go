@@ -221,3 +221,18 @@ func (s Store) dropIfUnused(id string) bool {
 	defer held.Close()
 	return os.Remove(s.recordFile(id)) == nil
 }
+
+// readLayer hands read a stored layer as a plain tar.
+func (s Store) readLayer(layer Layer, read func(io.Reader) error) error {
+	blob, err := os.Open(s.path(blobsDir, hexOf(layer.Blob)))
+	if err != nil {
+		return err
+	}
+	defer blob.Close()
+	plain, err := decompress(blob)
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	return read(plain)
+}

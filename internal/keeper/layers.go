@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -87,15 +86,7 @@ func readNamedPolicy(path string) (config.Layer, error) {
 	if path == "" {
 		return config.Layer{}, nil
 	}
-	file, err := os.Open(path)
-	var data []byte
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, config.MaxFile+1))
-	}
-	if err == nil && len(data) > config.MaxFile {
-		err = fmt.Errorf("%s is larger than %d KiB", path, config.MaxFile>>10)
-	}
+	data, err := hostpath.ReadFileOrPipe(path, config.MaxFile)
 	if err != nil {
 		return config.Layer{}, hint.Wrap(fmt.Errorf("--policy: %w", err), "it takes a file like the one that `hutch init` writes")
 	}

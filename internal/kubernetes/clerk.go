@@ -74,7 +74,7 @@ func Clerk() error {
 func serve(ctx context.Context, keeper io.ReadWriteCloser) error {
 	var order pod.Order
 	channel := link.NewChannel(keeper)
-	if err := pod.Receive(channel, &order); err != nil {
+	if err := channel.ReceiveInto(&order); err != nil {
 		return fmt.Errorf("read the order: %w", err)
 	}
 	ctx, callOff := context.WithCancel(ctx)

@@ -89,6 +89,18 @@ type RemoteError string
 
 func (e RemoteError) Error() string { return string(e) }
 
+// ReceiveInto decodes the next message, unless the other end reports a failure in its place.
+func (c *Channel) ReceiveInto(message any) error {
+	frame, err := c.Receive()
+	if err != nil {
+		return err
+	}
+	if frame.Type == TypeFailed {
+		return RemoteError(frame.Payload[:min(len(frame.Payload), 1024)])
+	}
+	return frame.Decode(message)
+}
+
 // AwaitReply returns the outcome that the other end gave to Reply.
 func (c *Channel) AwaitReply() error {
 	frame, err := c.receive(16 << 10)

@@ -106,7 +106,7 @@ func (s *server) mergeExactly(ctx context.Context, approved [sha256.Size]byte) (
 		return nil, refuse("its processes have been ended; call merge again", "the copy has changed since it was approved, so nothing is merged")
 	}
 	merged, err := s.client.Merge(ctx, s.Sandbox, hutch.MergeOptions{Approve: func(flags []hutch.Flag) bool { return slices.Equal(flags, d.Flags) }})
-	outcome := fmt.Sprintf("merged %s and %s; the sandbox goes on in a fresh copy", count(merged.Files, "file"), count(merged.Commits, "commit"))
+	outcome := fmt.Sprintf("merged %s and %s; the sandbox goes on in a fresh copy", hint.Count(merged.Files, "file"), hint.Count(merged.Commits, "commit"))
 	if err != nil {
 		outcome = spell(err)
 	} else if len(merged.Notices) == 0 {
@@ -122,11 +122,4 @@ func (s *server) mergeExactly(ctx context.Context, approved [sha256.Size]byte) (
 	}
 	result.IsError = err != nil
 	return result, nil
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

@@ -3,13 +3,12 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/hostpath"
 )
 
 const (
@@ -26,15 +25,7 @@ var ownKeys = strings.Fields("net deny no-presets no-secrets inspect cpus memory
 
 // Read takes a pipe too. Plan.Check must follow.
 func Read(path string) (Plan, error) {
-	file, err := os.Open(path)
-	var data []byte
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, maxFile+1))
-	}
-	if err == nil && len(data) > maxFile {
-		err = fmt.Errorf("%s is larger than %d KiB", path, maxFile>>10)
-	}
+	data, err := hostpath.ReadFileOrPipe(path, maxFile)
 	if err != nil {
 		return Plan{}, hint.Wrap(err, "it takes a TOML file, like those in hutch's examples/")
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"time"
 )
 
@@ -137,3 +138,11 @@ type Saver interface {
 
 // ErrDamaged means that what Spec.From names cannot be loaded.
 var ErrDamaged = errors.New("its saved memory is damaged")
+
+// QEMUProgram names the QEMU for this machine's processor, which more than one monitor runs.
+func QEMUProgram() string {
+	if runtime.GOARCH == "arm64" {
+		return "qemu-system-aarch64"
+	}
+	return "qemu-system-x86_64"
+}

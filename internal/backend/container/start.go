@@ -76,7 +76,7 @@ func (w *wall) launch(ctx context.Context, plan backend.Plan, had backend.Limits
 	channel := link.NewChannel(guest)
 	var seen report
 	_ = channel.Send(link.TypePlan, w.layout.orders) // an engine that has failed says why below
-	if err := receiveReport(channel, &seen); errors.As(err, new(link.RemoteError)) {
+	if err := channel.ReceiveInto(&seen); errors.As(err, new(link.RemoteError)) {
 		return hint.Wrap(err, "--backend native:IMAGE needs no engine")
 	} else if err != nil {
 		return w.explainFailure(guest.complaint())
@@ -126,15 +126,4 @@ func (w *wall) helper(podmanUsers string, flags []string, args ...string) []stri
 		flags = append(flags, "--userns="+podmanUsers)
 	}
 	return slices.Concat([]string{"run"}, w.common(), flags, []string{"--", w.image.ID, Entry}, args)
-}
-
-func receiveReport(channel *link.Channel, into *report) error {
-	frame, err := channel.Receive()
-	if err != nil {
-		return err
-	}
-	if frame.Type == link.TypeFailed {
-		return link.RemoteError(frame.Payload[:min(len(frame.Payload), 1024)])
-	}
-	return frame.Decode(into)
 }

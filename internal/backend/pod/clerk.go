@@ -90,7 +90,7 @@ func (c Cluster) call(ctx context.Context, order Order) (_ *clerk, answer Answer
 	})()
 	channel := link.NewChannel(one)
 	order.Version, order.Settings = link.Version, c.Settings
-	if err := cmp.Or(Send(channel, order), Receive(channel, &answer)); err != nil {
+	if err := cmp.Or(Send(channel, order), channel.ReceiveInto(&answer)); err != nil {
 		return nil, answer, cmp.Or(context.Cause(ctx), hint.Wrap(one.failure(err), "check that "+c.Clerk+" is of this hutch's version"))
 	}
 	if err := answer.Err(); err != nil {

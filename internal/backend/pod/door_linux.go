@@ -113,7 +113,7 @@ func (d *door) admit(conn net.Conn) {
 	var hello greeting
 	channel := link.NewChannel(conn)
 	_ = conn.SetDeadline(time.Now().Add(silence))
-	if Receive(channel, &hello) != nil {
+	if channel.ReceiveInto(&hello) != nil {
 		return
 	}
 	stream, answer := d.streamFor(hello)

@@ -87,7 +87,7 @@ func (in *Inside) build() error {
 	}
 	var f furnishing
 	channel := link.NewChannel(in.Transport.Stream)
-	if err := Receive(channel, &f); err != nil {
+	if err := channel.ReceiveInto(&f); err != nil {
 		return err
 	}
 	if err := f.apply(in.Sockets.DNS.LocalAddr().(*net.UDPAddr).IP); err != nil {
@@ -105,7 +105,7 @@ func (in *Inside) meetDoor() (uncaught string, err error) {
 	}
 	in.door, err = listener.AcceptUnix()
 	if listener.Close(); err == nil {
-		err = Receive(link.NewChannel(in.door), &uncaught)
+		err = link.NewChannel(in.door).ReceiveInto(&uncaught)
 	}
 	if err != nil {
 		return "", err

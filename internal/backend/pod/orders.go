@@ -146,15 +146,3 @@ type furnishing struct {
 
 // Send sends one of this package's messages.
 func Send(channel *link.Channel, message any) error { return channel.Send(link.TypePlan, message) }
-
-// Receive reads one.
-func Receive(channel *link.Channel, into any) error {
-	frame, err := channel.Receive()
-	if err != nil {
-		return err
-	}
-	if frame.Type == link.TypeFailed {
-		return link.RemoteError(frame.Payload[:min(len(frame.Payload), 1024)])
-	}
-	return frame.Decode(into)
-}

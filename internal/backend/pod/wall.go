@@ -82,7 +82,7 @@ func (w *wall) open(ctx context.Context, furniture furnishing, notify func(strin
 	}
 	var uncaught string
 	channel := link.NewChannel(w.stream)
-	if err := cmp.Or(Send(channel, furniture), Receive(channel, &uncaught)); err != nil {
+	if err := cmp.Or(Send(channel, furniture), channel.ReceiveInto(&uncaught)); err != nil {
 		return hint.Wrap(fmt.Errorf("set the pod up: %s", cmp.Or(w.LastWords(), err.Error())), "its root must be writable, and its storage class must let root change a folder's owner")
 	}
 	if uncaught != "" {
@@ -122,7 +122,7 @@ func (w *wall) attach(ctx context.Context) (*clerk, Answer, error) {
 	}
 	defer context.AfterFunc(ctx, func() { one.Close() })()
 	if channel := link.NewChannel(one); !answer.Superseded && answer.Ended == "" {
-		if err := cmp.Or(Send(channel, greeting{link.Version, w.ticket}), Receive(channel, &answer)); err != nil {
+		if err := cmp.Or(Send(channel, greeting{link.Version, w.ticket}), channel.ReceiveInto(&answer)); err != nil {
 			return nil, answer, hint.Wrap(one.failure(err), "its account needs the verbs create and get on pods/exec, and the API server must reach the node")
 		}
 	}

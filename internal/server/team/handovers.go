@@ -146,11 +146,8 @@ func (t *Team) Offboard(ctx context.Context, c Caller, org, id, successor string
 // afterOffboarding calls do with one that has ended.
 func (t *Team) afterOffboarding(ctx context.Context, c Caller, org, id string, do func(context.Context, *Act, Member, Handover) (Handover, error)) (h Handover, err error) {
 	err = t.Do(ctx, c, org, Admin, func(ctx context.Context, a *Act) error {
-		m, err := a.Member(ctx, id)
+		m, err := a.outrankedMember(ctx, id)
 		if err != nil {
-			return err
-		}
-		if err := a.outranks(m); err != nil {
 			return err
 		}
 		if h, err = a.offboardingOf(ctx, m); err != nil {
@@ -193,11 +190,8 @@ func (t *Team) Purge(ctx context.Context, c Caller, org, leaver string) (Handove
 // Skip has those of a leaver's handovers that are held up go on without what fails.
 func (t *Team) Skip(ctx context.Context, c Caller, org, leaver string) error {
 	return t.Do(ctx, c, org, Admin, func(ctx context.Context, a *Act) error {
-		m, err := a.Member(ctx, leaver)
+		m, err := a.outrankedMember(ctx, leaver)
 		if err != nil {
-			return err
-		}
-		if err := a.outranks(m); err != nil {
 			return err
 		}
 		if held, err := database.Changed(ctx, a, `UPDATE handovers SET lenient = TRUE WHERE member = $1 AND problem <> ''`, m.ID); !held {
@@ -232,4 +226,12 @@ func (t *Team) Advance(ctx context.Context, was, now Handover) error {
 		}
 		return a.Record(ctx, "offboarding."+string(was.Step), leaver.Label(), detail)
 	})
+}
+
+func (a *Act) outrankedMember(ctx context.Context, id string) (Member, error) {
+	m, err := a.Member(ctx, id)
+	if err != nil {
+		return m, err
+	}
+	return m, a.outranks(m)
 }

@@ -38,7 +38,7 @@ func fromImage(ctx context.Context, image backend.Unpacked, scratch string) (par
 	defer os.Remove(file.Name())
 	defer file.Close()
 	s := &spool{file: file, kept: map[string]source{}, kernels: map[string]source{}, shelves: map[string]shelf{}}
-	if err := s.fill(ctx, image); errors.As(err, new(unfitError)) {
+	if err := image.ReadTar(ctx, s.fill); errors.As(err, new(unfitError)) {
 		return parts{}, err
 	} else if err != nil {
 		return parts{}, cmp.Or(context.Cause(ctx), explainFull(fmt.Errorf("look for a kernel in the image: %w", err)))
@@ -84,16 +84,11 @@ type spool struct {
 }
 
 // fill passes over symbolic links. A hard link counts if its file was kept under the first name.
-func (s *spool) fill(ctx context.Context, image backend.Unpacked) error {
-	archive, into := io.Pipe()
-	defer archive.Close()
-	defer context.AfterFunc(ctx, func() { archive.Close() })()
-	go func() { into.CloseWithError(image.Flatten(into)) }()
+func (s *spool) fill(archive io.Reader) error {
 	for entries := tar.NewReader(archive); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
-			_, err = io.Copy(io.Discard, archive) // Flatten may yet fail
-			return err
+			return nil
 		} else if err != nil {
 			return err
 		}

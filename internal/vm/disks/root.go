@@ -53,16 +53,10 @@ func Root(ctx context.Context, cache string, image backend.Unpacked, notify func
 }
 
 func fromImage(ctx context.Context, file *os.File, image backend.Unpacked) error {
-	archive, into := io.Pipe()
-	defer archive.Close()
-	defer context.AfterFunc(ctx, func() { archive.Close() })()
-	go func() { into.CloseWithError(image.Flatten(into)) }()
-	if err := fromTar(file, archive); err != nil {
+	if err := image.ReadTar(ctx, func(archive io.Reader) error { return fromTar(file, archive) }); err != nil {
 		return err
 	}
-	// Flatten may yet fail, after what looks like the end.
-	_, err := io.Copy(io.Discard, archive)
-	return cmp.Or(err, file.Chmod(0o400))
+	return file.Chmod(0o400)
 }
 
 func lockFolder(ctx context.Context, dir string) (*filelock.Held, error) {

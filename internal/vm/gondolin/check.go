@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,10 +55,7 @@ func findSetup(host vm.Host) (s setup, err error) {
 	if s.node = host.Find("node"); s.node == "" {
 		return s, hint.Wrap(fmt.Errorf("there is no node, and Gondolin needs Node.js %s", s.Engines.Node), nodeHint)
 	}
-	name := "qemu-system-x86_64"
-	if runtime.GOARCH == "arm64" {
-		name = "qemu-system-aarch64"
-	}
+	name := vm.QEMUProgram()
 	if s.qemu = host.Find(name); s.qemu == "" {
 		return s, hint.Wrap(fmt.Errorf("there is no %s, which Gondolin needs", name), qemuHint)
 	}

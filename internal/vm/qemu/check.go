@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/hutch/hutch/internal/hint"
@@ -26,10 +25,7 @@ type setup struct {
 }
 
 func findSetup(host vm.Host) (s setup, err error) {
-	name := "qemu-system-x86_64"
-	if runtime.GOARCH == "arm64" {
-		name = "qemu-system-aarch64"
-	}
+	name := vm.QEMUProgram()
 	if s.program = host.Find(name); s.program == "" {
 		return s, hint.Wrap(fmt.Errorf("%s is not installed", name), installHint())
 	}
