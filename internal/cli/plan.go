@@ -5,19 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/config"
-	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
 	"github.com/hutch/hutch/internal/plan"
@@ -192,85 +188,4 @@ func (a *app) concludePlan(view *planView, status plan.Status) {
 	if view.conclude(status); status.State != plan.Done {
 		a.status = statusError
 	}
-}
-
-// addCheckFlags returns what fills in a task.
-func addCheckFlags(command *cobra.Command) func(*plan.Task) {
-	check := command.Flags().String("check", "", "merge only what passes this `SCRIPT`, in a fresh sandbox")
-	retries := command.Flags().Int("retries", 0, "after a failed check, try `N` more times, with its output in $HUTCH_FEEDBACK")
-	return func(t *plan.Task) { t.Check, t.Retries = plan.Command{Script: *check}, *retries }
-}
-
-func (a *app) batchCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "batch [FLAGS] [--] COMMAND...", DisableFlagsInUseLine: true, Short: "Run one command for each line of stdin", Args: cobra.MinimumNArgs(1),
-		Long:    "Run one command for each input. That takes the place of an argument {}, or else comes last. It is also $HUTCH_INPUT.",
-		Example: "  git ls-files -z '*.go' | hutch plan batch -0 gofmt -w {}\n  hutch plan batch --agent claude -i api -i web -- sh -c 'claude --dangerously-skip-permissions -p \"update the docs of $1\"'",
-	}
-	readInputs, fillCheck, f := addInputFlags(command), addCheckFlags(command), addPlanFlags(command)
-	command.RunE = a.onHost(func(ctx context.Context, host keeper.Host, args []string) (err error) {
-		t := plan.Task{ID: "batch", Command: plan.Command{Args: args}}
-		if t.Inputs, err = readInputs("-"); err != nil {
-			return err
-		}
-		fillCheck(&t)
-		return a.beginPlan(ctx, host, plan.Plan{Name: t.ID, Tasks: []plan.Task{t}}, f)
-	})
-	return command
-}
-
-// addInputFlags returns what reads them. usual is the file to take if no flag gives any.
-func addInputFlags(command *cobra.Command) func(usual string) ([]string, error) {
-	const maxInputs = 16 << 20
-	given := command.Flags().StringArrayP("input", "i", nil, "add one input, as `TEXT`")
-	path := command.Flags().String("inputs", "", "add an input for each line of `FILE`, or of stdin for -")
-	nul := command.Flags().BoolP("null", "0", false, "inputs end with a NUL, as from `find -print0`")
-	return func(usual string) ([]string, error) {
-		if *path == "" && (len(*given) > 0 || usual == "") {
-			return *given, nil
-		}
-		file, err := os.Stdin, error(nil)
-		if cmp.Or(*path, usual) != "-" {
-			if file, err = os.Open(*path); err != nil {
-				return nil, hint.Wrap(err, "--inputs takes a file with one input on each line")
-			}
-			defer file.Close()
-		} else if *path == "" && console.IsTerminal(file) {
-			return nil, hint.Wrap(errors.New("there is no input"), "pipe in one a line, or give each with -i")
-		}
-		data, err := io.ReadAll(io.LimitReader(file, maxInputs+1))
-		text, separator := string(data), "\x00"
-		if err == nil && !*nul {
-			text, err = policy.DecodeText(data)
-			text, separator = strings.ReplaceAll(text, "\r\n", "\n"), "\n"
-		}
-		inputs := append(*given, slices.DeleteFunc(strings.Split(text, separator), func(input string) bool { return input == "" })...)
-		switch {
-		case len(data) > maxInputs:
-			err = fmt.Errorf("the inputs are over %d MiB", maxInputs>>20)
-		case err != nil || !utf8.ValidString(text):
-			err = cmp.Or(err, errors.New("the inputs are not UTF-8"))
-		case len(inputs) == 0:
-			err = errors.New("there is no input")
-		}
-		return inputs, hint.Wrap(err, "give one on each line; for NULs between them, add -0")
-	}
-}
-
-func (a *app) alternativesCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "alternatives [FLAGS] [--] COMMAND...", DisableFlagsInUseLine: true, Short: "Try one command several times, and keep one attempt", Args: cobra.MinimumNArgs(1),
-		Example: "  hutch plan alternatives --check 'npm test' claude --dangerously-skip-permissions -p 'fix the login bug'\n  hutch plan alternatives -n 5 --score ./speed.sh pi -p 'make parse() faster'",
-	}
-	t := plan.Task{ID: "attempt"}
-	command.Flags().IntVarP(&t.Attempts, "attempts", "n", plan.UsualAttempts, "make `N` attempts")
-	command.Flags().StringVar(&t.Keep, "keep", "", "`WHICH` to keep: the first that passes (default), the best by --score, or the one that is chosen by you")
-	command.Flags().StringVar(&t.Score.Script, "score", "", "keep the attempt for which this `SCRIPT` prints the highest number")
-	fillCheck, f := addCheckFlags(command), addPlanFlags(command)
-	command.RunE = a.onHost(func(ctx context.Context, host keeper.Host, args []string) error {
-		t.Command.Args = args
-		fillCheck(&t)
-		return a.beginPlan(ctx, host, plan.Plan{Name: "alternatives", Tasks: []plan.Task{t}}, f)
-	})
-	return command
 }

@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/cgroup"
@@ -236,4 +237,15 @@ func Sweep(host keeper.Host) (removed, left []string) {
 		}
 	}
 	return cgroup.Sweep(known...)
+}
+
+// quiet drops the notice that a stopped sandbox's copy is kept, where something is about to become of it.
+func (s Sandbox) quiet() Sandbox {
+	notify := s.Notify
+	s.Notify = func(notice string) {
+		if !strings.HasPrefix(notice, work.CopyIsKept) {
+			notify(notice)
+		}
+	}
+	return s
 }

@@ -307,3 +307,17 @@ func isFolder(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.IsDir()
 }
+
+// List returns the work that is running or waiting, oldest first.
+func List(machine Machine) (records []Record) {
+	for _, shelf := range []store.Shelf{store.Active, store.Waiting} {
+		for _, folder := range machine.Store.WorkFolders(shelf) {
+			var record Record
+			if folder.Read(recordFile, &record) == nil {
+				records = append(records, record)
+			}
+		}
+	}
+	slices.SortFunc(records, func(a, b Record) int { return a.Changed.Compare(b.Changed) })
+	return records
+}

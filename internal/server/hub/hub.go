@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -220,4 +221,15 @@ func (h *Hub) Fork(ctx context.Context, name, newName string) error {
 		return err
 	}
 	return h.Refit(ctx, newName)
+}
+
+// Names lists the desk's lasting sandboxes whose records can be read.
+func (h *Hub) Names() (names []string) {
+	for _, folder := range h.Host.Store.Folders() {
+		if spec, err := folder.Spec(); err == nil {
+			names = append(names, spec.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

@@ -5,16 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/admit"
 	"github.com/hutch/hutch/internal/config"
 	"github.com/hutch/hutch/internal/control"
-	"github.com/hutch/hutch/internal/disk"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/hostpath"
 	"github.com/hutch/hutch/internal/keeper"
@@ -181,154 +177,4 @@ func (s Sandbox) draft(ctx context.Context, spec store.Spec, fill func() error) 
 	}
 	spec.Draft = false
 	return f.WriteSpec(spec)
-}
-
-// Fork makes a stopped duplicate, with the files, the secrets and the processes that restart.
-func (s Sandbox) Fork(ctx context.Context, name string) error {
-	spec, err := s.Spec()
-	if err != nil {
-		return err
-	}
-	if keeper.OutlivesMachine(spec.Policy.Backend) {
-		return hint.Because(hint.Unsupported, fmt.Errorf("%q cannot be forked: its files are on a volume of the cluster's", s.Name), "create another, and carry files over with `hutch cp`")
-	}
-	fork := Sandbox{Host: s.Host, Name: name, Notify: s.Notify}
-	spec.Policy.Publish = slices.Clone(spec.Policy.Publish)
-	for i, text := range spec.Policy.Publish {
-		if port, _ := policy.ParsePort(text); port.Host != 0 {
-			spec.Policy.Publish[i] = fmt.Sprint("0:", port.Inside)
-		}
-	}
-	if mode, _ := policy.ParseWorkspaceMode(spec.Policy.Workspace); mode == policy.Live {
-		s.Notify(fmt.Sprintf("both edit %s in place; `hutch set %s --copy` gives the new one a copy", spec.Policy.Dir, hint.ShellWord(name)))
-	}
-	if keeper.UsesEngine(spec.Policy.Backend) && !keeper.Visits(spec.Policy.Backend) {
-		s.Notify("the new one gets a container of its own, without what was installed outside the home and the workspace")
-	} else if keeper.JoinedPath(spec.Policy.Backend) != "" {
-		s.Notify("the new one starts from the machine's own root, without what was installed outside the home and the workspace")
-	}
-	return fork.build(ctx, spec, new(vault.Sandbox(s.Host.Store, s.Name)), func() error {
-		still, err := s.HoldStill(ctx)
-		if err != nil {
-			return err
-		}
-		defer still.Close()
-		err = fork.fillFrom(ctx, s)
-		if c, frozen := still.(*control.Conn); frozen && c.Gone() {
-			return hint.Because(hint.Running, fmt.Errorf("%q stopped while it was copied", s.Name), "try again")
-		}
-		return err
-	})
-}
-
-// HoldStill freezes a running sandbox, or keeps a stopped one from starting, until the result is closed.
-func (s Sandbox) HoldStill(ctx context.Context) (io.Closer, error) {
-	if held, err := s.folder().Hold(); !errors.Is(err, store.ErrInUse) {
-		return held, err
-	}
-	if socket, err := s.folder().Dial(); err == nil {
-		c := control.Over(socket)
-		if err = c.Ask(ctx, control.Request{Op: control.OpHold}, s.Notify, nil); err == nil {
-			return c, nil
-		}
-		if socket.Close(); !errors.Is(err, control.ErrNoKeeper) {
-			return nil, err
-		}
-	}
-	return nil, hint.Because(hint.Running, fmt.Errorf("%q is starting or stopping", s.Name), "try again in a moment")
-}
-
-func (s Sandbox) fillFrom(ctx context.Context, source Sandbox) error {
-	from, to := source.folder(), s.folder()
-	for _, entry := range []string{store.OwnFiles, store.Image, store.Seeds} {
-		if !from.Has(entry) {
-			continue
-		}
-		if err := disk.Clone(from.Dir, to.Dir, entry); err != nil {
-			return fmt.Errorf("copy its files: %w", err)
-		}
-	}
-	state, err := from.State()
-	if err != nil {
-		return err
-	}
-	restarting := slices.DeleteFunc(state.Unsaved("").Processes, func(p store.Process) bool { return !p.Restart })
-	for i := range restarting {
-		restarting[i].Reason = "it was forked"
-	}
-	if err := to.WriteState(store.State{Reason: "it was forked from " + source.Name, LastID: state.LastID, Processes: restarting}); err != nil {
-		return err
-	}
-	if spec, _ := to.AnySpec(); spec.Policy.Workspace != string(policy.Copy) {
-		return nil
-	}
-	return work.Fork(s.Host.Machine(ctx), source.Name, s.Name)
-}
-
-// Remove stops a sandbox and deletes it. Work that is not merged needs force, and is then discarded.
-func (s Sandbox) Remove(ctx context.Context, force bool) error {
-	if _, err := s.Spec(); err != nil && (!force || hint.Is(err, hint.NotFound)) {
-		return err
-	}
-	managed, err := s.folder().Manage()
-	if err != nil {
-		return err
-	}
-	defer managed.Close()
-	name := hint.ShellWord(s.Name)
-	unmerged := hint.Because(hint.Unmerged, fmt.Errorf("%q has work that is not merged", s.Name),
-		fmt.Sprintf("see `hutch diff %s`; then `hutch stop %[1]s` and `hutch merge %[1]s`, or add --force", name))
-	// Asked first, so that a refusal ends no process.
-	var diff work.Diff
-	if !force && s.Ask(ctx, control.Request{Op: control.OpDiff}, &diff) == nil && len(diff.Files)+len(diff.Commits)+len(diff.Flags) > 0 {
-		return unmerged
-	}
-	held, err := s.quiet().hold(ctx, "it was stopped to be removed")
-	if err != nil {
-		return err
-	}
-	defer held.Close()
-	s.sweep()
-	machine := s.Host.Machine(ctx)
-	work.Recover(machine)
-	if !work.DropIfUnchanged(machine, s.Name) {
-		if !force {
-			return unmerged
-		}
-		if err := work.Discard(machine, s.Name); err != nil {
-			return err
-		}
-		s.Notify("its work is discarded; for seven days, `hutch undo " + name + "` brings that back")
-	}
-	if err := s.removePod(ctx); err != nil {
-		return err
-	}
-	s.leaveMachines(ctx)
-	if err := s.folder().Remove(); err != nil {
-		return err
-	}
-	if _, left := s.Host.SweepContainers(ctx, true); len(left) > 0 {
-		s.Notify("`hutch prune` will try again to remove " + hint.List(left))
-	}
-	return nil
-}
-
-// leaveMachines needs the sandbox's record. A machine that cannot be reached is no reason to keep that.
-func (s Sandbox) leaveMachines(ctx context.Context) {
-	if spec, err := s.folder().AnySpec(); err == nil {
-		if err := s.Host.LeaveMachines(ctx, s.Name, spec.Created); err != nil {
-			s.Notify(err.Error())
-		}
-	}
-}
-
-// quiet drops the notice that a stopped sandbox's copy is kept, where something is about to become of it.
-func (s Sandbox) quiet() Sandbox {
-	notify := s.Notify
-	s.Notify = func(notice string) {
-		if !strings.HasPrefix(notice, work.CopyIsKept) {
-			notify(notice)
-		}
-	}
-	return s
 }
