@@ -86,6 +86,9 @@ func TestOnARealAPIServer(t *testing.T) {
 		{"OnlyRunsThatHaveEndedAreSwept", onlyRunsThatHaveEndedAreSwept},
 		{"EachWarmPodGoesToOneSandbox", eachWarmPodGoesToOneSandbox},
 		{"ACreateThatFailsLeavesNoSandbox", createThatFailsLeavesNoSandbox},
+		{"AFailedPullKeepsAKnownVolume", failedPullKeepsAKnownVolume},
+		{"APodWithoutAKeeperIsNotForgotten", podWithoutAKeeperIsNotForgotten},
+		{"AdmissionRefusesProfilesAndSecrets", admissionRefusesProfilesAndSecrets},
 		{"OnAStandInNode", onAStandInNode},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, a) })
