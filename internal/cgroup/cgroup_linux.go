@@ -154,6 +154,9 @@ func field(dir, name, key string) int64 {
 
 const cpuPeriod = 100_000 // microseconds
 
+// dyingTime is how long a killed process may take to leave its cgroup, on a busy machine.
+const dyingTime = 10 * time.Second
+
 // await polls, since most of what it waits for takes a fraction of a millisecond.
 func await(limit time.Duration, done func() bool) bool {
 	deadline := time.Now().Add(limit)

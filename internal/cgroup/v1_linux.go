@@ -105,8 +105,9 @@ func (g *v1) Remove() {
 	if g.dirs["freezer"] != "" {
 		_ = g.Freeze(false) // a frozen process does not even die
 	}
+	deadline := time.Now().Add(dyingTime)
 	for _, held := range g.held {
-		await(time.Second, func() bool { return removeTree(held.Name()) })
+		await(time.Until(deadline), func() bool { return removeTree(held.Name()) })
 		held.Close()
 	}
 }

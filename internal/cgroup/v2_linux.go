@@ -120,6 +120,6 @@ func (g *v2) Freeze(frozen bool) error {
 func (g *v2) Remove() {
 	defer g.held.Close()
 	if !strings.HasSuffix(g.dir, scopeSuffix) { // systemd removes a scope once it is empty
-		await(time.Second, func() bool { return removeTree(g.dir) })
+		await(dyingTime, func() bool { return removeTree(g.dir) })
 	}
 }
