@@ -54,10 +54,15 @@ func (r *resident) serve(c *control.Conn, request control.Request) {
 
 // unlessStopping has a client try again, with the next keeper, if this one's stop is what made something fail.
 func (r *resident) unlessStopping(err error) error {
-	if err != nil && r.ctx.Err() != nil {
+	if err != nil && r.isStopping() {
 		return control.ErrNoKeeper
 	}
 	return err
+}
+
+// isStopping waits for the stop that follows a guest's death, whose reason may take an engine a while to give.
+func (r *resident) isStopping() bool {
+	return r.ctx.Err() != nil || r.link.IsBroken() && !pause(r.ctx, startTimeout)
 }
 
 func (r *resident) started() *life {

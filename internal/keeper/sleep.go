@@ -88,7 +88,10 @@ func (r *resident) wake(c *control.Conn) error {
 			if stowed {
 				_, _ = r.regate() // a secret's file may have changed
 			}
-			err = r.freeze(false)
+			// Under cgroups v1, a guest that was killed in its sleep dies only now.
+			if err = r.freeze(false); !stowed && r.isStopping() {
+				err = control.ErrNoKeeper
+			}
 		}
 		if err == nil {
 			r.tend()

@@ -75,6 +75,21 @@ func (l *Link) Open(t Type, v any) (*Channel, error) {
 	return channel, nil
 }
 
+// IsBroken asks the other end for a sign of life. One that is only slow to give it does not count.
+func (l *Link) IsBroken() bool {
+	failed := make(chan error, 1)
+	go func() {
+		_, err := l.session.Ping()
+		failed <- err
+	}()
+	select {
+	case err := <-failed:
+		return err != nil
+	case <-time.After(lookTimeout):
+		return false
+	}
+}
+
 // lookTimeout keeps a guest that does not answer from holding its keeper up.
 const lookTimeout = 5 * time.Second
 

@@ -1,0 +1,47 @@
+//go:build linux
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/hutch/hutch/internal/testkit"
+)
+
+// guestOf returns the only child of a lasting sandbox's keeper.
+func (u *user) guestOf(name string) int {
+	lists, _ := filepath.Glob("/proc/" + strconv.Itoa(u.stats(name).KeeperPID) + "/task/*/children")
+	var children []byte
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		children = append(children, text...)
+	}
+	pid, err := strconv.Atoi(strings.TrimSpace(string(children)))
+	testkit.Check(u.t, err)
+	return pid
+}
+
+func TestTheNextCommandOutlivesAGuestThatWasKilledInItsSleep(t *testing.T) {
+	u := newOwner(t)
+	u.outside("hutch create box; hutch exec box sh -c 'echo kept > notes'; hutch sleep box")
+	testkit.Check(t, syscall.Kill(u.guestOf("box"), syscall.SIGKILL))
+	r := u.call("exec", "box", "cat", "notes")
+	equal(t, u.succeeded("the next command", r), "kept")
+	contains(t, r.stderr, "box had stopped")
+}
+
+func TestTheNextCommandWaitsWhileAnEngineExplainsALoss(t *testing.T) {
+	u, engine := withEngine(t)
+	box, asked := unique(), u.abs("~/asked")
+	u.wrapEngine(engine, `[[ $* != *--last=1* ]] || { touch `+asked+`; sleep 2; }`)
+	u.must("create", box, inContainer)
+	u.in(box, "echo kept > notes")
+	engine.Do("kill", containersOf(engine, box))
+	testkit.Eventually(t, "the keeper asks why", func() bool { return os.Remove(asked) == nil })
+	equal(t, u.in(box, "cat notes"), "kept")
+}
