@@ -36,7 +36,7 @@ var floors = [][]string{
 	{"server/e2b", "server/signin"},
 	{"cli", "server", "testkit"},
 	{"backendtest", "manual"},
-	{"cmd/hutch", "cmd/hutchd", "backendtest/probe", "api", "bench", "docs", "e2e", "e2e/fixtures", "packaging", "slow"},
+	{"cmd/hutch", "cmd/hutchd", "backendtest/probe", "api", "bench", "docs", "e2e", "e2e/fixtures", "packaging", "slow", "slow/soak"},
 }
 
 func floorOf(path string) (name string, floor int) {

@@ -65,10 +65,13 @@ func (u *user) checkInside(items []item, byServer bool, command ...string) (lost
 		}
 	}
 	r := u.run(call{program: "hutch", args: append(command, "sh", "-c", script), byServer: byServer}, nil)
+	if r.err != nil {
+		return r.err
+	}
 	for i, it := range items {
 		lost = errors.Join(lost, u.judge(it, "inside", strings.Contains("\n"+r.stdout, fmt.Sprintf("\n%d %s\n", i, wanted[i]))))
 	}
-	return errors.Join(r.err, lost)
+	return lost
 }
 
 // audit checks the whole ledger again, the repository, and what is left in the state folder. Then it clears the ledger.

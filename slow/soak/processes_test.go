@@ -50,7 +50,16 @@ func kill(pid int) bool {
 	defer unix.Close(fd)
 	found := descendants()
 	i := slices.IndexFunc(found, func(p process) bool { return p.pid == pid })
-	return i >= 0 && unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) == nil && len(found[i].args) > 0
+	if i < 0 || unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) != nil {
+		return false
+	}
+	// What begins before it has died may still fail with it. One that is frozen dies later.
+	for range 200 {
+		if died, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 10); died > 0 {
+			break
+		}
+	}
+	return len(found[i].args) > 0
 }
 
 // reap does for the lane's orphans what init would. No command may be running but spared.

@@ -84,7 +84,8 @@ func (l lane) soak(t *testing.T, lives, seed int, only *regexp.Regexp) {
 			continue
 		}
 		counts.add("failures", "lives", 1)
-		t.Errorf("%s: %v\n%s", p, err, &u.transcript)
+		fmt.Printf("FAIL %s: %v\n%s", p, err, &u.transcript) // now, and not when the lane ends
+		t.Fail()
 		if failures++; failures == maxFailures {
 			return
 		}

@@ -89,8 +89,11 @@ func (u *user) leave() {
 		reap(0)
 		return empty
 	})
-	if left := without(u.listContainers(), u.containers); len(left) > 0 {
-		u.must(u.needs, append([]string{"rm", "--force"}, left...)...)
+	// Twice, since one may depend on another.
+	for range 2 {
+		for _, left := range without(u.listContainers(), u.containers) {
+			u.try(u.needs, "rm", "--force", left)
+		}
 	}
 	_, _ = unix.Unmount(u.home, unix.MNT_DETACH), unix.Unmount(u.project, unix.MNT_DETACH)
 	u.root = ""
