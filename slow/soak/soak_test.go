@@ -4,9 +4,11 @@ package soak
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"regexp"
 	"strconv"
 	"sync"
@@ -39,8 +41,11 @@ func TestSoak(t *testing.T) {
 	lives, seed := setting(t, livesVariable, 10000), setting(t, seedVariable, rand.IntN(1e9))
 	only, err := regexp.Compile(os.Getenv(onlyVariable))
 	testkit.Check(t, err)
+	// Ctrl-C reaches every lane, which must still clear up.
+	interrupted, stop := signal.NotifyContext(t.Context(), os.Interrupt)
+	defer stop()
 	if l, inside := enterLane(t); inside {
-		l.soak(t, lives, seed, only)
+		l.soak(interrupted, t, lives, seed, only)
 		return
 	}
 	requireHost(t)
@@ -64,7 +69,7 @@ func TestSoak(t *testing.T) {
 }
 
 // soak goes through the lives that fall to this lane.
-func (l lane) soak(t *testing.T, lives, seed int, only *regexp.Regexp) {
+func (l lane) soak(interrupted context.Context, t *testing.T, lives, seed int, only *regexp.Regexp) {
 	counts := newTally()
 	defer counts.save(t)
 	u := newUser(t, l, counts)
@@ -72,6 +77,9 @@ func (l lane) soak(t *testing.T, lives, seed int, only *regexp.Regexp) {
 		p := draw(seed, number)
 		if p.lane != l.name || !only.MatchString(p.String()) {
 			continue
+		}
+		if interrupted.Err() != nil {
+			t.Fatalf("%s was interrupted", l.name)
 		}
 		err := u.live(p)
 		if lived++; err == nil && lived%auditEvery == 0 {
