@@ -45,3 +45,16 @@ func TestTheNextCommandWaitsWhileAnEngineExplainsALoss(t *testing.T) {
 	testkit.Eventually(t, "the keeper asks why", func() bool { return os.Remove(asked) == nil })
 	equal(t, u.in(box, "cat notes"), "kept")
 }
+
+func TestAHelperThatNeverRanGoesWithItsSandbox(t *testing.T) {
+	u, engine := withEngine(t)
+	box := unique()
+	u.must("create", box, inContainer)
+	own := containersOf(engine, box)
+	label := "label=hutch.key=" + engine.Do("inspect", `--format={{index .Config.Labels "hutch.key"}}`, own)
+	// As a keeper leaves one, if it is killed between the two halves of the engine's run.
+	engine.Do("create", "--rm", "--"+label, "--network=container:"+own, engine.Do("inspect", "--format={{.Image}}", own), "/bin/true")
+	testkit.Check(t, syscall.Kill(u.stats(box).KeeperPID, syscall.SIGKILL))
+	u.must("rm", box)
+	equal(t, engine.Do("ps", "--all", "--quiet", "--filter="+label), "")
+}

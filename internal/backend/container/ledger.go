@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -111,6 +112,9 @@ func (e *entry) settle() {
 
 // clear ends the container, and removes it unless it is to last. It reports whether there was one to remove.
 func (e *entry) clear(ctx context.Context) (removed bool, err error) {
+	if err := e.removeHelpers(ctx); err != nil {
+		return false, err
+	}
 	if !e.Lasting {
 		removed, err = e.Engine.Remove(ctx, e.Container)
 	} else if found, _, findErr := e.Engine.Container(ctx, e.Container); found.State.Running || found.State.Paused {
@@ -125,6 +129,17 @@ func (e *entry) clear(ctx context.Context) (removed bool, err error) {
 		e.settle()
 	}
 	return removed, err
+}
+
+// removeHelpers is for one whose keeper was killed before it ran. --rm does not take that, and Podman keeps the container whose network it has.
+func (e *entry) removeHelpers(ctx context.Context) error {
+	names, err := e.Engine.Output(ctx, "ps", "--all", "--filter=label="+labelKey+"="+e.Key, "--format={{.Names}}")
+	for name := range strings.FieldsSeq(names) {
+		if name != e.Container && err == nil {
+			_, err = e.Engine.Remove(ctx, name)
+		}
+	}
+	return err
 }
 
 // Sweep ends the containers whose keepers are gone. With exists, it also removes
