@@ -103,6 +103,17 @@ type gift struct {
 	flags, from, _, toFlag uint32
 }
 
+// give holds the descriptor meanwhile: the answer to another call may close the file, and its number become another's.
+func (c *Call) give(file *os.File, flags uint32) unix.Errno {
+	errno := unix.EBADF
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			errno = c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&gift{id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, from: uint32(fd), toFlag: flags}))
+		})
+	}
+	return errno
+}
+
 func (c *Call) reply(given Answer) {
 	if given.File != nil {
 		// A signal in the middle of it would have the call end with the result 0.
@@ -111,7 +122,7 @@ func (c *Call) reply(given Answer) {
 		all, before := unix.Sigset_t{}, unix.Sigset_t{}
 		all.Val[0] = ^all.Val[0]
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &before)
-		given.Errno = c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&gift{id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, from: uint32(given.File.Fd()), toFlag: given.Flags}))
+		given.Errno = c.give(given.File, given.Flags)
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 		if given.Sent(); given.Errno == 0 {
 			return
