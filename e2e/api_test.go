@@ -160,7 +160,7 @@ func TestAStopEndsThoseWhoJoinWithASecret(t *testing.T) {
 	}
 	for range 4 {
 		time.Sleep(50 * time.Millisecond)
-		patient, done := context.WithTimeout(ctx, 20*time.Second)
+		patient, done := context.WithTimeout(ctx, testkit.Patience)
 		testkit.Check(t, client.Stop(patient, "box"))
 		done()
 	}

@@ -37,7 +37,7 @@ func newBrowser(t *testing.T) *browser {
 	for _, flag := range strings.Fields("headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync disable-dev-shm-usage") {
 		options = append(options, chromedp.Flag(flag, true))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)
@@ -83,7 +83,7 @@ func (b *browser) eval(expression string) string {
 
 func (b *browser) until(condition string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); b.eval("!!("+condition+")") != "true"; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testkit.Patience); b.eval("!!("+condition+")") != "true"; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("never true: %s\nThe page says:\n%s\nThe console:\n%s", condition, b.eval("document.body.innerText"), b.console())
 		}

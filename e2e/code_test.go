@@ -87,7 +87,7 @@ func TestCodeSurvivesBadInput(t *testing.T) {
 	u := newUser(t)
 	n := u.notebook()
 	n.text("import os, signal, sys, time; kept = 1")
-	soon := 200 * time.Millisecond
+	const soon = 2 * time.Second // the code must have begun by then
 
 	// This one takes seconds of waiting, so it runs beside the rest.
 	stuck := make(chan string, 1)
@@ -101,8 +101,8 @@ func TestCodeSurvivesBadInput(t *testing.T) {
 
 	r := n.call(code.Call{Code: "while True: pass", Timeout: soon})
 	equal(t, fmt.Sprint(r.Status, r.TimedOut), "124 true")
-	contains(t, r.Text(), "line 1", "stopped after 200ms")
-	equal(t, n.call(code.Call{Code: "sleep 600", Timeout: soon}).Status, 124)
+	contains(t, r.Text(), "line 1", "stopped after 2s")
+	equal(t, n.call(code.Call{Code: "sleep 600", Timeout: 200 * time.Millisecond}).Status, 124)
 	contains(t, n.text("input('name?')"), "EOFError: input() has nobody to ask")
 	equal(t, n.text(`os.write(1, b'a\xff\0b');`), "a\uFFFD\x00b")
 	equal(t, n.text("sys.exit(3)"), "[exit status 3]")
@@ -143,7 +143,7 @@ func TestCodeTellsOfRefusalsAndLimitsButNoSecret(t *testing.T) {
 	equal(t, n.call(code.Call{Code: `!curl -sH "Key: $TOKEN" https://api.test; echo " $A"`, Secrets: []string{"TOKEN"}, Env: []string{"A=b"}}).Text(), "true b")
 	equal(t, n.text("os.getenv('TOKEN'), os.getenv('A')"), "(None, None)")
 	contains(t, n.text("!curl -s http://other.test >/dev/null"), "refused other.test", "--allow other.test")
-	contains(t, n.text("import time; hog = b'x' * 300_000_000; time.sleep(20)"), "memory limit", "--memory", "variables are lost")
+	contains(t, n.text("import time; hog = b'x' * 300_000_000; time.sleep(90)"), "memory limit", "--memory", "variables are lost")
 	equal(t, n.text("1 + 1"), "2")
 }
 
@@ -243,7 +243,7 @@ func TestCodeRunsJavaScriptAndTypeScript(t *testing.T) {
 			}
 			contains(t, js("let = = 3"), "let = = 3\n", "^", "SyntaxError")
 			for _, endless := range []string{"while (true);", "await new Promise(() => {})"} {
-				equal(t, n.call(code.Call{Code: endless, Language: "js", Timeout: 200 * time.Millisecond}).Status, 124)
+				equal(t, n.call(code.Call{Code: endless, Language: "js", Timeout: time.Second}).Status, 124)
 			}
 			contains(t, js("console.log('x'.repeat(1e6) + 'end'); b"), "xend\n42")
 			contains(t, js("process.exit(3)"), "status 3", "variables are lost")

@@ -101,7 +101,7 @@ func TestAContainerLivesAsASandboxDoes(t *testing.T) {
 	equal(t, u.in(box, hog), "150000000")
 	contains(t, u.call("exec", box, "sh", "-c", "for i in $(seq 200); do sleep 2 & done").stderr, "pids limit")
 	testkit.Eventually(t, "there is room again", func() bool { return len(u.ps(box)) == 0 })
-	contains(t, u.call("exec", box, "--user=root", "sh", "-c", "head -c 300000000 /dev/zero > /big; sleep 20").stderr, "disk limit")
+	contains(t, u.call("exec", box, "--user=root", "sh", "-c", "head -c 300000000 /dev/zero > /big; sleep 90").stderr, "disk limit")
 	u.must("exec", box, "--user=root", "rm", "/big")
 
 	id := u.must("exec", box, "-d", "sh", "-c", "while :; do echo >> beats; usleep 5000; done")

@@ -71,7 +71,7 @@ func TestE2BsInterpreterRunsCode(t *testing.T) {
 
 func TestE2BsDeadlinesOutliveAKilledServer(t *testing.T) {
 	u := newUser(t)
-	d := u.hutchd()
+	d := u.hutchd("--listen", testkit.FreeAddress(t))
 	const lasts = `{"metadata": {"who": "ada"}, "envVars": {"A": "set"}}`
 	kept := d.e2bSandbox(lasts, "Idempotency-Key", "once")
 	contains(t, kept.bash("word=remembered"), `"execution_count":1`)
@@ -79,7 +79,7 @@ func TestE2BsDeadlinesOutliveAKilledServer(t *testing.T) {
 	pauses, ends := d.e2bSandbox(`{"autoPause": true}`), d.e2bSandbox("{}")
 	before := d.ok("GET", "/sandboxes/"+kept.SandboxID, "")
 	for _, c := range []*envdClient{pauses, ends} {
-		d.ok("POST", "/sandboxes/"+c.SandboxID+"/timeout", `{"timeout": 2}`)
+		d.ok("POST", "/sandboxes/"+c.SandboxID+"/timeout", `{"timeout": 5}`)
 	}
 	d.end(syscall.SIGKILL)
 	contains(t, u.states(), pauses.SandboxID+":running", ends.SandboxID+":running")

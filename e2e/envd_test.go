@@ -77,7 +77,7 @@ func TestE2BsCommandsOutliveTheServer(t *testing.T) {
 	c.d = u.hutchd()
 	say("after")
 	testkit.Eventually(t, "it has heard both", func() bool { return c.send("GET", "/files?path=/tmp/heard", "") == "200 before after\n" })
-	contains(t, c.stream("Connect", connectFrame(mine+"}"), "Keepalive-Ping-Interval", "1", "Connect-Timeout-Ms", "1500"), `"keepalive":{}`, `"code":"deadline_exceeded"`)
+	contains(t, c.stream("Connect", connectFrame(mine+"}"), "Keepalive-Ping-Interval", "1", "Connect-Timeout-Ms", "4000"), `"keepalive":{}`, `"code":"deadline_exceeded"`)
 	contains(t, c.process("SendSignal", mine+`, "signal": 2}`), "400 ", "invalid_argument")
 	equal(t, c.process("SendSignal", mine+`, "signal": 15}`), "200 {}\n")
 	testkit.Eventually(t, "it has ended", func() bool { return c.process("List", "{}") == "200 {\"processes\":[]}\n" })

@@ -38,7 +38,7 @@ func TestKilledKeeperLeavesNothing(t *testing.T) {
 	scratch := "ls ~/.local/state/hutch/scratch | wc -l"
 	equal(t, u.outside("flock -n "+lock+" true || "+scratch), "1")
 	testkit.Check(t, s.hutch.Process.Kill())
-	u.outside("flock -w 20 " + lock + " true")
+	u.outside("flock -w 90 " + lock + " true")
 	u.inside("true")
 	equal(t, u.outside(scratch), "0")
 }

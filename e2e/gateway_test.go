@@ -95,6 +95,14 @@ func (d *daemon) modelUsage() (lines string) {
 	return lines
 }
 
+// awaitUsage allows for a call that is counted after its caller has the last byte.
+func (d *daemon) awaitUsage(want string) {
+	d.u.t.Helper()
+	var got string
+	defer func() { equal(d.u.t, got, want) }()
+	testkit.Eventually(d.u.t, "it is counted", func() bool { got = d.modelUsage(); return got == want })
+}
+
 // direct is Bob at his own state folder, which needs neither hutchd nor its database.
 func (g *gateway) direct() *user {
 	folders, _ := filepath.Glob(g.operator.home + "/.local/state/hutch/hutch-members/*/sandboxes")
@@ -130,7 +138,7 @@ func TestRealPiWorksThroughTheGatewayWithOnlyAVirtualKey(t *testing.T) {
 	equal(t, fmt.Sprint(m.keys), "map["+realKey+":true]")
 	contains(t, m.transcript, "held hutch-vk-", "found-0", "café")
 	equal(t, g.heardInTotal.String(), g.bob.ok("GET", "/v1/sandboxes/dev/file?path=sent", ""))
-	equal(t, g.bob.modelUsage(), "anthropic 2 2 2 0\n")
+	g.bob.awaitUsage("anthropic 2 2 2 0\n")
 }
 
 func TestOtherAgentsReachTheirProviderThroughTheGateway(t *testing.T) {
@@ -175,7 +183,8 @@ func TestTheGatewayPassesOnEachStyleAndCounts(t *testing.T) {
 
 	const used = "anthropic 2 100 5 90\ngemini 1 30 7 0\nopenai 1 20 6 8\n"
 	g.owner.ok("POST", "/v1/orgs/acme/members", `{"email": "cy@acme.test"}`)
-	equal(t, g.bob.modelUsage()+g.owner.modelUsage()+g.owner.as("cy@acme.test").modelUsage(), used+used)
+	g.bob.awaitUsage(used)
+	equal(t, g.owner.modelUsage()+g.owner.as("cy@acme.test").modelUsage(), used)
 	contains(t, g.must("explain", "dev"), "api.anthropic.com:443", "model gateway", "a virtual key")
 	contains(t, g.must("events", "dev"), "/v1/chat/completions", "model gateway")
 
@@ -199,7 +208,7 @@ func TestTheGatewayStreamsAndCountsACallThatIsCutShort(t *testing.T) {
 	})
 	contains(t, g.in("dev", "curl -sN -o got "+callModel+" & until grep -s usage got; do sleep 0.02; done; kill $!"), "input_tokens")
 	<-hungUp
-	testkit.Eventually(t, "it is counted", func() bool { return g.bob.modelUsage() == "anthropic 1 50 3 0\n" })
+	g.bob.awaitUsage("anthropic 1 50 3 0\n")
 	contains(t, g.in("dev", "curl -s "+callModel+"?beta=true || echo broke off"), "input_tokens", "broke off")
 
 	const upload = `head -c 65M /dev/zero > big; curl -sS -w ' %{http_code}' -X POST -T big -H "x-api-key: $ANTHROPIC_API_KEY" ` + anthropicURL
@@ -276,7 +285,7 @@ func TestOffboardingEndsACallAtTheGateway(t *testing.T) {
 	testkit.Eventually(t, "the provider is called", func() bool { return len(g.requests()) == 1 })
 	g.owner.ok("POST", "/v1/orgs/acme/members/bob@acme.test/offboard", `{"successor": "ada@acme.test"}`)
 	<-hungUp
-	testkit.Eventually(t, "the call is counted", func() bool { return g.owner.modelUsage() == "anthropic 1 0 0 0\n" })
+	g.owner.awaitUsage("anthropic 1 0 0 0\n")
 	testkit.Eventually(t, "the successor has it", func() bool { return strings.Contains(g.owner.ok("GET", "/v1/orgs/acme/handovers", ""), `"done"`) })
 }
 
@@ -304,7 +313,7 @@ func TestTheGatewaySaysWhatIsDown(t *testing.T) {
 	contains(t, g.curl("dev", callModel), "api_error", "database does not answer", " 503")
 	database.Start()
 	testkit.Eventually(t, "the gateway serves again", func() bool { return strings.HasSuffix(g.curl("dev", callModel), " 200") })
-	equal(t, g.bob.modelUsage(), "anthropic 2 200 10 180\n")
+	g.bob.awaitUsage("anthropic 2 200 10 180\n")
 
 	key := overServer.in("dev", "echo $HUTCH_VIRTUAL_KEY")
 	g.owner.end(syscall.SIGTERM)

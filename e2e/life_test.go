@@ -105,7 +105,7 @@ func (u *user) visit(name string) string {
 	}
 	testkit.Check(u.t, err)
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(20 * time.Second))
+	_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
 	answer, _ := io.ReadAll(conn)
 	return string(answer)
 }
@@ -172,8 +172,9 @@ func TestOnlyAnIdleSandboxSleepsAndStops(t *testing.T) {
 	u := newOwner(t)
 	u.write("~/.config/hutch/config.toml", "[admission]\nawake = 9\n")
 	held := testkit.ServeHTTP(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
-	for _, name := range []string{"command", "connected", "idle", "script", "spinning", "visited"} {
-		u.must("create", name, "--idle", "1500ms", "--stop-after", "2s", "--route", "held.test:80="+held, "-p", "0:7000")
+	// The idle one is the last, so when it sleeps the others have had their time too.
+	for _, name := range []string{"command", "connected", "script", "spinning", "visited", "idle"} {
+		u.must("create", name, "--idle", "3s", "--route", "held.test:80="+held, "-p", "0:7000")
 		switch name {
 		case "command":
 			waiting := u.command(u.hutch, "exec", name, "sleep", "600")
@@ -197,6 +198,7 @@ func TestOnlyAnIdleSandboxSleepsAndStops(t *testing.T) {
 	}
 	const states = "command:running connected:running idle:%s script:running spinning:running visited:running"
 	u.awaitStates(fmt.Sprintf(states, "asleep"))
+	u.must("set", "idle", "--stop-after", "2s") // only now, or a slow look would miss its sleep
 	u.awaitStates(fmt.Sprintf(states, "stopped"))
 	contains(t, u.stats("idle").Reason, "slept for 2s")
 	equal(t, u.call("exec", "idle", "cat", "file").stdout, "kept\n")
@@ -252,7 +254,7 @@ func TestExecPassesStreamsStatusAndSignals(t *testing.T) {
 
 	equal(t, u.call("exec", "box", "--timeout", "1us", "sh", "-c", "sleep 5; touch late").status, 124)
 	equal(t, u.call("exec", "box", "ls", "late").status, 2)
-	contains(t, u.outside("hutch exec box --timeout 1s sleep 600 & until hutch ps box | grep -q 600; do :; done; hutch sleep box; wait $! || echo $?"), "124")
+	contains(t, u.outside("hutch exec box --timeout 4s sleep 600 & until hutch ps box | grep -q 'sleep 600' || ! kill -0 $!; do :; done; hutch sleep box; wait $! || echo $?"), "124")
 
 	client := u.command(u.hutch, "exec", "box", "sleep", "603")
 	testkit.Check(t, client.Start())
@@ -471,7 +473,7 @@ func TestNameWorksAfterAKillAtEachStep(t *testing.T) {
 
 func TestAdmission(t *testing.T) {
 	u := newOwner(t)
-	u.write("~/.config/hutch/config.toml", "[admission]\nawake = 2\nwait = '300ms'\n")
+	u.write("~/.config/hutch/config.toml", "[admission]\nawake = 2\n")
 	u.outside("hutch create a; hutch create b; hutch exec a true; hutch create c; hutch run true")
 	equal(t, u.states(), "a:running b:asleep c:running")
 

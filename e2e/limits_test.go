@@ -8,13 +8,19 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/hutch/hutch/internal/testkit"
 )
 
-// hog holds this many MiB for long enough that a watcher must see it.
-func hog(mebibytes int) []string {
-	return []string{"python3", "-c", fmt.Sprintf("import time; x = b'x' * (%d << 20); time.sleep(1)", mebibytes)}
+// hog holds this many MiB for long enough that a watcher should see it.
+func hog(mebibytes int) []string { return hogFor(mebibytes, time.Second) }
+
+// doomedHog holds them until it is killed, however late a watcher looks.
+func doomedHog(mebibytes int) []string { return hogFor(mebibytes, testkit.Patience) }
+
+func hogFor(mebibytes int, span time.Duration) []string {
+	return []string{"python3", "-c", fmt.Sprintf("import time; x = b'x' * (%d << 20); time.sleep(%f)", mebibytes, span.Seconds())}
 }
 
 func forkLoop(count int) string { return fmt.Sprintf("for i in $(seq %d); do sleep 600 & done", count) }
@@ -36,10 +42,10 @@ func TestEachHogHitsItsLimitWhileANeighbourAnswers(t *testing.T) {
 	}
 
 	u.must(append([]string{"exec", "box"}, hog(40)...)...)
-	hits("memory", hog(300)...)
+	hits("memory", doomedHog(300)...)
 
 	u.in("box", "head -c 10000000 /dev/zero > small")
-	hits("disk", "sh", "-ec", "head -c 200000000 /dev/zero > ~/big; sleep 5")
+	hits("disk", "sh", "-ec", "head -c 200000000 /dev/zero > ~/big; sleep 90")
 	u.in("box", "rm ~/big; head -c 10000000 /dev/zero > small")
 
 	u.in("box", forkLoop(10))
@@ -67,7 +73,7 @@ func TestOutOfMemoryIsNamedAndLimitsChangeLive(t *testing.T) {
 	u := newOwner(t)
 	u.write("~/.config/hutch/config.toml", "[boost]\nmemory = '512m'\npids = 100\n")
 	u.must("create", "box", "--memory", "64m", "--pids", "20")
-	u.must(append([]string{"exec", "box", "-d"}, hog(200)...)...)
+	u.must(append([]string{"exec", "box", "-d"}, doomedHog(200)...)...)
 	testkit.Eventually(t, "it is killed", func() bool { return u.ps("box")[0].State == "exited" })
 	contains(t, u.ps("box")[0].Reason, "memory limit of 64 MiB")
 
@@ -75,12 +81,10 @@ func TestOutOfMemoryIsNamedAndLimitsChangeLive(t *testing.T) {
 	u.must("set", "box", "--memory", "160m", "--pids", "50")
 	u.in("box", "touch go")
 	u.awaitLog("box", waiting, "forked")
-	fits := func(mebibytes int) bool {
-		return u.call(append([]string{"exec", "box"}, hog(mebibytes)...)...).status == 0
-	}
-	equal(t, fmt.Sprint(fits(100), fits(300)), "true false")
+	fits := func(command []string) bool { return u.call(append([]string{"exec", "box"}, command...)...).status == 0 }
+	equal(t, fmt.Sprint(fits(hog(100)), fits(doomedHog(300))), "true false")
 	u.must("boost", "box")
-	equal(t, fmt.Sprint(fits(300), u.stats("box").Limits.Pids), "true 100")
+	equal(t, fmt.Sprint(fits(hog(300)), u.stats("box").Limits.Pids), "true 100")
 	u.must("set", "box", "--pids", "60")
 	equal(t, u.stats("box").Limits.Memory, 512<<20)
 	u.in("box", "head -c 3000000 /dev/zero > file")
@@ -92,7 +96,7 @@ func TestOutOfMemoryIsNamedAndLimitsChangeLive(t *testing.T) {
 
 func TestLimitsOfARun(t *testing.T) {
 	u := newOwner(t)
-	r := u.call(append([]string{"run", "--memory", "64m"}, hog(300)...)...)
+	r := u.call(append([]string{"run", "--memory", "64m"}, doomedHog(300)...)...)
 	equal(t, r.status, 137)
 	contains(t, r.stderr, "memory limit")
 
@@ -107,7 +111,7 @@ func TestLimitsOfARun(t *testing.T) {
 		u.inside("touch already-there; head -c 1000000 /dev/zero > small; sleep 0.2", "--disk", "16m")
 	})
 	for _, script := range []string{fill + " > big", "mkdir d; exec > d/big; chmod 0 d; " + fill, "exec > gone; rm gone; " + fill} {
-		contains(t, u.refused(script+"; sleep 10", "--disk", "16m").stderr, "disk limit of 16 MiB")
+		contains(t, u.refused(script+"; sleep 90", "--disk", "16m").stderr, "disk limit of 16 MiB")
 	}
 	u.outside("chmod 700 d")
 
@@ -162,5 +166,5 @@ func TestOthersWritesDoNotCountAgainstACopy(t *testing.T) {
 	u.must("exec", "box", "-d", "sleep", "600")
 	u.outside("head -c 30000000 /dev/zero > ~/elsewhere; hutch exec box false || true")
 	equal(t, u.ps("box")[0].State, "running")
-	contains(t, u.call("exec", "box", "sh", "-c", "head -c 30000000 /dev/zero > deps/big; sleep 10").stderr, "disk limit")
+	contains(t, u.call("exec", "box", "sh", "-c", "head -c 30000000 /dev/zero > deps/big; sleep 90").stderr, "disk limit")
 }

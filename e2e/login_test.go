@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -98,6 +99,8 @@ type provider struct {
 	expired              bool
 	// served counts the model's requests that had the current token.
 	served int
+	// delay, if set, is called before each answer.
+	delay func()
 }
 
 func (p *provider) token(kind string) string {
@@ -123,6 +126,9 @@ func newProvider(t *testing.T, jwt bool) *provider {
 	p.Server = testkit.ServeTLS(t, func(w http.ResponseWriter, r *http.Request) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
+		if p.delay != nil {
+			p.delay()
+		}
 		w.Header().Set("Content-Type", "application/json")
 		switch {
 		case strings.HasSuffix(r.URL.Path, "/token"):
@@ -254,9 +260,13 @@ func TestLoginRoutesLetNoRealTokenIn(t *testing.T) {
 	}
 
 	// The run ends while the provider is still answering.
-	p.mu.Lock()
-	time.AfterFunc(3*time.Second, p.mu.Unlock)
-	u.inside("curl -s -m 0.5 -d grant_type=refresh_token -d refresh_token="+fmt.Sprintf(standIn, "refresh")+route+" || true", flags...)
+	p.with(func() {
+		p.delay = func() {
+			_ = os.WriteFile(u.abs("asked"), nil, 0o644)
+			time.Sleep(3 * time.Second)
+		}
+	})
+	u.inside("curl -s -d grant_type=refresh_token -d refresh_token="+fmt.Sprintf(standIn, "refresh")+route+" & until test -e asked; do sleep 0.02; done; kill $! || true", flags...)
 	equal(t, p.generation, 1)
 	contains(t, testkit.Read(t, file), `"`+p.token("refresh")+`"`)
 

@@ -152,7 +152,7 @@ func TestALeaversWorkGoesToTheirSuccessor(t *testing.T) {
 func TestOffboardingKilledAtEachStep(t *testing.T) {
 	t.Parallel()
 	fragile := testkit.Build(t, "cmd/hutchd", false, "crashtest")
-	owner, _, _ := newAcme(t)
+	owner, _, _ := newAcme(t, "--listen", testkit.FreeAddress(t))
 	u, killedIn := owner.u, map[team.Step]bool{}
 	db, _ := u.database()
 	for at, survived := 1, false; !survived; at++ {

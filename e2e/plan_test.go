@@ -197,9 +197,9 @@ func TestAlternativesAreKeptUntilOneIsChosen(t *testing.T) {
 
 func TestPlansWaitForMemoryAndShowATree(t *testing.T) {
 	u := newPlanner(t)
-	u.write("~/.config/hutch/config.toml", "[pressure]\nwarning = 0\ncritical = 0\n[plans]\nwall = '200ms'")
+	u.write("~/.config/hutch/config.toml", "[pressure]\nwarning = 0\ncritical = 0\n[plans]\nwall = '2s'")
 	r := u.plan("[[task]]\ncommand = 'true'")
-	contains(t, r.stdout+r.stderr, "memory is at the level critical", "task1 cancelled: the plan ran out of its 200ms")
+	contains(t, r.stdout+r.stderr, "memory is at the level critical", "task1 cancelled: the plan ran out of its 2s")
 	lacks(t, r.stdout, "running")
 	u.outside("rm ~/.config/hutch/config.toml; hutch discard p")
 

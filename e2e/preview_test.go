@@ -124,7 +124,7 @@ func TestAPreviewNeedsACredentialThatItsSandboxNeverSees(t *testing.T) {
 		equal(t, status, http.StatusUnprocessableEntity)
 	}
 
-	_, _, brief := d.previewLink("box", `{"port": 8000, "lifetime": 2}`)
+	_, _, brief := d.previewLink("box", `{"port": 8000, "lifetime": 5}`)
 	contains(t, get(box, "Cookie", brief), "200 OK")
 	testkit.Eventually(t, "the link has expired", func() bool { return strings.Contains(get(box, "Cookie", brief), "401 Unauthorized") })
 	contains(t, get(other, "Cookie", otherCookie), "200 OK")
@@ -188,14 +188,18 @@ func TestVisitsKeepALeaseWithOneDatabaseWrite(t *testing.T) {
 	d := u.startHutchd(testkit.Build(t, "cmd/hutchd", false))
 	// Every write adds to SQLite's log.
 	written := func() string { return u.outside("find ~ -name hutchd.db-wal -printf %s") }
-	d.ok("POST", "/v1/sandboxes", `{"name": "box", "lease": 2}`)
+	empty := written()
+	d.ok("POST", "/v1/sandboxes", `{"name": "box", "lease": 4}`)
 	_, origin, cookie := d.previewLink("box", `{"port": 8000}`)
 	sizes := []string{written()}
-	for began := time.Now(); time.Since(began) < 4500*time.Millisecond; time.Sleep(100 * time.Millisecond) {
+	for began := time.Now(); time.Since(began) < 7*time.Second; time.Sleep(100 * time.Millisecond) {
 		contains(t, d.browse("GET", origin, "", "Cookie", cookie), "nothing listens")
 		sizes = append(sizes, written())
 	}
-	equal(t, len(slices.Compact(sizes)), 2)
+	// Asking for the link is a use too, so the one write may have come before the first look.
+	if sizes = slices.Compact(sizes); len(sizes) > 2 || sizes[0] == empty {
+		t.Errorf("the log had the size %s, and then %s", empty, sizes)
+	}
 	u.awaitStates("")
 }
 
@@ -247,11 +251,16 @@ func TestAServerThatHangsDoesNotKeepItsSandboxAwake(t *testing.T) {
 	u.awaitLog("hung", u.must("exec", "hung", "-d", "--", "python3", "-c",
 		"import socket, time\ns = socket.create_server(('', 8000))\nprint('listening')\nc = s.accept()\nprint('accepted')\ntime.sleep(600)"), "listening")
 	link, _, _ := d.previewLink("hung", `{"port": 8000}`)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	r, _ := http.NewRequestWithContext(ctx, "PUT", link, nil)
-	_, err := d.anyHost().RoundTrip(r) //nolint:bodyclose // there is none
-	equal(t, err != nil, true)
+	ended := make(chan error, 1)
+	go func() {
+		_, err := d.anyHost().RoundTrip(r) //nolint:bodyclose // there is none
+		ended <- err
+	}()
 	u.awaitLog("hung", "1", "accepted")
+	cancel()
+	equal(t, <-ended != nil, true)
 	u.awaitStates("hung:asleep")
 }

@@ -77,6 +77,9 @@ func TestRunShowsInLsAndInItsTitle(t *testing.T) {
 	title("hutch")
 	testkit.Eventually(t, "its pulse shows work", func() bool {
 		points := u.stats("job").Pulse
+		if len(points) == 0 {
+			return false
+		}
 		last := points[len(points)-1]
 		return last.CPU > 0.05 && last.RSS > 0 && last.VMS > last.RSS
 	})

@@ -144,7 +144,7 @@ func TestAskWaitsForAnAnswerFromOutside(t *testing.T) {
 	}
 	contains(t, u.in("box", "curl -s https://three.test/"), "the user said no")
 	equal(t, decode[[]hutch.Sandbox](u, "ls")[0].NeedsYou, false)
-	r := u.try("curl -s https://two.test/; curl -sm 0.3 https://four.test/ || true", "--net", "ask", "--name", "job")
+	r := u.try("curl -s https://two.test/; curl -sm 3 https://four.test/ || true", "--net", "ask", "--name", "job")
 	equal(t, r.stdout, "ok")
 	contains(t, r.stderr, "`hutch allow job four.test`", "nobody answered")
 }

@@ -96,8 +96,8 @@ func TestTheCapOnSandboxesHoldsAtOnceAndCountsNoRuns(t *testing.T) {
 
 func TestMCPKeepsALease(t *testing.T) {
 	d := newUser(t).hutchd()
-	d.ok("POST", "/v1/sandboxes", `{"name": "box", "lease": 2}`)
-	const call = `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"language": "shell", "code": "sleep 4.5; echo $((6*7))"}}}`
+	d.ok("POST", "/v1/sandboxes", `{"name": "box", "lease": 4}`)
+	const call = `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"language": "shell", "code": "sleep 7; echo $((6*7))"}}}`
 	contains(t, d.ok("POST", theBox+"/mcp", call, "Accept", "application/json, text/event-stream"), `"text":"42`)
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -202,13 +203,22 @@ func TestTheServerSpeaksTLS(t *testing.T) {
 func TestALeaseRemovesASandboxUnlessItIsInUse(t *testing.T) {
 	u := newUser(t)
 	d := u.hutchd()
-	for _, name := range []string{"idle", "busy", "replaced"} {
-		d.ok("POST", "/v1/sandboxes", `{"name": "`+name+`", "lease": 2}`)
-	}
+	lease := func(name string) { d.ok("POST", "/v1/sandboxes", `{"name": "`+name+`", "lease": 5}`) }
+	lease("replaced")
 	u.outside("hutch rm replaced; hutch create replaced")
-	contains(t, d.ok("POST", "/v1/sandboxes/busy/exec/stream", `{"args": ["sleep", "4.5"]}`), `"status":0`)
+	lease("busy")
+	streamed := make(chan string, 1)
+	go func() {
+		defer close(streamed)
+		streamed <- d.answer("POST", "/v1/sandboxes/busy/exec/stream", `{"args": ["sh", "-c", "until test -e done; do sleep 0.1; done"]}`)
+	}()
+	// This lease is the last to end.
+	lease("idle")
 	testkit.Eventually(t, "the idle one is gone", func() bool { return !strings.Contains(u.states(), "idle") })
+	time.Sleep(time.Second) // for the rest of that sweep
 	equal(t, u.states(), "busy:running replaced:running")
+	u.in("busy", "touch done")
+	contains(t, <-streamed, `"status":0`)
 }
 
 func TestATerminalAndMCPOverHTTP(t *testing.T) {

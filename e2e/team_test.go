@@ -132,7 +132,7 @@ func TestAKeyHasItsScopesUntilItEnds(t *testing.T) {
 	owner.ok("DELETE", acme+"/keys/"+key.ID, "")
 	runner.gives(http.StatusUnauthorized, "GET", "/v1/me", "")
 	contains(t, <-streamed, "the credential has ended")
-	brief.gives(http.StatusUnauthorized, "GET", "/v1/me", "")
+	brief.awaitStatus(http.StatusUnauthorized, "/v1/me", "")
 }
 
 func TestEachMemberHasSandboxesOfTheirOwn(t *testing.T) {

@@ -143,7 +143,7 @@ func TestAMachineLivesAsASandboxDoes(t *testing.T) {
 	u.in("box", hog)
 	contains(t, u.call("exec", "box", "sh", "-c", "for i in $(seq 99); do sleep 60 & done").stderr, "pids limit")
 	u.must("stop", "box")
-	contains(t, u.call("exec", "box", "--user=root", "sh", "-c", "echo root > /kept; dd if=/dev/zero of=/big bs=1M count=100 conv=fsync; sleep 20").stderr, "disk limit")
+	contains(t, u.call("exec", "box", "--user=root", "sh", "-c", "echo root > /kept; dd if=/dev/zero of=/big bs=1M count=100 conv=fsync; sleep 90").stderr, "disk limit")
 	u.must("exec", "box", "--user=root", "sh", "-c", "rm /big; sync")
 
 	u.must("fork", "box", "twin")

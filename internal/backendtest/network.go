@@ -81,7 +81,7 @@ var networkChecks = []check{
 			select {
 			case text := <-heard:
 				equal(t, text, "goodbye")
-			case <-time.After(10 * time.Second):
+			case <-time.After(testkit.Patience):
 				t.Fatal("nothing arrived")
 			}
 		}

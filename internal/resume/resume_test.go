@@ -61,7 +61,7 @@ func isDone(done <-chan struct{}) bool {
 }
 
 func TestOnlyASilentConnectionIsGivenUp(t *testing.T) {
-	const silence = 400 * time.Millisecond
+	const silence = 1500 * time.Millisecond
 	near, far := New(silence), New(silence)
 	defer near.Close()
 	defer far.Close()

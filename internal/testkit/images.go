@@ -110,10 +110,7 @@ const RegistryUser, RegistryPassword = "ada", "made-up-password"
 func ServeRegistry(t testing.TB, private bool) *Registry {
 	t.Helper()
 	program := Require(t, "/usr/bin/docker-registry", "install docker-registry")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	Check(t, err)
-	r := &Registry{t: t, Host: free.Addr().String(), Dir: TempDir(t), login: authn.Anonymous}
-	free.Close()
+	r := &Registry{t: t, Host: FreeAddress(t), Dir: TempDir(t), login: authn.Anonymous}
 	settings := fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", r.Dir, r.Host)
 	if private {
 		hash, err := bcrypt.GenerateFromPassword([]byte(RegistryPassword), bcrypt.MinCost)

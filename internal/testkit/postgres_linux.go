@@ -31,10 +31,8 @@ func StartPostgres(t testing.TB) *PostgresServer {
 	}
 	dir, err := os.MkdirTemp("/tmp", "hutch-postgres-")
 	Check(t, err)
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	Check(t, err)
-	free.Close()
-	p := &PostgresServer{URL: fmt.Sprintf("postgres://hutch@%s/postgres?sslmode=disable", free.Addr()), t: t, bin: filepath.Dir(found[0]), dir: dir, at: free.Addr().String()}
+	at := FreeAddress(t)
+	p := &PostgresServer{URL: fmt.Sprintf("postgres://hutch@%s/postgres?sslmode=disable", at), t: t, bin: filepath.Dir(found[0]), dir: dir, at: at}
 	t.Cleanup(func() {
 		p.Stop()
 		os.RemoveAll(dir)

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hutch/hutch/internal/policy"
@@ -89,3 +91,24 @@ func Serve(t testing.TB, network, address string, handle func(net.Conn)) string 
 
 // Greet is a handler for Serve that speaks first.
 func Greet(conn net.Conn) { fmt.Fprintln(conn, "hello") }
+
+// nextPort starts anywhere, since tests that have no network of their own share the machine's.
+var nextPort = func() *atomic.Uint32 {
+	next := new(atomic.Uint32)
+	next.Store(rand.Uint32N(10_000))
+	return next
+}()
+
+// FreeAddress returns one on loopback for a server that binds it later, or again.
+// Its port is below those that the kernel hands out, so no connection takes it meanwhile.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	for range 100 {
+		address := fmt.Sprint("127.0.0.1:", 20_000+nextPort.Add(1)%10_000)
+		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+			return address
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}

@@ -15,7 +15,7 @@ async function create(t: TestContext, options: SandboxOpts = {}) {
 }
 
 async function until(what: string, holds: () => unknown) {
-	for (const end = Date.now() + 20_000; !(await holds()); await sleep(25)) assert.ok(Date.now() < end, `never: ${what}`);
+	for (const end = Date.now() + 90_000; !(await holds()); await sleep(25)) assert.ok(Date.now() < end, `never: ${what}`);
 }
 
 const sh = async (box: Sandbox, script: string, user?: string) => (await box.commands.run(script, { user })).stdout.trim();

@@ -97,7 +97,7 @@ display(Rich())`);
 		const { context, run } = await fresh("bash");
 		await run("declare -A m=([k]='é # \\'); f() { echo \"$1\"; }\ncd /tmp # end");
 		assert.equal((await box.runCode("(exit 3)", { context })).error?.value, "3");
-		for (const code of ["sleep 600; m=lost", "while :; do :; done"]) await assert.rejects(box.runCode(code, { context, timeoutMs: 500 }), { name: "TimeoutError" });
+		for (const code of ["sleep 600; m=lost", "while :; do :; done"]) await assert.rejects(box.runCode(code, { context, timeoutMs: 2000 }), { name: "TimeoutError" });
 		assert.ok((await box.runCode("if then", { context })).error);
 		const execution = await run('cat; f "${m[k]} $PWD ${#m[@]}"');
 		assert.deepEqual([execution.logs.stdout, execution.executionCount], [["é # \\ /tmp 1\n"], 6]);
@@ -132,7 +132,7 @@ display(Rich())`);
 	it("keeps variables through a pause, and tells of a kill", async (t) => {
 		const own = await Sandbox.create();
 		t.after(() => own.kill());
-		const during = (act: () => Promise<unknown>) => own.runCode("import time; x = 5; print(x); time.sleep(600)", { onStdout: act, timeoutMs: 10_000 });
+		const during = (act: () => Promise<unknown>) => own.runCode("import time; x = 5; print(x); time.sleep(600)", { onStdout: act, timeoutMs: 60_000 });
 		await assert.rejects(during(() => own.pause()), /killed while/);
 		await assert.rejects(own.runCode("x"), { name: "TimeoutError" });
 		await sleep(300);

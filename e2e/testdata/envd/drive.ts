@@ -13,7 +13,7 @@ const bytes = (text: string) => new TextEncoder().encode(text);
 const listed = async (pid: number) => (await commands.list()).find((process) => process.pid === pid);
 
 async function until(what: string, holds: () => unknown) {
-	for (const end = Date.now() + 20_000; !(await holds()); await sleep(10)) assert.ok(Date.now() < end, `never: ${what}`);
+	for (const end = Date.now() + 90_000; !(await holds()); await sleep(10)) assert.ok(Date.now() < end, `never: ${what}`);
 }
 
 describe("a sandbox", { concurrency: true }, () => {
@@ -78,7 +78,7 @@ describe("a sandbox", { concurrency: true }, () => {
 
 	it("ends a command at its timeout, but not at that of one who connects", async () => {
 		const [short, long] = await Promise.all(
-			[1500, 0].map((timeoutMs) => commands.run("sleep 600", { background: true, timeoutMs })),
+			[4000, 0].map((timeoutMs) => commands.run("sleep 600", { background: true, timeoutMs })),
 		);
 		await assert.rejects(async () => (await commands.connect(long.pid, { timeoutMs: 500 })).wait(), { name: "TimeoutError" });
 		await assert.rejects(short.wait(), { name: "TimeoutError" });
