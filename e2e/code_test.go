@@ -84,6 +84,7 @@ func TestCodeKeepsPythonsVariables(t *testing.T) {
 }
 
 func TestCodeSurvivesBadInput(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	n := u.notebook()
 	n.text("import os, signal, sys, time; kept = 1")

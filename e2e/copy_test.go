@@ -13,7 +13,7 @@ import (
 )
 
 // files lists every file outside .git, with its kind, mode and content.
-const files = `find . -name .git -prune -o -type f -exec stat -c '%A %n' {} \; -exec cksum {} \; -o -type l -printf '%p -> %l\n' | sort`
+const files = `find . -name .git -prune -o -type f -exec stat -c '%A %n' {} + -exec cksum {} + -o -type l -printf '%p -> %l\n' | sort`
 
 func newCopyUser(t *testing.T) *user {
 	u := newRepository(t)

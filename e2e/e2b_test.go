@@ -52,6 +52,7 @@ func (c *envdClient) bash(code string) string {
 }
 
 func TestE2BsClientManagesSandboxes(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.needs("nodejs", "node")
 	u.needs("python3", "python3")
@@ -63,6 +64,7 @@ func TestE2BsClientManagesSandboxes(t *testing.T) {
 }
 
 func TestE2BsInterpreterRunsCode(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.needs("nodejs", "node")
 	u.onScience()
@@ -70,6 +72,7 @@ func TestE2BsInterpreterRunsCode(t *testing.T) {
 }
 
 func TestE2BsDeadlinesOutliveAKilledServer(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	d := u.hutchd("--listen", testkit.FreeAddress(t))
 	const lasts = `{"metadata": {"who": "ada"}, "envVars": {"A": "set"}}`

@@ -17,6 +17,7 @@ import (
 )
 
 func TestE2BsClientRunsCommandsAndMovesFiles(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.needs("nodejs", "node")
 	u.hutchd().drive("envd/drive.ts", 11)
@@ -61,6 +62,7 @@ func connectFrame(message string) string {
 }
 
 func TestE2BsCommandsOutliveTheServer(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	c := u.hutchd().envdClient()
 	start, cut := connectFrame(`{"process": {"cmd": "sh", "args": ["-c", "read a; read b; echo $a $b > /tmp/heard; sleep 600"]}, "tag": "mine"}`), make(chan string)

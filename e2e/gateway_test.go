@@ -162,6 +162,7 @@ func TestOtherAgentsReachTheirProviderThroughTheGateway(t *testing.T) {
 }
 
 func TestTheGatewayPassesOnEachStyleAndCounts(t *testing.T) {
+	t.Parallel()
 	g := newGateway(newUser(t), reportsUsage)
 	g.provide("openai", realKey, "https://llm.test/compatible/v2/")
 	const body = "{ \"b\":1,\t\"a\" : \"\\u00e9é\" }"
@@ -197,6 +198,7 @@ func TestTheGatewayPassesOnEachStyleAndCounts(t *testing.T) {
 }
 
 func TestTheGatewayStreamsAndCountsACallThatIsCutShort(t *testing.T) {
+	t.Parallel()
 	hungUp := make(chan struct{})
 	g := newGateway(newUser(t), func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, `data: {"message": {"usage": {"input_tokens": 50, "output_tokens": 1}}}`, "\n\ndata: {}\n\ndata: {}\n\n")
@@ -217,6 +219,7 @@ func TestTheGatewayStreamsAndCountsACallThatIsCutShort(t *testing.T) {
 }
 
 func TestTheGatewayRefusesBadKeysAndOtherRoutes(t *testing.T) {
+	t.Parallel()
 	g := newGateway(newUser(t), reportsUsage)
 	g.must("stop", "dev")
 	g.must("fork", "dev", "twin")
@@ -251,6 +254,7 @@ func TestTheGatewayRefusesBadKeysAndOtherRoutes(t *testing.T) {
 }
 
 func TestPolicyAndQuotaWinOverTheGateway(t *testing.T) {
+	t.Parallel()
 	g := newGateway(newUser(t), reportsUsage, `net = "list"`)
 	g.provide("gemini", realKey, "https://unlisted.test")
 	contains(t, g.curl("dev", "https://generativelanguage.googleapis.com/v1beta/models?key=$GEMINI_API_KEY"), "UNAVAILABLE", "not on the list", " 502")
@@ -276,6 +280,7 @@ func TestPolicyAndQuotaWinOverTheGateway(t *testing.T) {
 }
 
 func TestOffboardingEndsACallAtTheGateway(t *testing.T) {
+	t.Parallel()
 	hungUp := make(chan struct{})
 	g := newGateway(newUser(t), func(_ http.ResponseWriter, r *http.Request) {
 		<-r.Context().Done()
@@ -290,6 +295,7 @@ func TestOffboardingEndsACallAtTheGateway(t *testing.T) {
 }
 
 func TestTheGatewaySaysWhatIsDown(t *testing.T) {
+	t.Parallel()
 	u, database := newUser(t), testkit.StartPostgres(t)
 	u.setenv("HUTCHD_DATABASE=" + database.URL)
 	g := newGateway(u, func(w http.ResponseWriter, r *http.Request) {

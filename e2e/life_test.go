@@ -169,6 +169,7 @@ while True: open("beats", "a").write("."); time.sleep(0.005)'; echo suspended`)
 }
 
 func TestOnlyAnIdleSandboxSleepsAndStops(t *testing.T) {
+	t.Parallel()
 	u := newOwner(t)
 	u.write("~/.config/hutch/config.toml", "[admission]\nawake = 9\n")
 	held := testkit.ServeHTTP(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
@@ -237,6 +238,7 @@ func TestFilesEnvironmentAndRestartsOutliveAStop(t *testing.T) {
 }
 
 func TestExecPassesStreamsStatusAndSignals(t *testing.T) {
+	t.Parallel()
 	u := newOwner(t)
 	u.must("create", "box")
 	equal(t, u.outside("echo in | hutch exec box --cwd /tmp -e A=b -- sh -c 'cat; echo $A $PWD; exit 7' || echo $?"), "in\nb /tmp\n7")
@@ -508,6 +510,7 @@ func TestAdmission(t *testing.T) {
 }
 
 func TestMemoryPressureShedsLoad(t *testing.T) {
+	t.Parallel()
 	u := newOwner(t)
 	const config = "~/.config/hutch/config.toml"
 	u.outside("hutch create asleep; hutch create awake; hutch sleep asleep")

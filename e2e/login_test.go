@@ -245,6 +245,7 @@ func TestCodexAndGeminiUseAStandInLogin(t *testing.T) {
 }
 
 func TestLoginRoutesLetNoRealTokenIn(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	u.needs("curl", "curl")
 	p := newProvider(t, false)

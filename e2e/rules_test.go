@@ -114,6 +114,7 @@ func TestRedirectIsNamedAndALiveAllowFixesIt(t *testing.T) {
 }
 
 func TestAskWaitsForAnAnswerFromOutside(t *testing.T) {
+	t.Parallel()
 	u := newOwner(t)
 	u.behindProxy(sayOK)
 	u.must("create", "box", "-C", ".", "--net", "ask")

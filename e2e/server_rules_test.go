@@ -95,6 +95,7 @@ func TestTheCapOnSandboxesHoldsAtOnceAndCountsNoRuns(t *testing.T) {
 }
 
 func TestMCPKeepsALease(t *testing.T) {
+	t.Parallel()
 	d := newUser(t).hutchd()
 	d.ok("POST", "/v1/sandboxes", `{"name": "box", "lease": 4}`)
 	const call = `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"language": "shell", "code": "sleep 7; echo $((6*7))"}}}`

@@ -201,6 +201,7 @@ func TestTheServerSpeaksTLS(t *testing.T) {
 }
 
 func TestALeaseRemovesASandboxUnlessItIsInUse(t *testing.T) {
+	t.Parallel()
 	u := newUser(t)
 	d := u.hutchd()
 	lease := func(name string) { d.ok("POST", "/v1/sandboxes", `{"name": "`+name+`", "lease": 5}`) }

@@ -56,6 +56,7 @@ func TestUndoOutlastsAGcAndTheNamesReuse(t *testing.T) {
 }
 
 func TestWorkOutlastsItsProject(t *testing.T) {
+	t.Parallel()
 	u := newCopyUser(t)
 	u.inCopy("job", commit("one"))
 	contains(t, u.outside("mv ~/project ~/moved; hutch merge job 2>&1 || mv ~/moved ~/project"), "is gone", "move it back")

@@ -109,8 +109,12 @@ func buildOnce(t testing.TB, name string, produce func(path string) error) strin
 func runGo(cgo bool, args ...string) error {
 	command := exec.Command("go", args...)
 	command.Dir, command.Env = startDir, append(slices.Clone(realEnv), map[bool]string{false: "CGO_ENABLED=0", true: "CGO_ENABLED=1"}[cgo])
+	return run(command)
+}
+
+func run(command *exec.Cmd) error {
 	if out, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("go %s: %w\n%s", strings.Join(args, " "), err, out)
+		return fmt.Errorf("%s: %w\n%s", command, err, out)
 	}
 	return nil
 }

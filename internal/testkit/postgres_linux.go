@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -40,11 +41,25 @@ func StartPostgres(t testing.TB) *PostgresServer {
 	if os.Geteuid() == 0 {
 		Check(t, os.Chown(dir, nobody, nobody))
 	}
-	if out, err := p.command("initdb", "--no-sync", "--auth=trust", "--username=hutch", "--encoding=UTF8", "--no-locale", dir).CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, out)
-	}
+	p.fill()
 	p.Start()
 	return p
+}
+
+// fill gives it an empty cluster. initdb takes a second, so where there is a folder to keep one in, later servers copy the first's.
+func (p *PostgresServer) fill() {
+	p.t.Helper()
+	initdb := p.command("initdb", "--no-sync", "--auth=trust", "--username=hutch", "--encoding=UTF8", "--no-locale", "--wal-segsize=1", p.dir)
+	if buildDir == "" {
+		Check(p.t, run(initdb))
+		return
+	}
+	template := buildOnce(p.t, "postgres", func(path string) error {
+		return cmp.Or(run(initdb), run(exec.Command("/bin/cp", "-a", p.dir, path)))
+	})
+	if initdb.Process == nil {
+		Check(p.t, run(exec.Command("/bin/cp", "-a", template+"/.", p.dir)))
+	}
 }
 
 // nobody runs it for root, whom it refuses.
