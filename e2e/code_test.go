@@ -109,8 +109,9 @@ func TestCodeSurvivesBadInput(t *testing.T) {
 	equal(t, n.text("sys.exit(3)"), "[exit status 3]")
 	equal(t, n.text("if os.fork(): os.wait()"), "[no output]")
 	equal(t, n.text("len('"+strings.Repeat("x", 1<<20)+"')"), "1048576")
-	r = n.call(code.Call{Code: "for _ in range(1024): os.write(1, b'x' * 2**20)\nprint('end')"})
-	contains(t, r.Text(), "1073725444 bytes left out", "xend", "first 16 MiB")
+	mebibytes := testkit.Rounds(64, 1024)
+	r = n.call(code.Call{Code: fmt.Sprintf("for _ in range(%d): os.write(1, b'x' * 2**20)\nprint('end')", mebibytes)})
+	contains(t, r.Text(), fmt.Sprint(mebibytes<<20+len("end\n")-16<<10, " bytes left out"), "xend", "first 16 MiB")
 	equal(t, n.text("wc -c < "+r.OutputFile), "16777216")
 
 	const waits = "os.write(1, b'waiting'); time.sleep(600)"

@@ -11,11 +11,13 @@ import (
 )
 
 // atEveryStep kills a command at its first step, then afresh at its second, and so on until it gets through.
+// The short form takes every seventh step.
 func atEveryStep(t *testing.T, setUp string, command []string, check func(u *user, r result)) {
 	crashing := testkit.Build(t, "cmd/hutch", false, "crashtest")
 	u := newCopyUser(t)
 	u.outside(setUp + "; cp -a ~ ../../saved")
-	for step := 1; ; step++ {
+	stride := testkit.Rounds(7, 1)
+	for step := 1; ; step += stride {
 		u.outside("cd /; rm -rf ~; cp -a " + u.root + "/saved ~")
 		killed := u.command(crashing, command...)
 		killed.Env = append(killed.Env, fmt.Sprint("HUTCH_CRASH_AT=", step))
@@ -27,7 +29,7 @@ func atEveryStep(t *testing.T, setUp string, command []string, check func(u *use
 		}
 		if r.status != -1 {
 			u.succeeded("the whole command", r)
-			equal(t, step > 10, true)
+			equal(t, step-stride >= 10, true)
 			return
 		}
 	}

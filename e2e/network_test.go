@@ -64,7 +64,8 @@ func TestSSHNeedsNoProxy(t *testing.T) {
 }
 
 func TestFirstRequestNeverFails(t *testing.T) {
-	const runs, atOnce = 200, 8
+	const atOnce = 8
+	runs := testkit.Rounds(48, 200)
 	u := newUser(t)
 	probe := testkit.Build(t, "internal/backendtest/probe", false)
 	u.setenv("KEY=" + realKey)
@@ -86,7 +87,7 @@ func TestFirstRequestNeverFails(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	equal(t, served.Load(), runs)
+	equal(t, int(served.Load()), runs)
 }
 
 func TestRefusalsAreSummedUpAndLogged(t *testing.T) {

@@ -155,7 +155,9 @@ func TestOffboardingKilledAtEachStep(t *testing.T) {
 	owner, _, _ := newAcme(t, "--listen", testkit.FreeAddress(t))
 	u, killedIn := owner.u, map[team.Step]bool{}
 	db, _ := u.database()
-	for at, survived := 1, false; !survived; at++ {
+	// Each step has two moments or more, so the short form also kills it in each.
+	stride := testkit.Rounds(2, 1)
+	for at, survived := 1, false; !survived; at += stride {
 		gone, heir := fmt.Sprintf("gone%d@acme.test", at), fmt.Sprintf("heir%d@acme.test", at)
 		for _, email := range []string{gone, heir} {
 			owner.ok("POST", acme+"/members", `{"email": "`+email+`"}`)
@@ -185,7 +187,7 @@ func TestOffboardingKilledAtEachStep(t *testing.T) {
 		checkInherited(t, successor, names[0])
 		successor.ok("DELETE", "/v1/sandboxes/"+names[0], "")
 		backups, _ := os.ReadDir(u.variable("HUTCH_HOME") + "/server/backups")
-		equal(t, len(backups), at)
+		equal(t, len(backups), 1+(at-1)/stride)
 	}
 	equal(t, fmt.Sprint(killedIn), "map[backup:true done:true forget:true freeze:true hand-over:true]")
 	lacks(t, u.operate("backup", "verify"), "DAMAGED")

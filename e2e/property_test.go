@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/hutch/hutch/internal/testkit"
 )
 
 // randomWork is a script of edits and git commands. Those that do not apply fail alike on both sides.
@@ -34,7 +36,7 @@ func randomWork(random *rand.Rand) string {
 
 func TestWorkThroughHutchEqualsWorkDoneDirectly(t *testing.T) {
 	const outcome = files + "; git for-each-ref refs/heads refs/tags; git symbolic-ref HEAD; git ls-files --stage; git status --short; " + cleanFsck
-	for seed := range uint64(24) {
+	for seed := range uint64(testkit.Rounds(5, 24)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			u := newCopyUser(t)
 			work := randomWork(rand.New(rand.NewPCG(seed, 0)))
