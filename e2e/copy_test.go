@@ -29,7 +29,11 @@ func (u *user) inCopy(name, script string) result {
 // fails requires a hutch command to fail with a reason, in words and in JSON, and to change nothing.
 func (u *user) fails(command, reason string, paths ...string) {
 	u.t.Helper()
-	const everything = files + "; git for-each-ref; git status --short --branch"
+	refs := "git for-each-ref"
+	if reason == "running" {
+		refs += " | grep -v refs/hutch/" // where that sandbox pins commits, in its own time
+	}
+	everything := files + "; " + refs + "; git status --short --branch"
 	before := u.outside(everything)
 	r := u.finish(u.command(u.hutch, append(strings.Fields(command), "--json")...))
 	var failure struct {

@@ -11,13 +11,12 @@ import (
 )
 
 // atEveryStep kills a command at its first step, then afresh at its second, and so on until it gets through.
-// The short form takes every seventh step.
+// The short form takes every third of the first ten steps, and then every seventh.
 func atEveryStep(t *testing.T, setUp string, command []string, check func(u *user, r result)) {
 	crashing := testkit.Build(t, "cmd/hutch", false, "crashtest")
 	u := newCopyUser(t)
 	u.outside(setUp + "; cp -a ~ ../../saved")
-	stride := testkit.Rounds(7, 1)
-	for step := 1; ; step += stride {
+	for step, stride := 1, testkit.Rounds(3, 1); ; step += stride {
 		u.outside("cd /; rm -rf ~; cp -a " + u.root + "/saved ~")
 		killed := u.command(crashing, command...)
 		killed.Env = append(killed.Env, fmt.Sprint("HUTCH_CRASH_AT=", step))
@@ -29,8 +28,11 @@ func atEveryStep(t *testing.T, setUp string, command []string, check func(u *use
 		}
 		if r.status != -1 {
 			u.succeeded("the whole command", r)
-			equal(t, step-stride >= 10, true)
+			equal(t, step > 10, true)
 			return
+		}
+		if step == 10 {
+			stride = testkit.Rounds(7, 1)
 		}
 	}
 }
