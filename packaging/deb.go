@@ -45,9 +45,7 @@ func (b *build) inDebian(contents []file) (files []file, err error) {
 		case strings.HasSuffix(f.name, "/LICENSE"):
 			continue
 		case strings.HasSuffix(f.name, ".service"):
-			// What comes before [Unit] says how to install it by hand.
-			unit := f.data[bytes.Index(f.data, []byte("[Unit]")):]
-			f = plain("usr/lib/systemd/user/hutchd.service", bytes.ReplaceAll(unit, []byte("%h/.local/bin/"), []byte("/usr/bin/")))
+			f = plain("usr/lib/systemd/user/hutchd.service", bytes.ReplaceAll(f.data, []byte("%h/.local/bin/"), []byte("/usr/bin/")))
 		case strings.HasSuffix(f.name, ".1"), strings.HasSuffix(f.name, "/NOTICES"):
 			f = plain(f.name+".gz", gzipped(f.data))
 		}
@@ -74,5 +72,6 @@ func (b *build) deb(contents []file) (file, error) {
 			ar = append(ar, '\n')
 		}
 	}
-	return plain(fmt.Sprintf("hutch_%s_%s.deb", version, b.arch), ar), errors.Join(err, headErr, dataErr)
+	// The name has no ~, which some download sites would rewrite.
+	return plain(fmt.Sprintf("hutch_%s_%s.deb", b.version, b.arch), ar), errors.Join(err, headErr, dataErr)
 }
