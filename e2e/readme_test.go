@@ -55,6 +55,7 @@ func newcomer(t *testing.T) *user {
 }
 
 func TestTheREADMEsCommands(t *testing.T) {
+	t.Parallel()
 	u := newcomer(t)
 	typed := func(line, input string) string {
 		t.Helper()
