@@ -133,7 +133,7 @@ func TestTheREADMEsCommands(t *testing.T) {
 		"hutch run --backend qemu:node:24 npm test":                      onlyParsed,
 
 		"hutch plan alternatives -n 3 --check 'npm test' claude --dangerously-skip-permissions -p 'fix the login bug'": func(line string) { waiting(line) },
-		"hutch plan feature.toml && hutch diff feature": prints("+planned"),
+		"hutch plan feature.toml && hutch diff feature":                                                                prints("+planned"),
 
 		"claude mcp add hutch -- hutch mcp": func(line string) {
 			typed(line, "")

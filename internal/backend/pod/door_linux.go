@@ -25,7 +25,7 @@ var (
 	guestAddress = &net.UnixAddr{Net: "unix", Name: "@hutch-guest"}
 )
 
-// How long a pod goes on without a keeper. A lasting sandbox's waits for the first one for ever, in the pool.
+// How long a pod goes on without a keeper.
 const (
 	runBeforeKeeper = 15 * time.Minute
 	runAfterKeeper  = 2 * time.Minute
