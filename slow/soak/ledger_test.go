@@ -20,7 +20,11 @@ const file, commit, secret = "file", "commit", "secret"
 const auditEvery = 50
 
 // An item has been acknowledged. A commit's name is its id.
-type item struct{ kind, name, value string }
+type item struct {
+	kind, name, value string
+	// aside marks a commit that hutch has kept under refs/hutch, because a fault kept the branch from moving.
+	aside bool
+}
 
 func (it item) inHome() bool { return strings.HasPrefix(it.name, "~/") }
 
@@ -32,7 +36,21 @@ func (u *user) judge(it item, place string, found bool) error {
 	return fmt.Errorf("lost: the %s %s, %s", it.kind, it.name, place)
 }
 
-// checkProject looks for files and commits on the host, without hutch. A commit must be on the user's branch.
+func (u *user) isKeptAside(it item) bool {
+	return u.try("git", "for-each-ref", "--points-at="+it.name, "refs/hutch/*/heads/main").stdout != ""
+}
+
+// noteKeptAside is only for a life that met a fault.
+func (u *user) noteKeptAside(items []item) {
+	for i, it := range items {
+		if it.kind == commit && u.isKeptAside(it) {
+			items[i].aside = true
+			u.counts.add("kept aside", commit, 1)
+		}
+	}
+}
+
+// checkProject looks for files and commits on the host, without hutch. A commit must be on the user's branch, unless it is aside.
 func (u *user) checkProject(items []item) (lost error) {
 	var history string
 	if slices.ContainsFunc(items, func(it item) bool { return it.kind == commit }) {
@@ -44,7 +62,7 @@ func (u *user) checkProject(items []item) (lost error) {
 			content, _ := os.ReadFile(filepath.Join(u.project, it.name))
 			lost = errors.Join(lost, u.judge(it, "on the host", string(content) == it.value+"\n"))
 		case commit:
-			lost = errors.Join(lost, u.judge(it, "on the host", strings.Contains(history, it.name)))
+			lost = errors.Join(lost, u.judge(it, "on the host", strings.Contains(history, it.name) || it.aside && u.isKeptAside(it)))
 		}
 	}
 	return lost

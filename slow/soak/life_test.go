@@ -56,6 +56,9 @@ func (u *user) live(p plan) error {
 	if err := u.settle(l.struck); err != nil {
 		return err
 	}
+	if l.struck && l.commits {
+		u.noteKeptAside(u.ledger[earlier:])
+	}
 	return u.checkProject(u.ledger[earlier:])
 }
 
@@ -100,7 +103,7 @@ func (l *life) enter(it item) {
 }
 
 func (l *life) newItem(kind, name string) item {
-	return item{kind, name, fmt.Sprintf("%s-%s-%x", kind, l.name(), int(1e12*l.kill.within))}
+	return item{kind: kind, name: name, value: fmt.Sprintf("%s-%s-%x", kind, l.name(), int(1e12*l.kill.within))}
 }
 
 // script is the agent. It acknowledges each thing on a line of its own, once that is done.
@@ -126,7 +129,7 @@ func (l *life) script() (script string, acknowledge func(result)) {
 			}
 		}
 		if _, id, found := strings.Cut(r.stdout, "committed "); found && strings.HasSuffix(id, "\n") {
-			l.enter(item{commit, strings.TrimSpace(id), l.name()})
+			l.enter(item{kind: commit, name: strings.TrimSpace(id), value: l.name()})
 		}
 	}
 }
