@@ -152,13 +152,16 @@ func TestACallerCannotLiftTheRequestRulesOfTheOperatorsSecret(t *testing.T) {
 
 func TestAServersSandboxesHaveFewerThreads(t *testing.T) {
 	u := newUser(t)
-	d := u.hutchd()
+	d := u.hutchd("--permit", "project")
 	pids := func(name, policy string) string {
 		d.ok("POST", "/v1/sandboxes", fmt.Sprintf(`{"name": %q, "policy": %s}`, name, policy))
 		return fmt.Sprint(u.stats(name).Limits.Pids)
 	}
 	equal(t, pids("usual", `{}`), "512")
 	equal(t, pids("asked", `{"pids": 1000}`), "1000")
+	u.write("hutch.toml", "pids = 64\n")
+	u.must("trust", "--yes")
+	equal(t, pids("own", fmt.Sprintf(`{"project": %q}`, u.project)), "64")
 	u.write("~/.config/hutch/config.toml", "pids = 2000\n")
 	equal(t, pids("set", `{}`), "2000")
 }

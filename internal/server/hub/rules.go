@@ -136,7 +136,8 @@ func (r Rules) Whole(ctx context.Context, name string, asked hutch.Policy, seed 
 	} else if own, ownErr := r.own(); asked.Dir == "" && (ownErr != nil || isWider(asked.Workspace, own.Workspace)) {
 		return asked, cmp.Or(ownErr, forbid("choose a wider workspace than "+own.Workspace, ""))
 	}
-	if own, _ := r.own(); whole.Pids == "" && own.Pids == "" && r.hasLimits(cmp.Or(whole.Backend, own.Backend)) {
+	// As a flag, it would win over a project's own file.
+	if own, _ := r.own(); whole.Pids+own.Pids+whole.Dir == "" && r.hasLimits(cmp.Or(whole.Backend, own.Backend)) {
 		whole.Pids = policy.CrowdPids
 	}
 	return hutch.Policy(whole), err
