@@ -31,12 +31,14 @@ func withinBudget(t *testing.T, what string, count, budget int) {
 }
 
 func TestSizeOfTheProgram(t *testing.T) {
+	testkit.Static(t)
 	info, err := os.Stat(testkit.Hutch(t))
 	testkit.Check(t, err)
 	withinBudget(t, "bytes in the program", int(info.Size()), sizeBudget)
 }
 
 func TestBytesAllocatedBeforeMain(t *testing.T) {
+	testkit.Static(t)
 	u := newUser(t)
 	u.setenv("GODEBUG=inittrace=1")
 	total := 0
@@ -50,6 +52,7 @@ func TestBytesAllocatedBeforeMain(t *testing.T) {
 func TestSystemCallsOfAStart(t *testing.T) {
 	// How many of these there are depends on the scheduler, and on what else the machine runs.
 	const uncounted = "futex,nanosleep,sched_yield,epoll_pwait,tgkill,getpid,rt_sigreturn,read"
+	testkit.Static(t)
 	u := newUser(t)
 	u.needs("strace", "strace")
 	u.gitInit()

@@ -14,7 +14,7 @@ func TestARunMovesATakenPortThatOnlyAFileNames(t *testing.T) {
 	_, taken, _ := net.SplitHostPort(testkit.Serve(t, "tcp", "127.0.0.1:0", testkit.Greet))
 	moved := u.call("run", "--policy", u.write("~/ports.toml", "publish = ["+taken+"]"), "true")
 	equal(t, moved.status, 0)
-	contains(t, moved.stderr, "port "+taken+" is taken, so")
+	contains(t, moved.stderr, "port "+taken+" cannot be used, so")
 	contains(t, u.call("run", "-p", taken, "true").stderr, "address already in use")
 }
 

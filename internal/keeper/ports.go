@@ -86,7 +86,7 @@ func (l *life) publish(ports []policy.Port) (notices []string, err error) {
 			}
 			if d, err = openDoor(port.Host); err != nil && l.plan.mayMove(port) {
 				if d, err = openDoor(0); err == nil {
-					notices = append(notices, fmt.Sprintf("the host's port %d is taken, so port %d is published at 127.0.0.1:%d", port.Host, port.Inside, d.port()))
+					notices = append(notices, fmt.Sprintf("the host's port %d cannot be used, so port %d is published at 127.0.0.1:%d", port.Host, port.Inside, d.port()))
 				}
 			}
 			if err != nil {
