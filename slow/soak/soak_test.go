@@ -21,7 +21,7 @@ import (
 const (
 	livesVariable = "HUTCH_SOAK_LIVES"
 	seedVariable  = "HUTCH_SOAK_SEED"
-	// onlyVariable is a regular expression. A life whose description does not match is left out.
+	// onlyVariable is a regular expression. A life or a limit whose description does not match is left out.
 	onlyVariable = "HUTCH_SOAK_ONLY"
 	// maxFailures ends a lane, since one fault tends to come back.
 	maxFailures = 5
@@ -37,10 +37,15 @@ func setting(t *testing.T, variable string, usual int) int {
 	return number
 }
 
-func TestSoak(t *testing.T) {
-	lives, seed := setting(t, livesVariable, 10000), setting(t, seedVariable, rand.IntN(1e9))
+func chosen(t *testing.T) *regexp.Regexp {
 	only, err := regexp.Compile(os.Getenv(onlyVariable))
 	testkit.Check(t, err)
+	return only
+}
+
+func TestSoak(t *testing.T) {
+	lives, seed := setting(t, livesVariable, 10000), setting(t, seedVariable, rand.IntN(1e9))
+	only := chosen(t)
 	// Ctrl-C reaches every lane, which must still clear up.
 	interrupted, stop := signal.NotifyContext(t.Context(), os.Interrupt)
 	defer stop()
