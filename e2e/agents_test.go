@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"slices"
@@ -124,18 +125,18 @@ func TestOtherAgentsReachTheirProviderWithTheRealKey(t *testing.T) {
 				w.WriteHeader(http.StatusBadRequest)
 			})
 			command := u.command(u.hutch, slices.Concat([]string{"run", "--no-presets"}, server.Flags(agent.host), []string{name}, agent.args)...)
-			ended := make(chan []byte)
-			go func() {
-				out, _ := command.CombinedOutput()
-				ended <- out
-			}()
+			var out bytes.Buffer
+			command.Stdout, command.Stderr = &out, &out
+			testkit.Check(t, command.Start())
+			ended := make(chan error)
+			go func() { ended <- command.Wait() }()
 			select {
 			case headers := <-heard:
 				contains(t, headers, realKey)
 				testkit.Check(t, command.Process.Kill())
 				<-ended
-			case out := <-ended:
-				t.Errorf("it never called its provider:\n%s", out)
+			case <-ended:
+				t.Errorf("it never called its provider:\n%s", &out)
 			}
 		})
 	}
