@@ -53,10 +53,13 @@ func (c *connection) refusal(kind, rule, reason, remedy string) *answer {
 
 // refuse records a refusal and words it for the client.
 func (c *connection) refuse(d Decision) *answer {
-	if strings.Contains(d.Remedy, "--allow ") && c.gate.Capped != nil && c.gate.Capped() {
+	capped := strings.Contains(d.Remedy, "--allow ") && c.gate.Capped != nil && c.gate.Capped()
+	if capped {
+		d.Remedy = "in the organisation's policy, " + d.Remedy // the dashboard finds the rule in it
+	}
+	if c.record(d); capped {
 		d.Reason, d.Remedy = d.Reason+", and only the organisation's policy can allow more", ""
 	}
-	c.record(d)
 	what := strings.TrimSpace(fmt.Sprintf("%.20s %s%.200s", d.Method, c.to, d.Path))
 	text := fmt.Sprintf("hutch refused %s: %s (rule: %s).\n", what, d.Reason, d.Rule)
 	if d.Remedy != "" {

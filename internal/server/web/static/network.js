@@ -10,7 +10,7 @@ const [maxEvents, maxBlocked, pageSize] = [10_000, 50, 100];
 
 /** Returns the rule that would allow what was refused, if one would. @param {Decision} e */
 function wanted(e) {
-	const word = e.allowed ? undefined : /^--allow (.+)$/s.exec(e.remedy ?? "")?.[1];
+	const word = e.allowed ? undefined : /^(?:in the organisation's policy, )?--allow (.+)$/s.exec(e.remedy ?? "")?.[1];
 	return word?.startsWith("'") ? word.slice(1, -1).replaceAll("'\\''", "'") : word;
 }
 
