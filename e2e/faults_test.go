@@ -58,3 +58,16 @@ func TestAHelperThatNeverRanGoesWithItsSandbox(t *testing.T) {
 	u.must("rm", box)
 	equal(t, engine.Do("ps", "--all", "--quiet", "--filter="+label), "")
 }
+
+func TestAKilledRemovalLeavesNoContainerUnlisted(t *testing.T) {
+	u, engine := withEngine(t)
+	box, armed := unique(), u.abs("~/armed")
+	u.wrapEngine(engine, `[[ " $* " != *" rm "* ]] || ! rm `+armed+` 2>/dev/null || { kill -9 $PPID; exit 1; }`)
+	u.must("create", box, inContainer)
+	u.must("stop", box)
+	u.write("~/armed", "")
+	equal(t, u.call("rm", box).status, -1)
+	equal(t, u.states(), box+":stopped")
+	u.must("rm", box)
+	equal(t, containersOf(engine, box), "")
+}

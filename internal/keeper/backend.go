@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -170,13 +171,16 @@ func (p *plan) owner(notify func(string)) backend.Owner {
 	}
 }
 
-// SweepContainers ends those that killed keepers have left. thorough also removes those of sandboxes that are gone.
-func (h Host) SweepContainers(ctx context.Context, thorough bool) (removed, left []string) {
+// SweepContainers ends those that killed keepers have left. thorough also removes those of sandboxes that are gone, or going.
+func (h Host) SweepContainers(ctx context.Context, thorough bool, going ...string) (removed, left []string) {
 	appcontainer.Sweep(h.Store.LedgerDir())
 	if !thorough {
 		return container.Sweep(ctx, h.Store.LedgerDir(), nil)
 	}
 	return container.Sweep(ctx, h.Store.LedgerDir(), func(name, key string) bool {
+		if slices.Contains(going, name) {
+			return false
+		}
 		spec, err := h.Store.Folder(name).AnySpec()
 		return err != nil && !errors.Is(err, fs.ErrNotExist) || err == nil && strings.HasPrefix(key, h.Store.OwnerKey(name, spec.Created))
 	})

@@ -48,13 +48,11 @@ func (s Sandbox) Remove(ctx context.Context, force bool) error {
 		return err
 	}
 	s.leaveMachines(ctx)
-	if err := s.folder().Remove(); err != nil {
-		return err
-	}
-	if _, left := s.Host.SweepContainers(ctx, true); len(left) > 0 {
+	// Before the record, so that a kill leaves a sandbox to remove again, and not a container that nothing lists.
+	if _, left := s.Host.SweepContainers(ctx, true, s.Name); len(left) > 0 {
 		s.Notify("`hutch prune` will try again to remove " + hint.List(left))
 	}
-	return nil
+	return s.folder().Remove()
 }
 
 // leaveMachines needs the sandbox's record. A machine that cannot be reached is no reason to keep that.
