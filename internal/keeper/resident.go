@@ -46,6 +46,9 @@ type resident struct {
 	quit     context.CancelCauseFunc
 	gone     chan struct{}
 	requests sync.WaitGroup
+	// draining guards drained, after which no request is added.
+	draining sync.Mutex
+	drained  bool
 	// rethink has the clock look again.
 	rethink chan struct{}
 
@@ -107,6 +110,9 @@ func Reside(host Host, name string, ownMounts bool) error {
 	listener.Close()
 	r.shutDown()
 	close(r.gone)
+	r.draining.Lock()
+	r.drained = true
+	r.draining.Unlock()
 	answered := make(chan struct{})
 	go func() {
 		r.requests.Wait()

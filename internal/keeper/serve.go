@@ -14,7 +14,10 @@ import (
 )
 
 func (r *resident) serve(c *control.Conn, request control.Request) {
-	r.requests.Add(1)
+	if !r.addRequest() {
+		c.Answer(nil, control.ErrNoKeeper)
+		return
+	}
 	defer r.requests.Done()
 	switch request.Op {
 	case control.OpStop:
@@ -50,6 +53,15 @@ func (r *resident) serve(c *control.Conn, request control.Request) {
 			c.Answer(l.answer(request))
 		}
 	}
+}
+
+func (r *resident) addRequest() bool {
+	r.draining.Lock()
+	defer r.draining.Unlock()
+	if !r.drained {
+		r.requests.Add(1)
+	}
+	return !r.drained
 }
 
 // unlessStopping has a client try again, with the next keeper, if this one's stop is what made something fail.
