@@ -71,3 +71,15 @@ func TestAKilledRemovalLeavesNoContainerUnlisted(t *testing.T) {
 	u.must("rm", box)
 	equal(t, containersOf(engine, box), "")
 }
+
+func TestAStartEndsIfAnEngineStaysWithADeadContainer(t *testing.T) {
+	t.Parallel()
+	u, engine := withEngine(t)
+	box := unique()
+	u.wrapEngine(engine, `case " $* " in
+*" --cap-add=NET_ADMIN "*) $real kill $($real ps --quiet --filter=label=hutch.sandbox=`+box+`) >&2; exit 1 ;;
+*" --label=hutch.sandbox="*) $real "$@"; exec sleep 600 ;;
+esac`)
+	equal(t, u.call("run", inContainer, "--name="+box, "true").status, 125)
+	equal(t, containersOf(engine, box), "")
+}

@@ -17,6 +17,9 @@ import (
 	"github.com/hutch/hutch/internal/link"
 )
 
+// answerTimeout is for a guest that is running, and has nothing left to do but answer.
+const answerTimeout = 30 * time.Second
+
 // Start uses a lasting sandbox's container again, if it is there and still fits.
 func (m managed) Start(ctx context.Context, plan backend.Plan) (_ backend.Wall, err error) {
 	w := &wall{managed: m, owner: plan.Owner, user: plan.User, name: "hutch-" + plan.Owner.Key}
@@ -99,6 +102,8 @@ func (w *wall) launch(ctx context.Context, plan backend.Plan, had backend.Limits
 	if err != nil && w.request.Runtime == "" && ctx.Err() == nil {
 		plan.Owner.Notify(fmt.Sprintf("not every connection can be caught (%v): %s", err, portByPort))
 	}
+	// Podman can stay attached to a container that has been killed by now.
+	defer time.AfterFunc(answerTimeout, guest.hangUp).Stop()
 	if err = cmp.Or(channel.Send(link.TypePlan, err == nil), channel.AwaitReply()); err != nil && !errors.As(err, new(link.RemoteError)) {
 		return w.explainFailure(guest.complaint())
 	}
