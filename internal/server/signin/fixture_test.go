@@ -190,12 +190,18 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 	return server.URL
 }
 
+// breaking guards a mock's broken: a handler that hangs up gives no answer to order the next change after.
+var breaking sync.Mutex
+
 func newMock(t *testing.T) *mock {
 	m := &mock{}
 	m.url = serve(t, func(w http.ResponseWriter, r *http.Request) {
+		breaking.Lock()
+		broken := m.broken[r.URL.Path]
+		breaking.Unlock()
 		switch path := r.URL.Path; {
-		case m.broken[path] != nil:
-			m.broken[path](w, r)
+		case broken != nil:
+			broken(w, r)
 		case path == "/token":
 			m.issue(w, r)
 		case path == "/keys":

@@ -23,7 +23,9 @@ func TestBadAnswersOfAProviderLetNobodyIn(t *testing.T) {
 	for _, handler := range []http.HandlerFunc{
 		hangsUp, says(200, `{"issuer": "https://other.test"}`), says(200, `{"issuer": "`+m.url+`", "authorization_endpoint": "http://plain.test"}`),
 	} {
+		breaking.Lock()
 		m.broken = broken{discovery: handler}
+		breaking.Unlock()
 		s.refuses(func() reply { return s.get("/auth/start/own") }, "status 502", unusable)
 	}
 	for _, c := range []struct {
@@ -59,7 +61,9 @@ func TestBadAnswersOfAProviderLetNobodyIn(t *testing.T) {
 		{mock{token: claims{"groups": nil, "_claim_names": claims{"groups": "src1"}, "_claim_sources": claims{"src1": claims{}}}}, 403, "too many groups"},
 	} {
 		c.url = m.url
+		breaking.Lock()
 		*m = c.mock
+		breaking.Unlock()
 		s.refuses(s.signIn, fmt.Sprint("status ", c.status), c.text)
 	}
 	for _, good := range []mock{
