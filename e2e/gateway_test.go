@@ -36,6 +36,12 @@ type gateway struct {
 	heardInTotal bytes.Buffer
 }
 
+func (g *gateway) bodies() string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.heardInTotal.String()
+}
+
 func newGateway(u *user, provider http.HandlerFunc, policy ...string) *gateway {
 	g := &gateway{operator: u}
 	u.needs("curl", "curl")
@@ -137,7 +143,7 @@ func TestRealPiWorksThroughTheGatewayWithOnlyAVirtualKey(t *testing.T) {
 
 	equal(t, fmt.Sprint(m.keys), "map["+realKey+":true]")
 	contains(t, m.transcript, "held hutch-vk-", "found-0", "café")
-	equal(t, g.heardInTotal.String(), g.bob.ok("GET", "/v1/sandboxes/dev/file?path=sent", ""))
+	equal(t, g.bodies(), g.bob.ok("GET", "/v1/sandboxes/dev/file?path=sent", ""))
 	g.bob.awaitUsage("anthropic 2 2 2 0\n")
 }
 
@@ -177,7 +183,7 @@ func TestTheGatewayPassesOnEachStyleAndCounts(t *testing.T) {
 		contains(t, fmt.Sprint(g.last().Header), "kept")
 		lacks(t, fmt.Sprint(g.last().Header), "hutch-vk-", "other")
 	}
-	equal(t, g.heardInTotal.String(), strings.Repeat(body, 3))
+	equal(t, g.bodies(), strings.Repeat(body, 3))
 	echoed := g.curl("dev", `-i -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/models`)
 	contains(t, echoed, "heard sk-", "X-Heard: sk-")
 	lacks(t, echoed+g.in("dev", "env")+g.bob.ok("GET", "/v1/orgs/acme/providers", "")+g.owner.ok("GET", "/v1/orgs/acme/audit", "")+testkit.Read(t, g.owner.log), realKey)
