@@ -102,6 +102,10 @@ func TestPushRules(t *testing.T) {
 			if transport != "ssh" {
 				s.ask("git config http.version " + transport)
 			}
+			if transport == "HTTP/2" {
+				// Debian 12's git can wait for ever on its own pipe at the end of a pack that it streams over HTTP/2.
+				s.ask("git config http.postBuffer 8m")
+			}
 			do := func(script string) string { return s.ask("(set -e; " + script + "); echo status-$?") }
 			allowed := func(script string) {
 				t.Helper()
