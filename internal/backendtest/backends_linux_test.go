@@ -68,11 +68,8 @@ func pushed(t *testing.T) string {
 func TestNativeOnAnImage(t *testing.T) { Run(t, "native:"+pushed(t)) }
 
 func TestImage(t *testing.T) {
-	engine, run := testkit.RequireEngine(t), Run
-	if engine.Name == "podman" {
-		run = RunSample
-	}
-	run(t, "image:"+pushed(t), engine.Program)
+	engine := testkit.RequireEngine(t)
+	Run(t, "image:"+pushed(t), engine.Program)
 }
 
 func TestContainer(t *testing.T) {
@@ -81,4 +78,4 @@ func TestContainer(t *testing.T) {
 	Run(t, "container:"+engine.Container("--volume="+shared+":"+shared, fmt.Sprintf("--user=%d:%d", os.Getuid(), os.Getgid())), engine.Program)
 }
 
-func TestQEMU(t *testing.T) { RunSample(t, "qemu:"+pushed(t), testkit.RequireQEMU(t)...) }
+func TestQEMU(t *testing.T) { Run(t, "qemu:"+pushed(t), testkit.RequireQEMU(t)...) }

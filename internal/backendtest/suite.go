@@ -27,21 +27,7 @@ type check struct {
 }
 
 // Run checks the backend that --backend would name, with only these programs on PATH. The package's TestMain must call testkit.Main.
-func Run(t *testing.T, backend string, programs ...string) { newSuite(t, backend, programs).run(t) }
-
-// RunSample is Run for a backend that takes seconds over each start. Its short form has only the checks in sample.
-func RunSample(t *testing.T, backend string, programs ...string) {
-	s := newSuite(t, backend, programs)
-	s.sampled = !testkit.Long()
-	s.run(t)
-}
-
-// sample has some checks of each promise.
-var sample = []string{
-	"ExitStatusIsExact", "BytesAreExact", "LiveWorkspaceIsEditedInPlace", "ReadOnlyWorkspace", "LinksCannotReachOutside", "DenyAndOffWin", "OnlyItsHostsGetTheRealValue",
-}
-
-func newSuite(t *testing.T, backend string, programs []string) suite {
+func Run(t *testing.T, backend string, programs ...string) {
 	suite := suite{backend: backend, path: testkit.TempDir(t), state: testkit.TempDir(t)}
 	for _, program := range programs {
 		if runtime.GOOS == "windows" { // where a program looks beside itself for its parts
@@ -50,7 +36,7 @@ func newSuite(t *testing.T, backend string, programs []string) suite {
 		}
 		testkit.Check(t, os.Symlink(program, filepath.Join(suite.path, filepath.Base(program))))
 	}
-	return suite
+	suite.run(t)
 }
 
 func (s suite) run(t *testing.T) {
@@ -86,12 +72,6 @@ func (s suite) run(t *testing.T) {
 		if s.inPod() {
 			group.checks = forPods(group.name, group.checks)
 		}
-		if s.sampled {
-			group.checks = slices.DeleteFunc(slices.Clone(group.checks), func(c check) bool { return !slices.Contains(sample, c.name) })
-			if len(group.checks) == 0 {
-				t.Errorf("the sample has no check of %s", group.name)
-			}
-		}
 		for _, c := range group.checks {
 			t.Run(group.name+"/"+c.name, func(t *testing.T) { c.run(t, s.newFixture(t)) })
 		}
@@ -104,7 +84,6 @@ type suite struct {
 	// traits is nil for a backend that can mount.
 	traits    *contract.Traits
 	ownKernel bool
-	sampled   bool
 }
 
 // copies reports whether the workspace is a copy by default.
