@@ -1,7 +1,7 @@
 // Package capture turns an empty network namespace into one where every
 // outbound TCP connection arrives at a listener of the guest's.
 //
-// Nothing here is a protection: the namespace has no way out either way.
+// That is no protection: the namespace has no way out either way. CutOff and Listeners are part of one.
 package capture
 
 import (

@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"bufio"
 	"encoding/binary"
 	"os"
 	"strconv"
@@ -11,18 +10,32 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Listening returns the TCP ports that have a listener in this network namespace.
-func Listening() []uint16 {
-	if ports, err := askKernel(); err == nil {
-		return ports
+// Listener is a TCP socket that listens. Waiting means that a connection does, for it.
+type Listener struct {
+	Inode   uint64
+	Port    uint16
+	Waiting bool
+}
+
+// Listeners returns those of this network namespace. Landlock's wall relies on none being left out.
+func Listeners() []Listener {
+	if all, err := askKernel(); err == nil {
+		return all
 	}
-	// Each read walks the whole machine's table of connections, which takes milliseconds.
-	return append(listeningIn("/proc/self/net/tcp"), listeningIn("/proc/self/net/tcp6")...)
+	return listenersInProc()
+}
+
+// Listening returns their ports.
+func Listening() (ports []uint16) {
+	for _, l := range Listeners() {
+		ports = append(ports, l.Port)
+	}
+	return ports
 }
 
 // askKernel uses sock_diag(7), which a kernel may be built without.
-func askKernel() (ports []uint16, err error) {
-	const requestSize, statesOffset, portOffset = 56, 4, 4
+func askKernel() (all []Listener, err error) {
+	const requestSize, statesOffset, portOffset, queueOffset, inodeOffset = 56, 4, 4, 56, 68
 	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
 	if err != nil {
 		return nil, err
@@ -37,32 +50,25 @@ func askKernel() (ports []uint16, err error) {
 			return nil, err
 		}
 		for _, socket := range sockets {
-			if len(socket.Data) >= portOffset+2 {
-				ports = append(ports, binary.BigEndian.Uint16(socket.Data[portOffset:]))
+			if data := socket.Data; len(data) >= inodeOffset+4 {
+				all = append(all, Listener{uint64(binary.NativeEndian.Uint32(data[inodeOffset:])), binary.BigEndian.Uint16(data[portOffset:]), binary.NativeEndian.Uint32(data[queueOffset:]) > 0})
 			}
 		}
 	}
-	return ports, nil
+	return all, nil
 }
 
-// listeningIn takes the top of a table, where the listeners are.
-func listeningIn(table string) (ports []uint16) {
+// listenersInProc takes milliseconds, since each read walks the whole machine's table of connections.
+func listenersInProc() (all []Listener) {
 	const listenState = "0A"
-	file, err := os.Open(table)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	lines := bufio.NewScanner(file)
-	for lines.Scan(); lines.Scan(); {
-		fields := strings.Fields(lines.Text())
-		if len(fields) < 4 || fields[3] != listenState {
-			break
-		}
-		_, digits, _ := strings.Cut(fields[1], ":")
-		if port, err := strconv.ParseUint(digits, 16, 16); err == nil {
-			ports = append(ports, uint16(port))
+	four, _ := os.ReadFile("/proc/self/net/tcp")
+	six, _ := os.ReadFile("/proc/self/net/tcp6")
+	for line := range strings.Lines(string(four) + string(six)) {
+		if fields := strings.Fields(line); len(fields) > 9 && fields[3] == listenState {
+			inode, _ := strconv.ParseUint(fields[9], 10, 64)
+			port, _ := strconv.ParseUint(fields[1][strings.IndexByte(fields[1], ':')+1:], 16, 16)
+			all = append(all, Listener{inode, uint16(port), !strings.HasSuffix(fields[4], ":00000000")})
 		}
 	}
-	return ports
+	return all
 }

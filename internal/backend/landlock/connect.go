@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/confine"
 )
 
@@ -53,9 +54,9 @@ func (s *sockets) ownPort(call *confine.Call, family int) (unix.Sockaddr, error)
 	s.mu.Unlock()
 	// Asked each time: the sandbox's server may have ended, and one of the host's have taken the port.
 	var there []uint64
-	for _, l := range tcpListeners() {
-		if l.port == port {
-			there = append(there, l.inode)
+	for _, l := range capture.Listeners() {
+		if l.Port == port {
+			there = append(there, l.Inode)
 		}
 	}
 	if !s.allOwn(there) {

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hutch/hutch/internal/backend"
+	"github.com/hutch/hutch/internal/capture"
 	"github.com/hutch/hutch/internal/child"
 	"github.com/hutch/hutch/internal/govern"
 	"github.com/hutch/hutch/internal/hint"
@@ -93,7 +94,7 @@ func (w *wall) Close() (err error) {
 
 // Knocked implements backend.Knocker.
 func (w *wall) Knocked() bool {
-	return slices.ContainsFunc(tcpListeners(), func(l listener) bool { return l.waiting && w.supervisor.sockets.allOwn([]uint64{l.inode}) })
+	return slices.ContainsFunc(capture.Listeners(), func(l capture.Listener) bool { return l.Waiting && w.supervisor.sockets.allOwn([]uint64{l.Inode}) })
 }
 
 type sight struct{ table *procs.Table }
