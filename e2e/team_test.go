@@ -218,6 +218,14 @@ func TestAMemberCannotWidenTheCeiling(t *testing.T) {
 	owner.gives(http.StatusBadRequest, "PATCH", acme, `{"policy": {"deny": ["@nothing"]}}`, "@nothing")
 	owner.gives(http.StatusBadRequest, "PATCH", acme, `{"policy": {"net": "off"}, "quota": {"memory": "lots"}}`)
 	contains(t, ada.ok("GET", acme, ""), `"policy":{}`)
+	owner.ok("PATCH", acme, `{"policy": {"net": "ask"}}`)
+	waited, terminal := "", ada.atTerminal()
+	testkit.Eventually(t, "a connection waits", func() bool {
+		waited = terminal.call("exec", "early", "curl", "-sm1", "http://"+unique()+".test/").stderr
+		return strings.Contains(waited, "waits for")
+	})
+	contains(t, waited, "only the organisation's policy can allow")
+	lacks(t, waited+terminal.must("events", "early"), "hutch allow", "your answer")
 	owner.ok("PATCH", acme, `{"policy": {"net": "list", "allow": ["docs.test"], "deny": ["site.test"], "pids": 99}, "quota": {"sandboxes": 2}}`)
 	lacks(t, owner.ok("PATCH", acme, `{"policy": {"memory": "512m", "pids": null}, "quota": {"tokens_per_day": 5}}`), "pids")
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
+	"github.com/hutch/hutch/internal/gate"
 	"github.com/hutch/hutch/internal/hint"
 )
 
@@ -64,6 +65,9 @@ type asker struct {
 }
 
 func (k *asker) ask(ctx context.Context, event hutch.Event) {
+	if strings.HasPrefix(event.Remedy, gate.InOrgPolicy) {
+		return // a yes would be refused
+	}
 	waits := func() bool {
 		questions, _ := k.client.Questions(ctx, event.Sandbox)
 		return slices.Contains(questions, event.Rule)

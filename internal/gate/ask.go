@@ -82,6 +82,9 @@ func (c *connection) decide(about Decision, judge func(*policy.Network) policy.V
 	}
 	if isNew {
 		about.Kind, about.Rule, about.Reason, about.Remedy = KindAsk, verdict.Wanted, "it waits for your answer", verdict.Remedy
+		if c.gate.underCeiling(&about) {
+			about.Reason = "it waits for the organisation's policy to allow it"
+		}
 		c.record(about)
 	}
 	for timeout := time.After(answerTimeout); whyNot == ""; {

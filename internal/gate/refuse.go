@@ -51,12 +51,21 @@ func (c *connection) refusal(kind, rule, reason, remedy string) *answer {
 	return c.refuse(Decision{Kind: kind, Rule: rule, Reason: reason, Remedy: remedy})
 }
 
+// InOrgPolicy begins a remedy that the sandbox's own user cannot apply. The dashboard finds the rule after it.
+const InOrgPolicy = "in the organisation's policy, "
+
+// underCeiling reports whether only an organisation can apply a remedy, and has it say so.
+func (g *Gate) underCeiling(d *Decision) bool {
+	capped := strings.Contains(d.Remedy, "--allow ") && g.Capped != nil && g.Capped()
+	if capped {
+		d.Remedy = InOrgPolicy + d.Remedy
+	}
+	return capped
+}
+
 // refuse records a refusal and words it for the client.
 func (c *connection) refuse(d Decision) *answer {
-	capped := strings.Contains(d.Remedy, "--allow ") && c.gate.Capped != nil && c.gate.Capped()
-	if capped {
-		d.Remedy = "in the organisation's policy, " + d.Remedy // the dashboard finds the rule in it
-	}
+	capped := c.gate.underCeiling(&d)
 	if c.record(d); capped {
 		d.Reason, d.Remedy = d.Reason+", and only the organisation's policy can allow more", ""
 	}

@@ -3,6 +3,7 @@ package keeper
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,7 +39,10 @@ func (r *recorder) record(d gate.Decision) {
 		r.add(event)
 		return
 	}
-	r.note(event)
+	if r.note(event); strings.HasPrefix(d.Remedy, gate.InOrgPolicy) {
+		r.alert(fmt.Sprintf("the sandbox waits for %s, which only the organisation's policy can allow", hint.ShellWord(d.Rule)))
+		return
+	}
 	r.alert(fmt.Sprintf("the sandbox waits for %s; in another terminal: `hutch allow %s %[1]s`, or `hutch events -f`", hint.ShellWord(d.Rule), hint.ShellWord(r.sandbox)))
 }
 
