@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hutch/hutch/internal/policy"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/agent"
+	"github.com/hutch/hutch/internal/backend/builtin"
 	"github.com/hutch/hutch/internal/keeper"
 )
 
@@ -53,7 +56,7 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.BoolVar(&p.Inspect, "inspect", false, "open all HTTPS, and log each request")
 	flags.BoolVar(&p.Trace, "trace", false, "log the refused and hidden paths that processes touch; it slows them")
 	flags.StringVar(&p.Agent, "agent", "", "use the profile of agent `NAME`, or none (default: by the command)")
-	flags.StringVar(&p.Backend, "backend", "", "the `WALL`: auto (default), native, landlock, native:IMAGE, image:IMAGE on Docker or Podman, container:NAME, qemu:IMAGE or another machine, or host for none")
+	flags.StringVar(&p.Backend, "backend", "", "the `WALL`: auto (default), native, landlock, seatbelt on macOS, appcontainer on Windows, native:IMAGE, image:IMAGE on Docker or Podman, container:NAME, qemu:IMAGE or another machine, kubernetes:IMAGE, or host for none")
 	flags.StringVar(&p.Runtime, "runtime", "", "the OCI runtime's `NAME` for image:IMAGE, such as runsc")
 	flags.StringVar(&p.Account, "account", "", "make an account `NAME` inside, with the home /home/NAME, and run as it")
 	flags.StringVar(&p.User, "user", "", "run as `USER`: a name or UID[:GID] (default: you, or on native:IMAGE the image's)")
@@ -70,9 +73,6 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 	flags.StringVar(&p.FileSize, "file-size", "", "limit each file to a `SIZE`")
 
 	completions := map[string]func() []string{
-		"backend": func() []string {
-			return []string{"auto", "native", "landlock", "native:default", "image:default", "qemu:default", "firecracker:default", "microsandbox:default", "gondolin:default", "host"}
-		},
 		"service": func() []string { return policy.KnownServices },
 		"agent":   func() []string { return append(agent.Names(), "none") },
 		"allow":   keeper.Presets,
@@ -86,6 +86,7 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 			return choices(), cobra.ShellCompDirectiveNoFileComp
 		})
 	}
+	_ = command.RegisterFlagCompletionFunc("backend", completeBackend)
 	_ = command.MarkFlagDirname("project")
 	command.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
@@ -93,6 +94,27 @@ func addPolicyFlags(command *cobra.Command, p *hutch.Policy) {
 		}
 		return agent.Names(), cobra.ShellCompDirectiveDefault
 	}
+}
+
+// completeBackend offers those of this system. One that ends in a colon takes a name, with no space before it.
+func completeBackend(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	names := []string{"auto"}
+	for _, local := range builtin.Local() {
+		if names = append(names, local.Name); local.Name == "native" {
+			names = append(names, "native:default")
+		}
+	}
+	for _, machine := range builtin.Machines() {
+		if runtime.GOOS == "linux" || runtime.GOOS == "darwin" && machine.Name != "firecracker" {
+			names = append(names, machine.Name+":default")
+		}
+	}
+	names = append(names, "image:default", "container:", "kubernetes:", "host")
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) })
+	if len(names) == 1 && strings.HasSuffix(names[0], ":") {
+		return names, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 // addLastingFlags is addPolicyFlags for a command that takes a name, and no command.
