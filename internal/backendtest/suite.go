@@ -59,6 +59,7 @@ func (s suite) run(t *testing.T) {
 		{"files", walled, slices.Concat(fileChecks, paths), hutch.Policy{Workspace: "readonly"}},
 		{"network", explained.Enforces.Network, networkChecks, hutch.Policy{Net: "off"}},
 		{"secrets", explained.Enforces.Secrets, secretChecks, hutch.Policy{Secrets: []string{"HOME@api.test"}}},
+		{"limits", explained.Enforces.Limits, limitChecks, hutch.Policy{Pids: "64"}},
 	} {
 		if !group.promised {
 			t.Run(group.name+"/NotPromisedSoRefused", func(t *testing.T) {

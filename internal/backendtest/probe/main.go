@@ -76,6 +76,7 @@ var verbs = map[string]func(args []string) error{
 	"hold":      hold,
 	"datagram":  func(args []string) error { return sendOn(net.Dial("udp", args[0]))(args[1]) },
 	"linger":    linger,
+	"crowd":     crowd,
 	"dial":      dial,
 	"send":      send,
 	"echo":      echo,
@@ -103,6 +104,29 @@ func linger(args []string) error {
 	if err = cmp.Or(err, child.Start()); err == nil {
 		_, err = ready.Read(make([]byte, 1))
 	}
+	return err
+}
+
+// crowd starts a number of what --pids counts, and keeps them for a time. Go's runtime crashes if it is refused a thread.
+func crowd(args []string) error {
+	fmt.Println("began")
+	for range number(args[0]) {
+		if runtime.GOOS == "windows" {
+			if err := exec.Command(os.Args[0], "sleep").Start(); err != nil {
+				return err
+			}
+			continue
+		}
+		started := make(chan struct{})
+		go func() {
+			runtime.LockOSThread()
+			close(started)
+			time.Sleep(time.Hour)
+		}()
+		<-started
+	}
+	wait, err := time.ParseDuration(args[1])
+	time.Sleep(wait)
 	return err
 }
 
