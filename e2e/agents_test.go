@@ -107,7 +107,7 @@ func TestOtherAgentsReachTheirProviderWithTheRealKey(t *testing.T) {
 		args      []string
 	}{
 		"codex":    {"CODEX_API_KEY", "api.openai.com", []string{"exec", "--skip-git-repo-check", "hi"}},
-		"gemini":   {"GEMINI_API_KEY", "generativelanguage.googleapis.com", []string{"-p", "hi"}},
+		"gemini":   {"GEMINI_API_KEY", "generativelanguage.googleapis.com", []string{"-m", "gemini-2.5-pro", "-p", "hi"}},
 		"opencode": {"ANTHROPIC_API_KEY", "api.anthropic.com", []string{"run", "-m", "anthropic/claude-sonnet-4-5", "hi"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -132,9 +132,13 @@ func TestOtherAgentsReachTheirProviderWithTheRealKey(t *testing.T) {
 			go func() { ended <- command.Wait() }()
 			select {
 			case headers := <-heard:
-				contains(t, headers, realKey)
-				testkit.Check(t, command.Process.Kill())
-				<-ended
+				if contains(t, headers, realKey); name != "gemini" { // which gives up at once
+					testkit.Check(t, command.Process.Kill())
+				}
+				if <-ended; name == "gemini" {
+					contains(t, u.must("events", "--json"), `"rule":"telemetry"`)
+					lacks(t, out.String(), "hutch: refused")
+				}
 			case <-ended:
 				t.Errorf("it never called its provider:\n%s", &out)
 			}

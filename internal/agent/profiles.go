@@ -45,6 +45,8 @@ type Profile struct {
 	Provider string
 	// Hosts are needed beside the provider's, chiefly to sign in.
 	Hosts []string
+	// Telemetry are the hosts that it reports its use to, and works without.
+	Telemetry []string
 	// Env is set inside, and Pass names the host's variables that go there too.
 	Env, Pass []string
 	Settings  []Folder
@@ -84,12 +86,12 @@ var profiles = []Profile{
 	},
 	{
 		Name: "codex", Package: "@openai/codex", Provider: "openai",
-		Hosts:    []string{"auth.openai.com", "chatgpt.com"},
+		Hosts: []string{"auth.openai.com", "chatgpt.com"}, Telemetry: []string{"ab.chatgpt.com"},
 		Settings: []Folder{sharedSkills, {".codex", "CODEX_HOME", []string{"config.toml", "AGENTS.md", "prompts", "skills", "rules"}}},
 	},
 	{
 		Name: "gemini", Package: "@google/gemini-cli", Provider: "google",
-		Hosts:    []string{"cloudcode-pa.googleapis.com", "oauth2.googleapis.com"},
+		Hosts: []string{"cloudcode-pa.googleapis.com", "oauth2.googleapis.com"}, Telemetry: []string{"play.googleapis.com"},
 		Pass:     []string{"GEMINI_MODEL", "GEMINI_CLI_TRUST_WORKSPACE"},
 		Settings: []Folder{sharedSkills, {".gemini", "", []string{"settings.json", "GEMINI.md", "commands", "skills"}}},
 	},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/policy"
 )
 
 const maxRefusalsShown = 8
@@ -73,9 +75,7 @@ func (a *app) report(result hutch.Result, timeout time.Duration) {
 }
 
 func summarise(result hutch.Result) {
-	if len(result.Refusals) == 0 {
-		return
-	}
+	result.Refusals = slices.DeleteFunc(slices.Clone(result.Refusals), func(r hutch.Refusal) bool { return r.Rule == policy.TelemetryRule })
 	for _, refusal := range result.Refusals[:min(len(result.Refusals), maxRefusalsShown)] {
 		line := "refused " + subject(refusal.Host, refusal.Port, refusal.Method, refusal.Path)
 		if refusal.Count > 1 {

@@ -142,7 +142,9 @@ func (p *plan) gateRules() gate.Rules {
 	if p.remote != nil {
 		p.remote.mediate(&rules, p.network)
 	}
-	p.joinServices(&rules)
+	if p.joinServices(&rules); p.agent != nil {
+		rules.Network.Telemetry = p.agent.Telemetry
+	}
 	if p.login != nil {
 		rules.Mediators = append(rules.Mediators, p.login.Mediator())
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/policy"
 	"github.com/hutch/hutch/internal/work"
 )
 
@@ -169,6 +170,9 @@ func (a *attempt) exec(on *work.Work, args []string, program string, env map[str
 	}
 	result, err := a.engine.trunk.Run(a.ctx, task)
 	for _, refusal := range result.Refusals {
+		if refusal.Rule == policy.TelemetryRule {
+			continue
+		}
 		fmt.Fprintf(a.log, "hutch: refused %s%s: %s; %s\n", refusal.Host, refusal.Path, refusal.Reason, cmp.Or(refusal.Remedy, "no flag allows it"))
 	}
 	switch a.status = result.Status; {

@@ -38,6 +38,8 @@ func ParseNetMode(text string) (NetMode, error) {
 type Network struct {
 	// Services are beside the sandbox, and so are reached even with the network off.
 	Services []Endpoint
+	// Telemetry are hosts that nobody is asked or advised to allow.
+	Telemetry []string
 
 	mode                  NetMode
 	allow, implied, deny  ruleIndex
@@ -138,7 +140,13 @@ func (n *Network) judgeByRules(to Endpoint) Verdict {
 	return v
 }
 
+// TelemetryRule is that of a refusal which is no news to the user.
+const TelemetryRule = "telemetry"
+
 func (n *Network) unlisted(to Endpoint) Verdict {
+	if slices.Contains(n.Telemetry, string(to.Host)) {
+		return Verdict{Rule: TelemetryRule, Reason: "the agent sends its telemetry there, and no rule allows that"}
+	}
 	v := Verdict{Rule: "default", Reason: "it is not on the list of allowed hosts"}
 	if target, routed := n.routedTo[to.Host]; routed {
 		v.Remedy = RouteFlag(to, target)

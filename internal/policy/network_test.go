@@ -89,3 +89,20 @@ func TestVet(t *testing.T) {
 		}
 	}
 }
+
+func TestNobodyIsAskedAboutTelemetry(t *testing.T) {
+	judge := func(host Host, allow ...Rule) Verdict {
+		n := NewNetwork(NetAsk, allow, nil, nil)
+		n.Telemetry = []string{"stats.test"}
+		return n.Judge(Endpoint{host, 443})
+	}
+	if v := judge("stats.test"); v.Allowed || v.Ask || v.Remedy != "" || v.Rule != TelemetryRule {
+		t.Errorf("telemetry: %+v", v)
+	}
+	if v := judge("other.test"); !v.Ask {
+		t.Errorf("another host: %+v", v)
+	}
+	if v := judge("stats.test", Rule{Pattern: Pattern{Host: "stats.test"}, Origin: "stats.test"}); !v.Allowed {
+		t.Errorf("with an allow: %+v", v)
+	}
+}
