@@ -164,7 +164,7 @@ func (c *Client) Merge(ctx context.Context, name string, options MergeOptions) (
 	return Merged{name, outcome.Files, outcome.Commits, outcome.Notices}, err
 }
 
-// Discard drops the work that waits under a name.
+// Discard drops the work that waits under a name. A plan's copy takes those of its tasks with it, and Undo brings all back.
 func (c *Client) Discard(ctx context.Context, name string) error {
 	if c.server != nil {
 		return c.tell(ctx, of("POST", name, "/discard"), nil, nil)
@@ -172,7 +172,7 @@ func (c *Client) Discard(ctx context.Context, name string) error {
 	if err := c.checkStopped(ctx, name); err != nil {
 		return err
 	}
-	return work.Discard(c.host.Machine(ctx), name)
+	return work.DiscardWithTasks(c.host.Machine(ctx), name)
 }
 
 // Undone is what an undo took back.
@@ -192,6 +192,6 @@ func (c *Client) Undo(ctx context.Context, name string) (Undone, error) {
 	if err := c.checkStopped(ctx, name); err != nil {
 		return Undone{}, err
 	}
-	what, notices, err := work.Undo(c.host.Machine(ctx), name)
+	what, notices, err := work.UndoWithTasks(c.host.Machine(ctx), name)
 	return Undone{name, what, notices}, err
 }

@@ -57,7 +57,7 @@ func listPlans(host keeper.Host, asJSON bool) error {
 	}
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, status := range all {
-		fmt.Fprintf(out, "%s\t%s\t%s\n", printable(status.Name), status.State, tally(status))
+		fmt.Fprintf(out, "%s\t%s\t%s\n", printable(status.Name), status.State, tallyWithCopy(status))
 	}
 	return out.Flush()
 }

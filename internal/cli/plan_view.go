@@ -196,6 +196,13 @@ func tally(status plan.Status) string {
 	return strings.Join(order, ", ")
 }
 
+func tallyWithCopy(status plan.Status) string {
+	if status.Copy == "" {
+		return tally(status)
+	}
+	return tally(status) + "; its copy is " + status.Copy
+}
+
 // conclude says what has come of a plan, and what to do next.
 func (v *planView) conclude(status plan.Status) {
 	const mostShown = 40
@@ -209,7 +216,7 @@ func (v *planView) conclude(status plan.Status) {
 		fmt.Println(strings.Join(tree(mostNotable(lines, mostShown), v.pulseOf), "\n"))
 	}
 	name := hint.ShellWord(status.Name)
-	if say(status.Name + ": " + tally(status)); status.State == plan.Running || !work.IsWaiting(v.host.Machine(context.Background()), status.Name) {
+	if say(status.Name + ": " + tallyWithCopy(status)); status.State == plan.Running || !work.IsWaiting(v.host.Machine(context.Background()), status.Name) {
 		return
 	}
 	first := func(states ...string) *plan.Line {

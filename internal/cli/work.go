@@ -13,6 +13,7 @@ import (
 	"github.com/hutch/hutch"
 	"github.com/hutch/hutch/internal/console"
 	"github.com/hutch/hutch/internal/hint"
+	"github.com/hutch/hutch/internal/work"
 )
 
 // workCommand is a command that takes the name of some work. do returns the document for --json.
@@ -85,11 +86,19 @@ func confirm(question string) bool {
 func (a *app) discardCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "discard NAME...", Short: "Drop copies' work", Example: "  hutch discard fix-login",
-		Long: "Drop copies' work. For seven days, `hutch undo` brings it back.",
+		Long: "Drop copies' work. A plan's copy takes those of its tasks with it. For seven days, `hutch undo` brings it back.",
 	}
 	discardOne := a.workCommand(command, func(client *hutch.Client, name string, _ bool) (any, error) {
+		var tasks []string
+		if !a.usesServer() {
+			if host, err := a.host(); err == nil {
+				tasks = work.TaskCopies(host.Machine(command.Context()), name)
+			}
+		}
 		err := client.Discard(command.Context(), name)
-		if err == nil {
+		if err == nil && len(tasks) > 0 {
+			say(fmt.Sprintf("discarded, with %s; for seven days, `hutch undo %s` brings them back", hint.List(tasks), hint.ShellWord(name)))
+		} else if err == nil {
 			say(fmt.Sprintf("discarded; for seven days, `hutch undo %s` brings it back", hint.ShellWord(name)))
 		}
 		return map[string]string{"name": name}, err

@@ -9,6 +9,7 @@ import (
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/hint"
 	"github.com/hutch/hutch/internal/keeper"
+	"github.com/hutch/hutch/internal/work"
 )
 
 // Status is how a plan stands.
@@ -16,6 +17,8 @@ type Status struct {
 	Name string `json:"name"`
 	// State is Running; Done; Failed; or Waiting, for one that can be resumed.
 	State string `json:"state"`
+	// Copy is what has become of the plan's own: "waiting", or for seven days "merged" or "discarded". Only Look sets it.
+	Copy string `json:"copy,omitempty"`
 	// Held says why no task starts.
 	Held  string `json:"held,omitempty"`
 	Tasks []Line `json:"tasks"`
@@ -92,7 +95,14 @@ func Look(host keeper.Host, name string) (Status, error) {
 		return Status{}, err
 	}
 	status := statusOf(s, newTree(s.Plan, journal), runs)
+	state := work.PlanState(host.Machine(context.Background()), name)
+	if !runs && slices.Contains([]work.State{work.Waiting, work.Merged, work.Discarded}, state) {
+		status.Copy = string(state)
+	}
 	for i, l := range status.Tasks {
+		if state == work.Discarded {
+			status.Tasks[i].Copies = nil
+		}
 		if l.State == Running && !l.Group && l.Task.Attempts < 2 {
 			status.Tasks[i].Sandboxes = []string{name + "." + l.ID}
 		}

@@ -131,7 +131,7 @@ func Fork(machine Machine, from, to string) error {
 		}
 	}
 	if err == nil {
-		record.Name, record.Generation, record.State, record.Last = to, w.Generation, Waiting, nil
+		record.Name, record.Generation, record.State, record.Last, record.Plan = to, w.Generation, Waiting, nil, ""
 		w.Record = record
 		w.bind()
 		err = w.each(func(pair *gitpair.Pair) error {

@@ -44,6 +44,12 @@ func NewTrunk(w *Work) (t *Trunk, err error) {
 	if t.start, err = w.manifest(); err != nil {
 		return nil, err
 	}
+	if w.Plan != w.Name {
+		w.Plan = w.Name
+		if err := w.save(); err != nil {
+			return nil, err
+		}
+	}
 	needed := map[string]bool{}
 	for _, file := range t.start.Files {
 		t.ids[string(file.Path)], t.ignored[file.Path], needed[file.ID] = file.ID, file.Ignored, true
@@ -95,7 +101,7 @@ func (t *Trunk) Trial(name string, from *Work, r Result) (*Work, error) {
 func (t *Trunk) branch(name string, trial bool) (*Work, error) {
 	t.changing.RLock()
 	defer t.changing.RUnlock()
-	record := Record{Name: name, Named: true, Backend: t.Backend, Project: t.Project, Mode: t.Mode, Snapshot: true, Limit: t.Limit, Withheld: t.Withheld, Trial: trial, Counted: t.Counted}
+	record := Record{Name: name, Named: true, Backend: t.Backend, Project: t.Project, Mode: t.Mode, Snapshot: true, Limit: t.Limit, Withheld: t.Withheld, Trial: trial, Counted: t.Counted, Plan: t.Name}
 	for _, pair := range t.Pairs {
 		record.Pairs = append(record.Pairs, pair.Branch())
 	}

@@ -90,6 +90,8 @@ type Record struct {
 	Counted []hostpath.Name `json:"counted,omitempty"`
 	// Trial means that nothing in it is worth keeping.
 	Trial bool `json:"trial,omitempty"`
+	// Plan is the name of the trunk, in it and in each of its branches.
+	Plan string `json:"plan,omitempty"`
 }
 
 // Work is one sandbox's, locked by this process.
