@@ -19,6 +19,8 @@ type Process struct {
 	// Label is the one that it was started under by Join. PID is its first process's, inside, while it runs.
 	Label string `json:"label,omitempty"`
 	PID   int    `json:"pid,omitempty"`
+	// Service is set for the command of one, which runs beside the sandbox, and cannot be killed or attached to.
+	Service string `json:"service,omitempty"`
 	// State is "running", "restarting" or "exited".
 	State    string `json:"state"`
 	Detached bool   `json:"detached"`
@@ -35,7 +37,7 @@ type Process struct {
 	RSS  int64 `json:"rss"`
 }
 
-// Processes lists a sandbox's commands, and the last 50 detached ones that have ended. It does not wake it.
+// Processes lists a sandbox's commands and services, and the last 50 detached ones that have ended. It does not wake it.
 func (c *Client) Processes(ctx context.Context, name string) ([]Process, error) {
 	if c.server != nil {
 		return ask[[]Process](ctx, c, of("GET", name, "/processes"), nil, nil)
@@ -49,7 +51,7 @@ func (c *Client) Processes(ctx context.Context, name string) ([]Process, error) 
 			state = "restarting"
 		}
 		return Process{
-			ID: p.ID, Args: link.Strings(p.Args), Label: p.Label, PID: p.PID, State: state, Detached: p.Detached, NeedsYou: p.NeedsYou, Started: p.Started,
+			ID: p.ID, Args: link.Strings(p.Args), Label: p.Label, PID: p.PID, Service: p.Service, State: state, Detached: p.Detached, NeedsYou: p.NeedsYou, Started: p.Started,
 			Ended: p.Ended, Status: p.Status, Reason: p.Reason, Restarts: p.Restarts, Pids: p.Pids, RSS: p.RSS,
 		}
 	}), err
@@ -74,7 +76,7 @@ func (c *Client) Signal(ctx context.Context, name string, id int, signal syscall
 	return c.sandbox(name).Kill(ctx, id, signal)
 }
 
-// Output is a piece of what a detached command wrote to its terminal, so its lines end in "\r\n".
+// Output is a piece of what a detached command wrote to its terminal, so its lines end in "\r\n". A service has no terminal.
 type Output struct {
 	ID   int    `json:"id"`
 	Data []byte `json:"data"`
@@ -88,7 +90,7 @@ type LogFilter struct {
 	Follow bool
 }
 
-// Logs yields the last 1 to 2 MiB of each detached command's output. It does not wake the sandbox.
+// Logs yields the last 1 to 2 MiB of the output of each detached command, and of a lasting sandbox's services. It does not wake the sandbox.
 // An error is the last thing that it yields.
 func (c *Client) Logs(ctx context.Context, name string, filter LogFilter) iter.Seq2[Output, error] {
 	if c.server != nil {

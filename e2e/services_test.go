@@ -37,12 +37,20 @@ func TestPostgresIsReachedOnlyByItsOwner(t *testing.T) {
 
 	u.must("sleep", "app")
 	equal(t, u.in("app", ask), "42")
+	contains(t, u.must("ps", "app"), "1   running", "[service postgres]")
+	equal(t, u.ps("app")[0].RSS > 0, true)
+	contains(t, u.rejects("kill", "app", "1"), "is the service postgres")
 	u.must("stop", "app")
+	equal(t, u.ps("app")[0].State, "exited")
+	contains(t, u.must("logs", "app"), "ready to accept connections")
 	equal(t, u.in("app", ask), "42")
+	equal(t, strings.Count(u.must("logs", "app", "1"), "ready to accept connections") > 1, true)
 	u.call("exec", "app", "psql", "-c", "copy notes to program 'kill -INT $(head -1 postmaster.pid)'")
 	testkit.Eventually(t, "its end is told", func() bool {
 		return strings.Contains(u.call("exec", "app", "sh", "-c", ask).stderr, "the service postgres is down")
 	})
+	list := u.ps("app")
+	equal(t, fmt.Sprint(len(list), list[0].Service, list[0].State), "1postgresexited")
 	u.must("rm", "app")
 	equal(t, u.outside("find ~/.local/state -name PG_VERSION"), "")
 }

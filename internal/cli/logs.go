@@ -19,8 +19,8 @@ import (
 func (a *app) logsCommand() *cobra.Command {
 	var filter hutch.LogFilter
 	command := &cobra.Command{
-		Use: "logs NAME [ID]", Short: "Show what detached commands have printed", Example: "  hutch logs dev 3 -f",
-		Long: "Show the last 1 to 2 MiB that a command of `exec -d` has printed, or that each has. The sandbox is not woken.",
+		Use: "logs NAME [ID]", Short: "Show what detached commands and services have printed", Example: "  hutch logs dev 3 -f",
+		Long: "Show the last 1 to 2 MiB that a command of `exec -d`, or a lasting sandbox's service, has printed, or that each has. The sandbox is not woken.",
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeNames(1),
 	}
 	command.Flags().BoolVarP(&filter.Follow, "follow", "f", false, "wait for more, until it ends")

@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) psCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ps NAME", Short: "List a sandbox's commands", Example: "  hutch ps dev"}
+	command := &cobra.Command{Use: "ps NAME", Short: "List a sandbox's commands and services", Example: "  hutch ps dev"}
 	return a.workCommand(command, func(client *hutch.Client, name string, asJSON bool) (any, error) {
 		list, err := client.Processes(command.Context(), name)
 		if err != nil || asJSON || len(list) == 0 {
@@ -32,6 +32,9 @@ func (a *app) psCommand() *cobra.Command {
 				words[i] = hint.ShellWord(arg)
 			}
 			line := fmt.Sprintf("%.80s", printable(strings.Join(words, " ")))
+			if p.Service != "" {
+				line = "[service " + printable(p.Service) + "] " + line
+			}
 			if p.NeedsYou {
 				line += "  " + paint(os.Stdout, red, "needs you")
 			} else if p.Reason != "" {

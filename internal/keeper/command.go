@@ -352,6 +352,9 @@ func (r *resident) feed(channel *link.Channel, frame link.Frame, c *control.Conn
 
 // kill ends a command's whole tree for good, or else sends it a signal.
 func (r *resident) kill(id int, signal syscall.Signal) error {
+	if err := r.notACommand(id); err != nil {
+		return err
+	}
 	belongs := func(p procs.Process) bool { return r.owner(p) == id }
 	r.mu.Lock()
 	p := r.find(id)

@@ -111,7 +111,7 @@ func (l *life) owner(p procs.Process) int {
 
 // listProcesses also has a line for each command that has ended, and left something running.
 func (l *life) listProcesses() []control.Process {
-	var list []control.Process
+	list := l.listServices()
 	l.mu.Lock()
 	for _, p := range l.processes {
 		if list = append(list, control.Process{Process: p.Process, NeedsYou: p.needsYou()}); p.runs() {
@@ -128,7 +128,7 @@ func (l *life) listProcesses() []control.Process {
 			continue
 		}
 		id := l.owner(one)
-		i := slices.IndexFunc(list, func(p control.Process) bool { return p.ID == id })
+		i := slices.IndexFunc(list, func(p control.Process) bool { return p.ID == id && p.Service == "" })
 		if i < 0 {
 			i, list = len(list), append(list, control.Process{Process: store.Process{ID: id, Args: l.maskedArgs(one.PID)}})
 		}

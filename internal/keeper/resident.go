@@ -188,6 +188,7 @@ func (r *resident) begin(notify func(string)) error {
 	if l.resident = true; p.mode == policy.Copy || p.inMachine() {
 		useAllProcessors()
 	}
+	lastID := l.numberServices(last)
 	if err = l.beginWork(); err == nil {
 		// A stop must not wait for a machine that hangs as it boots.
 		started := context.AfterFunc(r.ctx, func() { l.fail(context.Cause(r.ctx)) })
@@ -197,7 +198,9 @@ func (r *resident) begin(notify func(string)) error {
 	last = r.settleSaved(l, last, err)
 	l.mu.Lock()
 	for _, stored := range last.Processes {
-		l.processes = append(l.processes, &process{Process: stored, alone: make(chan struct{}, 1)})
+		if stored.Service == "" {
+			l.processes = append(l.processes, &process{Process: stored, alone: make(chan struct{}, 1)})
+		}
 	}
 	l.mu.Unlock()
 	// Before any command, so that no work is ever in a sandbox that counts as half made.
@@ -210,10 +213,13 @@ func (r *resident) begin(notify func(string)) error {
 		l.began = time.Time{}
 		_, _ = l.endWork()
 		p.release()
+		for id := last.LastID + 1; id <= lastID; id++ {
+			r.folder.RemoveLog(id) // a service's, whose id a command may get
+		}
 		return err
 	}
 	r.state.Lock()
-	r.life, r.lastID, r.changed = l, last.LastID, time.Now()
+	r.life, r.lastID, r.changed = l, lastID, time.Now()
 	r.state.Unlock()
 	context.AfterFunc(l.ctx, func() { r.quit(context.Cause(l.ctx)) })
 	go func() {
@@ -276,6 +282,9 @@ func (r *resident) record(reason string) store.State {
 	r.state.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, s := range r.plan.services {
+		state.Processes = append(state.Processes, s.listed)
+	}
 	for _, p := range r.processes {
 		if p.Detached && (!p.Joined || state.Saved != nil) {
 			state.Processes = append(state.Processes, p.Process)

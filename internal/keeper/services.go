@@ -24,6 +24,7 @@ import (
 	"github.com/hutch/hutch/internal/procs"
 	"github.com/hutch/hutch/internal/relay"
 	services "github.com/hutch/hutch/internal/service"
+	"github.com/hutch/hutch/internal/store"
 )
 
 // service is a server in a sandbox of its own, which its owner's keeper keeps too.
@@ -40,6 +41,8 @@ type service struct {
 	// healthy is set once connections may go to it. last says why it is so no longer.
 	healthy atomic.Bool
 	last    atomic.Pointer[string]
+	// listed is its line among its owner's commands. The owner's mu guards it.
+	listed store.Process
 }
 
 func (p *plan) serviceSuffix() string {
@@ -155,7 +158,12 @@ func (p *plan) explainServices(e *Explanation) {
 func (l *life) startServices() (await func(error) error) {
 	ctx, cancel := context.WithCancelCause(l.ctx)
 	var starting sync.WaitGroup
-	for _, s := range l.plan.services {
+	for i, s := range l.plan.services {
+		l.mu.Lock()
+		if !l.plan.lasting {
+			s.listed.ID = i + 2 // a run's own command is 1
+		}
+		l.mu.Unlock()
 		starting.Go(func() {
 			if err := s.start(ctx, l); err != nil && ctx.Err() == nil {
 				cancel(fmt.Errorf("the service %s: %w", s.Name, err))
@@ -188,9 +196,11 @@ func (s *service) start(ctx context.Context, owner *life) (err error) {
 		return err
 	}
 	s.ended = make(chan struct{})
+	output, noteEnd := s.list(owner)
 	go func() {
 		defer close(s.ended)
-		exit, err := s.run(s.life.ctx, s.Command, &s.output)
+		exit, err := s.run(s.life.ctx, s.Command, output)
+		noteEnd(exit, err)
 		if s.end = cmp.Or(exit.Failure, fmt.Sprint("it ended with status ", exit.Status)); err != nil {
 			s.end = err.Error()
 		}

@@ -141,7 +141,7 @@ func (s Sandbox) Logs(ctx context.Context, id int, follow bool, yield func(id in
 		}
 		list = slices.DeleteFunc(list, func(p control.Process) bool { return !p.Detached || p.Joined || id != 0 && p.ID != id })
 		if len(list) == 0 && id != 0 && len(readers) == 0 {
-			return hint.Wrap(keeper.NoProcess(s.Name, id), "only one that was started with `exec -d` has logs")
+			return hint.Wrap(keeper.NoProcess(s.Name, id), "only one that was started with `exec -d`, or a lasting sandbox's service, has logs")
 		}
 		more := false
 		for _, p := range list {

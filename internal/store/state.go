@@ -71,6 +71,8 @@ type Process struct {
 	Pipes  bool   `json:"pipes,omitempty"`
 	// InputClosed means that a client has ended the stdin of one with Pipes.
 	InputClosed bool `json:"input_closed,omitempty"`
+	// Service names the one that this is the command of. It runs in a sandbox of its own, and keeps its id and its log from start to start.
+	Service string `json:"service,omitempty"`
 
 	Started  time.Time `json:"started"`
 	Ended    time.Time `json:"ended,omitzero"`
