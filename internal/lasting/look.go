@@ -19,8 +19,13 @@ import (
 	"github.com/hutch/hutch/internal/store"
 )
 
-// answerTimeout keeps one stuck keeper from holding up a list.
-const answerTimeout = 3 * time.Second
+const (
+	// answerTimeout keeps one stuck keeper from holding up a list.
+	answerTimeout = 3 * time.Second
+	// A list asks a few keepers at a time, since Linux stalls a process each time that its table of descriptors doubles.
+	// One that is slow to answer no longer counts.
+	askedAtOnce, slowAnswer = 16, 20 * time.Millisecond
+)
 
 // Status describes a sandbox, or a run. request may ask for more.
 func (s Sandbox) Status(ctx context.Context, request control.Request) (control.Status, error) {
@@ -66,13 +71,18 @@ func statusOf(ctx context.Context, folder store.Folder, request control.Request)
 
 // List describes the lasting sandboxes and the runs, with this many points of history. A damaged one has the error as its Reason.
 func List(ctx context.Context, host keeper.Host, points int) []control.Status {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
 	folders := host.Store.Folders()
 	all := make([]control.Status, len(folders))
 	var asking sync.WaitGroup
+	turns := make(chan struct{}, askedAtOnce)
 	for i, folder := range folders {
+		turns <- struct{}{}
 		asking.Go(func() {
+			endTurn := sync.OnceFunc(func() { <-turns })
+			defer endTurn()
+			defer time.AfterFunc(slowAnswer, endTurn).Stop()
+			ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+			defer cancel()
 			status, err := statusOf(ctx, folder, control.Request{Points: points})
 			if errors.Is(err, fs.ErrNotExist) {
 				return
