@@ -15,8 +15,8 @@ const (
 	defaultStopAfter = 2 * time.Hour
 	// clockEvery is how often the machine's memory is looked at.
 	clockEvery = 5 * time.Second
-	// tidyAfter is how long after its last use a keeper gives its garbage back.
-	tidyAfter = 2 * time.Second
+	// tidyAfter is how long after its last use a keeper gives its garbage back. Its own looks leave more, which goes each tidyEvery.
+	tidyAfter, tidyEvery = 2 * time.Second, 30 * time.Second
 )
 
 // keepTime restarts processes, sleeps, stops and sheds load when each is due. It returns when the sandbox must stop.
@@ -43,7 +43,7 @@ func (r *resident) keepTime() {
 			memory.Thresholds = NewMonitor(settings).Thresholds
 			memory.Observe(pressure.InUse())
 		}
-		if since := r.idleSince(); since.After(tidied) && time.Since(since) >= tidyAfter {
+		if since := r.idleSince(); !since.IsZero() && time.Since(since) >= tidyAfter && (since.After(tidied) || time.Since(tidied) >= tidyEvery) {
 			tidied = time.Now()
 			debug.FreeOSMemory()
 		}
@@ -69,9 +69,11 @@ func (r *resident) doWhatIsDue(level pressure.Level) time.Duration {
 	case r.asleep && stopAfter > 0 && time.Since(r.changed) >= stopAfter:
 		r.quit(plannedStop{fmt.Errorf("it slept for %v", stopAfter)})
 	case r.asleep:
-		if len(r.governor.Cgroups()) == 0 && !r.isSaved() {
+		if len(r.governor.Cgroups()) == 0 && !r.isSaved() && !r.sleepsEmpty {
 			_ = r.freeze(true)
-			r.governor.Measure()
+			// In this order: a command that ends in between may leave a process.
+			commanded := r.hasCommand()
+			r.sleepsEmpty = len(r.governor.Measure().Processes) == 0 && !commanded
 			r.checkDisk(true)
 		}
 		if stopAfter > 0 {

@@ -93,6 +93,12 @@ func (l *life) findWaiting(all []procs.Process) {
 	}
 }
 
+func (l *life) hasCommand() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.processes, (*process).runs)
+}
+
 // find needs l.mu.
 func (l *life) find(id int) *process {
 	if i := slices.IndexFunc(l.processes, func(p *process) bool { return p.ID == id }); i >= 0 {

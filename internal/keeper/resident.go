@@ -58,6 +58,8 @@ type resident struct {
 	slot io.Closer
 	// lent are the secrets that running commands have asked for.
 	lent []string
+	// sleepsEmpty means that this sleep has no process, so that none can undo it.
+	sleepsEmpty bool
 
 	// labelling is held while a process is looked for by its label, and started.
 	labelling sync.Mutex

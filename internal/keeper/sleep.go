@@ -228,6 +228,7 @@ func (r *resident) suspend() error {
 	r.rest()
 	r.catchUp()
 	err := r.stow()
+	r.sleepsEmpty = false
 	r.setAsleep(true)
 	r.releaseSlot()
 	nudge(r.rethink)
