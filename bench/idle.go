@@ -18,6 +18,8 @@ const (
 	fewSandboxes, idleSandboxes = 100, 1000
 	idleTarget                  = 4_000_000 // bytes
 	growthRuns                  = 21
+	// idleFor outlasts a keeper's second collection, before which it looks a tenth smaller than it stays.
+	idleFor = 45 * time.Second
 )
 
 func benchIdle(ctx context.Context, l lab) (failures error) {
@@ -57,7 +59,7 @@ func benchIdle(ctx context.Context, l lab) (failures error) {
 }
 
 func (p project) reportIdleMemory(ctx context.Context, l lab) error {
-	time.Sleep(10 * time.Second) // until they are idle
+	time.Sleep(idleFor)
 	client, err := p.client(l)
 	if err != nil {
 		return err

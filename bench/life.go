@@ -57,7 +57,11 @@ func benchExec(ctx context.Context, l lab) error {
 		}
 		return awake.once()
 	}}
-	all := []*series{peer, awake, live, asleep}
+	floor, err := l.floorSeries(ctx)
+	if err != nil {
+		return err
+	}
+	all := []*series{peer, awake, live, asleep, floor}
 	if err := interleave(all, rounds, warmUps, blockRuns); err != nil {
 		return err
 	}

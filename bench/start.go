@@ -49,10 +49,21 @@ func benchStart(ctx context.Context, l lab) error {
 		}
 		all = append(all, timed)
 	}
+	floor, err := l.floorSeries(ctx)
+	if err != nil {
+		return err
+	}
+	all = append(all, floor)
 	if err := interleave(all, rounds, warmUps, blockRuns); err != nil {
 		return err
 	}
 	return report(all, all[0], all[1], startTarget)
+}
+
+// floorSeries times hutch's program when it only starts and ends, which no command can undercut.
+func (l lab) floorSeries(ctx context.Context) (*series, error) {
+	p, err := l.newProject(ctx)
+	return &series{name: "hutch version", once: func() (time.Duration, error) { return p.hutch(ctx, l, "version") }}, err
 }
 
 // startSeries prepares to time `true` behind a sandbox's command line.

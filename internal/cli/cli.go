@@ -91,7 +91,8 @@ func (a *app) rootCommand(args []string) *cobra.Command {
 
 // addCommands builds only the one that is asked for, if it is one whose start is a budget.
 func (a *app) addCommands(root *cobra.Command, args []string) {
-	if only := map[string]func() *cobra.Command{"run": a.runCommand, "exec": a.execCommand}[strings.Join(args[:min(len(args), 1)], "")]; only != nil {
+	budgeted := map[string]func() *cobra.Command{"run": a.runCommand, "exec": a.execCommand, "version": versionCommand}
+	if only := budgeted[strings.Join(args[:min(len(args), 1)], "")]; only != nil {
 		root.AddCommand(only())
 		return
 	}
