@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/hutch/hutch/internal/testkit"
 )
@@ -78,8 +79,12 @@ func TestAStartEndsIfAnEngineStaysWithADeadContainer(t *testing.T) {
 	box := unique()
 	u.wrapEngine(engine, `case " $* " in
 *" --cap-add=NET_ADMIN "*) $real kill $($real ps --quiet --filter=label=hutch.sandbox=`+box+`) >&2; exit 1 ;;
-*" --label=hutch.sandbox="*) $real "$@"; exec sleep 600 ;;
+*" --label=hutch.sandbox="*) $real "$@"; exec sleep 180 ;;
 esac`)
+	began := time.Now()
 	equal(t, u.call("run", inContainer, "--name="+box, "true").status, 125)
+	if time.Since(began) > 180*time.Second {
+		t.Error("the start has waited for as long as the engine stayed")
+	}
 	equal(t, containersOf(engine, box), "")
 }
