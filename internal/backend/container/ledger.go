@@ -15,6 +15,7 @@ import (
 	"github.com/hutch/hutch/internal/backend"
 	"github.com/hutch/hutch/internal/engine"
 	"github.com/hutch/hutch/internal/filelock"
+	"github.com/hutch/hutch/internal/hint"
 )
 
 // The ledger names each container before it exists, so that none is forgotten whenever hutch is killed.
@@ -72,6 +73,9 @@ func enter(owner backend.Owner, r record) (e *entry, before bool, err error) {
 	if err := errors.Join(os.MkdirAll(filepath.Join(e.ledger, liveDir), 0o700), os.MkdirAll(filepath.Join(e.ledger, keptDir), 0o700)); err != nil {
 		return nil, false, err
 	}
+	if err := errors.Join(checkVersion(e.path(liveDir)), checkVersion(e.path(keptDir))); err != nil {
+		return nil, false, err
+	}
 	for err = fs.ErrNotExist; errors.Is(err, fs.ErrNotExist); {
 		e.file, err = lockEntry(e.path(liveDir), os.O_CREATE, filelock.Exclusive)
 	}
@@ -87,6 +91,19 @@ func enter(owner backend.Owner, r record) (e *entry, before bool, err error) {
 		return nil, false, err
 	}
 	return e, os.Remove(e.path(keptDir)) == nil || before, nil
+}
+
+// checkVersion refuses an entry that a newer hutch has written.
+func checkVersion(path string) error {
+	var last record
+	if file, err := filelock.OpenFile(path, os.O_RDONLY, 0); err == nil {
+		_ = json.NewDecoder(io.LimitReader(file, maxRecord)).Decode(&last) // a field of another type does not keep it from the version
+		file.Close()
+	}
+	if last.Version > ledgerVersion {
+		return hint.Wrap(fmt.Errorf("%s was written by a newer hutch (format %d)", path, last.Version), "upgrade hutch")
+	}
+	return nil
 }
 
 // write works in place, since the lock is the file's. What follows the document is ignored.
@@ -171,11 +188,13 @@ func sweepOne(ctx context.Context, ledger, path string, exists func(sandbox, key
 		return false, nil
 	}
 	defer e.file.Close()
-	if err := json.NewDecoder(io.LimitReader(e.file, maxRecord)).Decode(&e.record); err != nil {
+	if err := json.NewDecoder(io.LimitReader(e.file, maxRecord)).Decode(&e.record); e.Version > ledgerVersion {
+		return false, nil
+	} else if err != nil {
 		return false, os.Remove(path) // it was never written, so no container was made
 	}
 	orphan := e.Lasting && exists != nil && !exists(e.Sandbox, e.Key)
-	if e.Version > ledgerVersion || path == e.path(keptDir) && !orphan {
+	if path == e.path(keptDir) && !orphan {
 		return false, nil
 	}
 	if orphan {
