@@ -189,7 +189,7 @@ func TestAlternativesAreKeptUntilOneIsChosen(t *testing.T) {
 	equal(t, u.taskStates()+" "+u.states(), "try:choose task2:waiting p:stopped p.try@1:stopped p.try@2:stopped")
 	contains(t, u.rejects("plan", "p", "--choose=try@3"), "no attempt")
 	u.must("run", "--copy", "--name=p.mine", "true")
-	contains(t, u.call("discard", "p").stderr, "with p.try@1, p.try@2;")
+	contains(t, u.outside("hutch discard p p.try@2 2>&1"), "with p.try@1, p.try@2;")
 	equal(t, u.states()+" "+u.outside("hutch plan status; hutch discard p.mine; hutch undo p"), "p.mine:stopped p  waiting  1 choose, 1 waiting; its copy is discarded")
 	equal(t, u.outside("hutch plan p --choose try@2 >&2; hutch merge p; cat m; hutch ls; hutch undo p.try@1; hutch diff p.try@1 | tail -1"), "2\n2\n+1")
 	equal(t, u.must("plan", "status"), "p  done  2 done; its copy is merged")

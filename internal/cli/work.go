@@ -88,7 +88,11 @@ func (a *app) discardCommand() *cobra.Command {
 		Use: "discard NAME...", Short: "Drop copies' work", Example: "  hutch discard fix-login",
 		Long: "Drop copies' work. A plan's copy takes those of its tasks with it. For seven days, `hutch undo` brings it back.",
 	}
+	gone := map[string]bool{} // with their plan's
 	discardOne := a.workCommand(command, func(client *hutch.Client, name string, _ bool) (any, error) {
+		if gone[name] {
+			return nil, nil
+		}
 		var tasks []string
 		if !a.usesServer() {
 			if host, err := a.host(); err == nil {
@@ -97,6 +101,9 @@ func (a *app) discardCommand() *cobra.Command {
 		}
 		err := client.Discard(command.Context(), name)
 		if err == nil && len(tasks) > 0 {
+			for _, task := range tasks {
+				gone[task] = true
+			}
 			say(fmt.Sprintf("discarded, with %s; for seven days, `hutch undo %s` brings them back", hint.List(tasks), hint.ShellWord(name)))
 		} else if err == nil {
 			say(fmt.Sprintf("discarded; for seven days, `hutch undo %s` brings it back", hint.ShellWord(name)))
