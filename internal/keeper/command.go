@@ -53,7 +53,7 @@ func (r *resident) add(request control.Request) (_ *process, err error) {
 	defer r.state.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.processes) >= maxCommands+keptEnded {
+	if len(r.processes) >= maxCommands && len(r.processes)-len(r.over()) >= maxCommands {
 		return nil, hint.Because(hint.Busy, fmt.Errorf("%q has %d commands running", r.name, maxCommands), "end some with `hutch kill`")
 	}
 	r.lastID++

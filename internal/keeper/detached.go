@@ -140,10 +140,14 @@ func (r *resident) showExit(p *process, exit link.Exit) {
 	r.show(p, nil, link.Frame{Type: link.TypeExit, Payload: payload})
 }
 
+// over returns the processes that have ended, and will not come back. It needs r.mu.
+func (r *resident) over() []*process {
+	return slices.DeleteFunc(slices.Clone(r.processes), func(p *process) bool { return p.runs() || p.Restart })
+}
+
 // forgetOldest needs r.mu.
 func (r *resident) forgetOldest() {
-	over := func(p *process) bool { return !p.runs() && !p.Restart }
-	ended := slices.DeleteFunc(slices.Clone(r.processes), func(p *process) bool { return !over(p) })
+	ended := r.over()
 	slices.SortFunc(ended, func(a, b *process) int { return a.Ended.Compare(b.Ended) })
 	for _, old := range ended[:max(len(ended)-keptEnded, 0)] {
 		r.folder.RemoveLog(old.ID)
