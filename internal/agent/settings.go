@@ -68,8 +68,8 @@ type walker struct {
 
 // add follows links, since settings often live in a repository of dotfiles.
 func (w *walker) add(source, path string, depth int) error {
-	if w.steps++; w.steps > maxFiles || w.size > maxTotalSize {
-		return fmt.Errorf("there are over %d files or %d MiB of them, and those from %s on are left out", maxFiles, maxTotalSize>>20, source)
+	if w.steps++; w.steps > maxFiles {
+		return tooMuch(source)
 	}
 	name := filepath.Base(path)
 	if depth > maxDepth || isNeverCopied(name) {
@@ -92,9 +92,19 @@ func (w *walker) add(source, path string, depth int) error {
 	if err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
+	// One that is too large to be read takes no room from the others.
+	if info.Size() <= maxFileSize {
+		if w.size += info.Size(); w.size > maxTotalSize {
+			return tooMuch(source)
+		}
+	}
 	file := File{Path: filepath.ToSlash(path), Executable: info.Mode()&0o100 != 0, source: resolved.Path, isSetting: depth == 0, Stamp: stamp(name, info)}
-	w.files, w.size = append(w.files, file), w.size+info.Size()
+	w.files = append(w.files, file)
 	return nil
+}
+
+func tooMuch(first string) error {
+	return fmt.Errorf("there are over %d files or %d MiB of them, and those from %s on are left out", maxFiles, maxTotalSize>>20, first)
 }
 
 func isNeverCopied(name string) bool {

@@ -69,10 +69,11 @@ func TestCopyingIsBounded(t *testing.T) {
 		count, size     int
 		cutShort, reads bool
 	}{
-		"within the limits": {2, maxFileSize, false, true},
-		"one large file":    {1, maxFileSize + 1, false, false},
-		"too many bytes":    {maxTotalSize/maxFileSize + 2, maxFileSize, true, true},
-		"too many files":    {maxFiles, 0, true, true},
+		"within the limits":                       {2, maxFileSize, false, true},
+		"one large file":                          {1, maxFileSize + 1, false, false},
+		"huge files, which leave room for others": {3, 10 * maxTotalSize, false, false},
+		"too many bytes":                          {10 * maxTotalSize / maxFileSize, maxFileSize, true, true},
+		"too many files":                          {maxFiles, 0, true, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			home := newHome(t, ".claude/skills/0")
@@ -82,7 +83,7 @@ func TestCopyingIsBounded(t *testing.T) {
 				testkit.Check(t, os.Link(first, fmt.Sprint(first, i)))
 			}
 			files, err := claudeFiles(t, home)
-			if (err != nil) != c.cutShort || (len(files) < c.count) != c.cutShort {
+			if (err != nil) != c.cutShort || (len(files) < c.count) != c.cutShort || c.reads && len(files)*c.size > maxTotalSize {
 				t.Fatalf("got %d files, %v", len(files), err)
 			}
 			if _, err := files[0].Read(nil); (err == nil) != c.reads {
