@@ -32,10 +32,11 @@ func TestAnAnswerIsReadWhereverItIsCut(t *testing.T) {
 func TestDisplaysAreBounded(t *testing.T) {
 	a := newAnswer("nonce", new(bytes.Buffer), nil, nil)
 	a.stdout.feed(marked("<B><D><t>large<p>"))
-	for range 40 {
-		a.stdout.feed(bytes.Repeat([]byte("x"), 1<<20))
+	mebibyte := bytes.Repeat([]byte("x"), 1<<20)
+	for range 10 * maxDisplayBytes >> 20 {
+		a.stdout.feed(mebibyte)
 	}
-	a.stdout.feed(marked("<O>" + strings.Repeat("<D><t>small<O>", 500)))
+	a.stdout.feed(marked("<O>" + strings.Repeat("<D><t>small<O>", 10*maxDisplays)))
 	if r := a.result(); len(r.Displays) != maxDisplays || r.Displays[0].PNG != nil || r.Displays[0].Text != "large" || len(r.Notices) != 1 {
 		t.Errorf("%d displays, a picture of %d bytes, and %q", len(r.Displays), len(r.Displays[0].PNG), r.Notices)
 	}
@@ -90,6 +91,15 @@ func TestOnlyKnownInstallersAreAdvised(t *testing.T) {
 	} {
 		if isInstaller(answer) != want {
 			t.Errorf("%q: want %v", answer, want)
+		}
+	}
+}
+
+func TestATextCountsAllThatItLeavesOut(t *testing.T) {
+	long := Display{Text: shorten(strings.Repeat("x", 20*keptEnd))}
+	for want, displays := range map[string][]Display{"[... 147456 bytes": {long}, "[... 311299 bytes": {{Text: "a"}, long, long}} {
+		if text := (Result{Displays: displays}).Text(); !strings.Contains(text, want) {
+			t.Errorf("want %q in %q", want, strings.Trim(text, "ax\n"))
 		}
 	}
 }

@@ -18,6 +18,7 @@ const (
 	keptEnd = 8 << 10
 	// maxSaved bounds the OutputFile.
 	maxSaved = 16 << 20
+	cutNote  = "[... %d bytes left out ...]"
 )
 
 // ends keeps the head and the tail of a text.
@@ -50,12 +51,26 @@ func (e *ends) String() string {
 			tail = tail[1:]
 		}
 	}
-	return strings.ToValidUTF8(fmt.Sprintf("%s\n[... %d bytes left out ...]\n%s", head, e.size-int64(len(head)+len(tail)), tail), "\uFFFD")
+	return strings.ToValidUTF8(fmt.Sprintf("%s\n"+cutNote+"\n%s", head, e.size-int64(len(head)+len(tail)), tail), "\uFFFD")
 }
 
 func shorten(text string) string {
 	var e ends
 	e.add([]byte(text))
+	return e.String()
+}
+
+// shortenAgain is for a text whose parts have been shortened. Its cut takes their notes, so it counts what those did.
+func shortenAgain(text string) string {
+	var e ends
+	if e.add([]byte(text)); e.cut() {
+		for line := range strings.Lines(text[keptEnd-utf8.UTFMax : len(text)-keptEnd+utf8.UTFMax]) {
+			var count uint32
+			if _, err := fmt.Sscanf(line, cutNote, &count); err == nil {
+				e.size += max(0, int64(count)-int64(len("\n"+line)))
+			}
+		}
+	}
 	return e.String()
 }
 

@@ -81,7 +81,7 @@ func (r Result) Text() string {
 	for _, d := range r.Displays {
 		shown = append(shown, cmp.Or(d.Markdown, d.Text, d.HTML, d.LaTeX, string(d.JSON), "<picture>"))
 	}
-	add("", shorten(strings.Join(shown, "\n")))
+	add("", shortenAgain(strings.Join(shown, "\n")))
 	if r.Error != nil {
 		add("", r.Error.String())
 	} else if r.Status != 0 {
