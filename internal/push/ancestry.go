@@ -36,9 +36,9 @@ func makeRepository(dir, id string) error {
 	return os.WriteFile(filepath.Join(dir, "HEAD"), []byte(git.Symbolic+"refs/heads/none\n"), 0o600)
 }
 
-// descends proves that u.old comes before u.new. Some of git's objects are the
-// sandbox's, and git does not check them as it reads. So each is hashed here.
-func descends(g git.Git, u update) bool {
+// descends proves that u.old comes before u.new, unless it gives up at maxWalk. Some of git's
+// objects are the sandbox's, and git does not check them as it reads. So each is hashed here.
+func descends(g git.Git, u update) (proven, gaveUp bool) {
 	questions, ask := io.Pipe()
 	answers, answer := io.Pipe()
 	done := make(chan struct{})
@@ -54,16 +54,16 @@ func descends(g git.Git, u update) bool {
 		<-done
 	}()
 	objects, seen := bufio.NewReader(answers), map[string]bool{}
-	for queue := []string{u.new}; len(queue) > 0 && len(seen) < maxWalk; queue = queue[1:] {
+	for queue := []string{u.new}; len(queue) > 0 && len(seen) <= maxWalk; queue = queue[1:] {
 		if queue[0] == u.old {
-			return true
+			return true, false
 		}
 		if _, err := fmt.Fprintln(ask, queue[0]); err != nil {
-			return false
+			return false, false
 		}
 		parents, intact := readParents(objects, queue[0])
 		if !intact {
-			return false
+			return false, false
 		}
 		for _, parent := range parents {
 			if !seen[parent] {
@@ -71,7 +71,7 @@ func descends(g git.Git, u update) bool {
 			}
 		}
 	}
-	return false
+	return false, len(seen) > maxWalk
 }
 
 // readParents takes one answer of cat-file. A commit that is missing has none.
