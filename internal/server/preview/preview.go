@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/hutch/hutch/internal/server/hub"
 )
@@ -21,10 +20,8 @@ const maxBody = 1 << 30
 type previews struct {
 	*hub.Hub
 
-	mu sync.Mutex
-	// open counts the requests that are being served, by sandbox, and total counts them all.
-	open  map[string]int
-	total int
+	// crowd is shared by all desks, as the API's room is.
+	crowd *crowd
 }
 
 // Mount gives each desk its route.
@@ -33,14 +30,15 @@ func Mount(front *hub.Hub) {
 		_, id, is := (&previews{Hub: front}).address(r)
 		return hub.MemberIn(id), is
 	})
+	all := &crowd{open: map[place]int{}}
 	front.AtEachDesk(func(desk *hub.Hub) error {
-		mount(desk)
+		mount(desk, all)
 		return nil
 	})
 }
 
-func mount(h *hub.Hub) {
-	p := &previews{Hub: h, open: map[string]int{}}
+func mount(h *hub.Hub, all *crowd) {
+	p := &previews{Hub: h, crowd: all}
 	h.Handle(hub.Route{
 		Pattern: "preview", MaxBody: maxBody, Handler: p.serve, Refuse: p.refuse,
 		Match: func(r *http.Request) bool {

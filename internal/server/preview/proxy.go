@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"sync"
 
 	"github.com/hutch/hutch/internal/hint"
 )
@@ -40,21 +41,32 @@ func (p *previews) serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// A crowd counts the requests that are being served.
+type crowd struct {
+	mu    sync.Mutex
+	open  map[place]int
+	total int
+}
+
+// A place is a sandbox, whose name another member may use too.
+type place struct{ member, sandbox string }
+
 // count changes the number of a sandbox's requests, and reports whether it is then within the limits.
-func (p *previews) count(sandbox string, change int) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.total += change
-	if p.open[sandbox] += change; p.open[sandbox] == 0 {
-		delete(p.open, sandbox)
+func (c *crowd) count(at place, change int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.total += change
+	if c.open[at] += change; c.open[at] == 0 {
+		delete(c.open, at)
 	}
-	return p.open[sandbox] <= maxOpenEach && p.total <= maxOpen
+	return c.open[at] <= maxOpenEach && c.total <= maxOpen
 }
 
 // reach gives each request a connection of its own, since one that waited in a pool would keep the sandbox awake.
 func (p *previews) reach(w http.ResponseWriter, r *http.Request, t target) {
-	defer p.count(t.name, -1)
-	if !p.count(t.name, 1) {
+	at := place{p.Member, t.name}
+	defer p.crowd.count(at, -1)
+	if !p.crowd.count(at, 1) {
 		w.Header().Set("Retry-After", "1")
 		p.refuse(w, r, http.StatusTooManyRequests, hint.Wrap(errors.New("too many requests to previews are open"), "close some, and try again"))
 		return
