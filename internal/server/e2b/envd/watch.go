@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxWatchers bounds the server's, and maxUnread the bytes of events that one holds. Each sandbox has a limit of its own too.
+	// maxWatchers bounds a member's, and maxUnread the bytes of events that one holds. Each sandbox has a limit of its own too.
 	maxWatchers = 512
 	maxUnread   = 2 << 20
 	// watcherPatience is how long one lasts without a poll.
@@ -164,7 +164,7 @@ func (all *watchers) add(id string, w *watcher) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if len(all.byID) >= maxWatchers {
-		return faultf(http.StatusTooManyRequests, "this server has %d watchers; stop some", maxWatchers)
+		return faultf(http.StatusTooManyRequests, "you have %d watchers; stop some", maxWatchers)
 	}
 	all.byID[id], w.expiry = w, time.AfterFunc(watcherPatience, func() { all.remove(id) })
 	return nil
