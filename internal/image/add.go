@@ -127,8 +127,10 @@ func (a *arrival) take(ctx context.Context, from source) (Record, error) {
 		return record, damaged(fmt.Errorf("its configuration cannot be read: %w", err))
 	case config.OS != "linux" || config.Architecture != runtime.GOARCH:
 		return record, wrongPlatform(config.OS + "/" + config.Architecture)
-	case len(from.layers) == 0 || len(from.layers) > maxLayers:
-		return record, hint.Wrap(fmt.Errorf("it has %d layers", len(from.layers)), fmt.Sprintf("an image has from 1 to %d", maxLayers))
+	case len(from.layers) == 0:
+		return record, hint.Wrap(errors.New("it has no layers"), fmt.Sprintf("an image has from 1 to %d", maxLayers))
+	case len(from.layers) > maxLayers: // the rest may not have been counted
+		return record, hint.Wrap(fmt.Errorf("it has over %d layers", maxLayers), fmt.Sprintf("an image has from 1 to %d", maxLayers))
 	case len(from.layers) != len(config.RootFS.DiffIDs):
 		return record, damaged(fmt.Errorf("it has %d layers, and its configuration lists %d", len(from.layers), len(config.RootFS.DiffIDs)))
 	}
