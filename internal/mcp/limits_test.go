@@ -11,7 +11,7 @@ import (
 )
 
 func TestUploadedContentIsBounded(t *testing.T) {
-	for size, fits := range map[int]bool{maxContent: true, maxContent + 1: false} {
+	for size, fits := range map[int]bool{maxContent: true, maxContent + 1: false, 10 * maxContent: false} {
 		if _, err := new(server).openUpload(t.Context(), uploadInput{Name: "x", Text: strings.Repeat("x", size)}); (err == nil) != fits {
 			t.Errorf("%d bytes: %v", size, err)
 		}
@@ -37,8 +37,8 @@ func TestReplace(t *testing.T) {
 }
 
 func TestPicturesAreBounded(t *testing.T) {
-	for size, shown := range map[int]int{1: maxPictures, maxImage / 2: 2, maxImage + 1: 0} {
-		content := pictures(slices.Repeat([]code.Display{{Text: "none"}, {JPEG: make([]byte, size)}}, 10))
+	for size, shown := range map[int]int{1: maxPictures, maxImage / 2: 2, maxImage + 1: 0, 10 * maxImage: 0} {
+		content := pictures(slices.Repeat([]code.Display{{Text: "none"}, {JPEG: make([]byte, size)}}, 10*maxPictures))
 		if _, told := content[len(content)-1].(*sdk.TextContent); !told || len(content)-1 != shown {
 			t.Errorf("of %d bytes each: %d parts, want %d pictures and a note", size, len(content), shown)
 		}

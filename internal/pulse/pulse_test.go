@@ -69,3 +69,13 @@ func TestAQuestionStandsWhileOnlyOrnamentsMove(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheLastPointsAreKept(t *testing.T) {
+	var h History
+	for i := range int64(10 * 512) {
+		h.Add(Point{Output: i})
+	}
+	if len(h) != 512 || h[0].Output != 9*512 || h[511].Output != 10*512-1 {
+		t.Errorf("%d points, from %d", len(h), h[0].Output)
+	}
+}

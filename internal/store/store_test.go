@@ -135,3 +135,26 @@ func TestAHeldFolderCanBeShelvedAndRemoved(t *testing.T) {
 	defer managed.Close()
 	testkit.Check(t, cmp.Or(folder.Remove(), work.Remove(true)))
 }
+
+func TestOnlyTheLastEventsAreKept(t *testing.T) {
+	s := open(t)
+	log := logged(t, s, "job")
+	defer log.Close()
+	const size = 64 << 10
+	count, path := testkit.Rounds(70, 640)<<20/size, strings.Repeat("x", size)
+	for i := range count {
+		testkit.Check(t, log.Append(Event{Port: i, Path: path}))
+	}
+	reader, err := s.ReadEvents("job")
+	testkit.Check(t, err)
+	events, err := reader.Next()
+	testkit.Check(t, err)
+	if kept := len(events) * size; kept < 32<<20 || kept > 64<<20 {
+		t.Errorf("%d MiB are kept", kept>>20)
+	}
+	for i, event := range events {
+		if want := count - len(events) + i; event.Port != want {
+			t.Fatalf("event %d is in the place of %d", event.Port, want)
+		}
+	}
+}

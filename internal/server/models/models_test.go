@@ -109,7 +109,8 @@ func TestRequestsDrainAwayAtTheQuotasRate(t *testing.T) {
 	if got := fmt.Sprint(wait(2, 0), wait(2, 0), wait(2, 0), wait(2, 20*time.Second), wait(2, 31*time.Second)); got != "0s 0s 30s 10s 0s" {
 		t.Errorf("the waits are %s", got)
 	}
-	for wait(0, 0) == 0 && b.underWay <= maxAtOnce {
+	for range 10 * maxAtOnce {
+		wait(0, 0)
 	}
 	if b.leave(); b.underWay != maxAtOnce-1 || wait(0, 0) != 0 {
 		t.Errorf("%d are under way", b.underWay)

@@ -66,3 +66,20 @@ func TestADomainIsReservedForThoseWhoListIt(t *testing.T) {
 		}
 	}
 }
+
+func TestTenTimesTheLimitsOfTheTeamFile(t *testing.T) {
+	full := goodFile
+	for i := 1; i < 100; i++ {
+		full += strings.NewReplacer("version = 1", "", "own", fmt.Sprint("p", i)).Replace(goodFile)
+	}
+	if all, err := load(t, full+strings.Repeat("#", 64<<10-len(full))); len(all) != 100 {
+		t.Errorf("%d providers: %v", len(all), err)
+	}
+	for text, says := range map[string]string{
+		full + strings.Repeat("#", 640<<10):        "larger than 64 KiB",
+		full + strings.Repeat("[[signin]]\n", 900): "it has 1000 providers [give 1 to 100,",
+	} {
+		_, err := load(t, text)
+		contains(t, fmt.Sprint(err, " ", hint.Of(err)), says)
+	}
+}

@@ -172,7 +172,7 @@ func TestGoogleMustHostTheAccount(t *testing.T) {
 func TestAFloodAndADatabaseThatIsDownAreToldApart(t *testing.T) {
 	s := newSite(t, newMock(t).keys())
 	seen := map[int]bool{}
-	for range 100 {
+	for range 10 * 20 {
 		w := httptest.NewRecorder()
 		s.ServeHTTP(w, httptest.NewRequest("GET", "https://hutch.test/auth/start/own", nil))
 		seen[w.Code] = true

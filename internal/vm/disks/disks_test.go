@@ -173,3 +173,16 @@ func TestDataOnlyGrows(t *testing.T) {
 		t.Error("an impossible size was taken")
 	}
 }
+
+func TestAnImageOfTenTimesTheSizeIsRefused(t *testing.T) {
+	cache := t.TempDir()
+	_, err := Root(t.Context(), cache, backend.Unpacked{ID: "a", Flatten: func(to io.Writer) error {
+		return tar.NewWriter(to).WriteHeader(&tar.Header{Name: "large", Size: 10 * 128 << 30})
+	}}, nil)
+	if left, _ := filepath.Glob(cache + "/*/*/*"); !strings.Contains(fmt.Sprint(err), "over 128 GiB") || len(left) > 0 {
+		t.Errorf("%v, and %q are left", err, left)
+	}
+	if _, err := Root(t.Context(), cache, imageOf("a", entry{tar.Header{Name: "small"}, "text"}), nil); err != nil {
+		t.Error(err)
+	}
+}

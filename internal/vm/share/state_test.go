@@ -169,3 +169,17 @@ func TestADamagedSaveIsRefusedOrHarmless(t *testing.T) {
 	}
 	c.equal(descriptors(t), before)
 }
+
+func TestTenTimesTheOpenFiles(t *testing.T) {
+	c := serve(t, nil, shared(tree(t, "file"), "/w"))
+	first, node := c.open("/w/file", readOnly), c.node("/w/file")
+	c.equal(c.maxHandles <= 16384, true)
+	for range c.maxHandles - 1 {
+		c.must(opOpen, node, readOnly, 0)
+	}
+	for i := 0; i < 9*c.maxHandles && !t.Failed(); i++ {
+		c.want(unix.ENFILE, c.try(opOpen, node, readOnly, 0))
+	}
+	c.must(opRelease, 0, first)
+	c.equal(c.read("/w/file"), "file")
+}
