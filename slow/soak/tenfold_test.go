@@ -45,6 +45,19 @@ for i in range($0):
 		python3 -c 'import json, sys; print(len(json.load(sys.stdin)["displays"]), "results")'; hutch rm box`, "10 results", "100 results"},
 	{"a task's output", 1000, 1 << 20, `printf '[[task]]\nid = "a"\ncommand = "head -c %d /dev/zero"' $0 > ~/p$0.toml
 		hutch plan ~/p$0.toml >/dev/null; echo $(hutch plan output p$0 a | wc -c) bytes; hutch discard p$0 2>/dev/null || true`, "1000 bytes", "1048576 bytes"},
+	{"the traced paths", 200, 2000, `hutch run --trace --name traced$0 --workspace readonly sh -c "for i in \$(seq $0); do true > file\$i; done 2>/dev/null; true" 2> ~/said
+		echo $(hutch events traced$0 | grep -c '/file[0-9]') recorded, $(($(wc -c < ~/said) < 4000)) short`, "200 recorded, 1 short", "2000 recorded, 1 short"},
+	{"the ports of -p auto", 10, 64, `hutch create box -p auto; hutch exec box -d python3 -c "
+import socket, time
+held = [socket.create_server(('127.0.0.1', 20000 + i)) for i in range($0)]
+time.sleep(600)" >/dev/null
+		published() { hutch stats box --json | python3 -c 'import json, sys; print(len(json.load(sys.stdin).get("ports") or []))'; }
+		until [ $(published) -ge $(($0 < 64 ? $0 : 64)) ]; do sleep 0.2; done
+		sleep 1; echo $(published) published; hutch rm box`, "10 published", "64 published"},
+	{"the changed refs", 200, 2000, `git clone -q . ~/refs; cd ~/refs
+		hutch run --name refs$0 sh -ec "seq -f \"create refs/heads/new%g \$(git commit-tree -m new HEAD^{tree})\" $0 | git update-ref --stdin" 2> ~/said
+		echo $(git for-each-ref 'refs/heads/new*' | wc -l) came out, $(($(wc -c < ~/said) < 4000)) short; head -c 500 ~/said
+		hutch discard refs$0 2>/dev/null || true; cd; rm -rf refs`, "200 came out, 1 short", "2000 came out, 1 short"},
 	{"the open connections", 100, 4096, `ulimit -n $(ulimit -Hn); hutch run --route plain.test:80=$SERVER python3 -c "
 import socket
 held = []
