@@ -204,6 +204,10 @@ df`})
 	table := r.Displays[1]
 	equal(t, fmt.Sprint(table.Main, string(table.Data)), `true{"月": ["一", "二"], "n": [1.0, null]}`)
 	contains(t, table.HTML, "<table")
+	for _, rows := range []int{1000, 10 * 1000} {
+		data := string(n.call(code.Call{Code: fmt.Sprintf("pd.DataFrame({'n': range(%d)})", rows)}).Displays[0].Data)
+		equal(t, fmt.Sprint(strings.Count(data, ",")+1, data[len(data)-6:]), "1000 999]}")
+	}
 	equal(t, n.call(code.Call{Code: "class B:\n def _repr_html_(self): return '<b>'\nB()"}).Displays[0].HTML, "<b>")
 
 	u.write("dot.py", "from PIL import Image\nprint('\\x1b]0;title\\x07')\nImage.new('RGB', (3, 2))")
