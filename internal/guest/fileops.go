@@ -12,6 +12,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -209,16 +210,47 @@ func (d describer) entry(path, named string) (*link.FileInfo, error) {
 	return entry, nil
 }
 
+func byName(a, b fs.DirEntry) int { return cmp.Compare(a.Name(), b.Name()) }
+
+// eachEntry reads a folder in pieces, since the whole may not fit in memory, until take returns false.
+func eachEntry(dir string, take func(fs.DirEntry) bool) error {
+	folder, err := os.Open(dir + "/.") // which fails for a FIFO, and does not wait
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: dir, Err: errors.Unwrap(err)}
+	}
+	defer folder.Close()
+	for {
+		entries, err := folder.ReadDir(1024)
+		slices.SortFunc(entries, byName)
+		for _, entry := range entries {
+			if !take(entry) {
+				return nil
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
 // list enters no link below dir, and passes over what it cannot read there.
 func (d describer) list(dir, named string, depth int, count *int) error {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return cmp.Or(err, fmt.Errorf("%s: %w", dir, syscall.ENOTDIR))
 	}
-	entries, err := os.ReadDir(dir)
+	var entries []fs.DirEntry
+	err := eachEntry(dir, func(entry fs.DirEntry) bool {
+		entries = append(entries, entry)
+		*count++
+		return *count <= link.MaxEntries
+	})
+	if *count > link.MaxEntries {
+		return fmt.Errorf("the folder %w", errTooMany)
+	}
+	slices.SortFunc(entries, byName)
 	for _, entry := range entries {
-		if *count++; *count > link.MaxEntries {
-			return fmt.Errorf("the folder %w", errTooMany)
-		}
 		path, named := filepath.Join(dir, entry.Name()), filepath.Join(named, entry.Name())
 		if d.describe(path, named) != nil || !entry.IsDir() || depth == 1 || path == "/proc" {
 			continue

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -90,25 +91,35 @@ func (w *folderWatch) add(name string, isNew bool) error {
 		return nil // it has gone, or is shut to the user
 	}
 	if w.folders[id] = name; len(w.folders) > maxWatchedFolders {
-		return fmt.Errorf("the watch %w of %d folders", errFull, maxWatchedFolders)
+		return tooManyFolders()
 	}
 	if !w.op.Recursive || path == "/proc" {
 		return nil
 	}
-	entries, _ := os.ReadDir(path) // as above
-	for _, entry := range entries {
+	var beneath []string
+	_ = eachEntry(path, func(entry fs.DirEntry) bool { // as above
 		child := filepath.Join(name, entry.Name())
 		if isNew {
 			w.tell("create", child)
 		}
-		if !entry.IsDir() {
-			continue
+		if entry.IsDir() {
+			beneath = append(beneath, child)
 		}
+		return len(beneath) <= maxWatchedFolders
+	})
+	if len(beneath) > maxWatchedFolders {
+		return tooManyFolders()
+	}
+	for _, child := range beneath {
 		if err := w.add(child, isNew); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func tooManyFolders() error {
+	return fmt.Errorf("the watch %w of %d folders", errFull, maxWatchedFolders)
 }
 
 func (w *folderWatch) take(id int, mask uint32, name string) error {
