@@ -86,7 +86,7 @@ type Output struct {
 type LogFilter struct {
 	// ID is a command's, or 0 for all.
 	ID int
-	// Follow waits for more, until the commands or the context end.
+	// Follow waits for more, until the commands or the context end. It waits for a service only if ID names it.
 	Follow bool
 }
 

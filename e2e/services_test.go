@@ -93,6 +93,19 @@ variable = "API"
 	equal(t, u.outside("test ! -e ran; ls ~/.local/state/hutch/scratch"), "")
 }
 
+func TestAServicesLogIsMaskedAndItIsNoCommand(t *testing.T) {
+	u := newOwner(t)
+	u.needs("curl", "curl")
+	u.outside("echo db-password-1 | hutch secret set DB")
+	u.must("create", "box", "--reveal", "DB", `--service=web={"command": ["python3", "-u", "-m", "http.server", "81"], "port": 81}`)
+	u.in("box", "curl -s $WEB_URL/$DB/end")
+	u.awaitLog("box", "1", "/end")
+	contains(t, u.must("logs", "box", "--follow"), "GET /*************/end")
+	u.must("stop", "box")
+	equal(t, u.outside("grep -rl db-password ~ || true"), "")
+	contains(t, u.rejects("kill", "box", "1"), "is the service web")
+}
+
 func webImage(t *testing.T) string {
 	config := v1.Config{Entrypoint: []string{"httpd", "-f"}, Cmd: []string{"-p", "8080"}, WorkingDir: "/site", ExposedPorts: map[string]struct{}{"8080/tcp": {}}}
 	return testkit.ServeRegistry(t, false).Push("web", testkit.Image(t, config, testkit.Busybox(t), testkit.Tar(t, file{Name: "site/index.html", Content: "served"})))

@@ -41,6 +41,8 @@ type service struct {
 	// healthy is set once connections may go to it. last says why it is so no longer.
 	healthy atomic.Bool
 	last    atomic.Pointer[string]
+	// masker is its owner's, whose revealed secrets it may be sent and print.
+	masker func() func(link.Frame) []link.Frame
 	// listed is its line among its owner's commands. The owner's mu guards it.
 	listed store.Process
 }
@@ -186,7 +188,7 @@ func (s *service) start(ctx context.Context, owner *life) (err error) {
 		s.removeScratch = nil
 		return err
 	}
-	s.life = newLife(context.Background(), p, owner.log, owner.notify, false)
+	s.life, s.masker = newLife(context.Background(), p, owner.log, owner.notify, false), owner.masker
 	giveUp := context.AfterFunc(ctx, func() { s.life.fail(context.Cause(ctx)) })
 	defer giveUp()
 	if err = p.makeFolders(); err == nil {
@@ -214,7 +216,7 @@ func (s *service) start(ctx context.Context, owner *life) (err error) {
 
 func (s *service) run(ctx context.Context, args []string, output io.Writer) (link.Exit, error) {
 	request := link.Exec{Args: link.Bytes(args), Env: link.Bytes(s.plan.environment()), Dir: []byte(s.plan.dir)}
-	exit, _, err := s.life.exec(ctx, request, job.Streams{Stdout: output, Stderr: output}, nil)
+	exit, _, err := s.life.exec(ctx, request, job.Streams{Stdout: output, Stderr: output, Filter: s.masker()}, nil)
 	return exit, err
 }
 

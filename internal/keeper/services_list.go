@@ -115,7 +115,12 @@ func (l *life) listServices() (list []control.Process) {
 // notACommand refuses to act on a service by its id.
 func (l *life) notACommand(id int) error {
 	if s := l.serviceWith(id); s != nil {
-		return hint.Because(hint.Denied, fmt.Errorf("process %d is the service %s, which starts and stops with the sandbox", id, s.Name), "`hutch stop "+hint.ShellWord(l.plan.name)+"` ends both")
+		return IsAService(l.plan.name, id, s.Name)
 	}
 	return nil
+}
+
+// IsAService is the error for an id that is no command's.
+func IsAService(sandbox string, id int, service string) error {
+	return hint.Because(hint.Denied, fmt.Errorf("process %d is the service %s, which starts and stops with the sandbox", id, service), "`hutch stop "+hint.ShellWord(sandbox)+"` ends both")
 }

@@ -132,6 +132,9 @@ func (s Sandbox) Kill(ctx context.Context, id int, signal syscall.Signal) error 
 	if err != nil || i < 0 {
 		return cmp.Or(err, keeper.NoProcess(s.Name, id))
 	}
+	if service := state.Processes[i].Service; service != "" {
+		return keeper.IsAService(s.Name, id, service)
+	}
 	state.Processes[i].Restart = state.Processes[i].Restart && signal != 0
 	return s.folder().WriteState(state)
 }
@@ -161,7 +164,7 @@ func (s Sandbox) Logs(ctx context.Context, id int, follow bool, yield func(id in
 			if data := readers[p.ID].Next(); len(data) > 0 && !yield(p.ID, data) {
 				return nil
 			}
-			more = more || started && (p.Ended.IsZero() || p.Restart)
+			more = more || started && (p.Ended.IsZero() || p.Restart) && (p.Service == "" || id != 0)
 		}
 		if !follow || !more {
 			return nil

@@ -41,10 +41,10 @@ func (s *server) startProcess(ctx context.Context, _ *sdk.CallToolRequest, in st
 	return text(outcome), nil
 }
 
-// processes leaves out the interpreters, and what a call is waiting for.
+// processes leaves out the interpreters, the services, and what a call is waiting for.
 func (s *server) processes(ctx context.Context) ([]hutch.Process, error) {
 	all, err := s.client.Processes(ctx, s.Sandbox)
-	return slices.DeleteFunc(all, func(p hutch.Process) bool { return p.Label != "" || !p.Detached }), err
+	return slices.DeleteFunc(all, func(p hutch.Process) bool { return p.Label+p.Service != "" || !p.Detached }), err
 }
 
 func (s *server) process(ctx context.Context, id int) (hutch.Process, error) {

@@ -34,6 +34,7 @@ type Process = {
 	status: number;
 	reason?: string;
 	restarts: number;
+	service?: string;
 	rss: number;
 };
 type Decision = {

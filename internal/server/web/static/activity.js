@@ -118,7 +118,8 @@ export function activityTab(sandbox, signal) {
 
 	/** @param {Process} p */
 	function row(p) {
-		const notes = [p.state === "running" && size(p.rss), p.restarts && count(p.restarts, "restart"), p.reason]
+		const service = p.service && `the service ${p.service}`;
+		const notes = [service, p.state === "running" && size(p.rss), p.restarts && count(p.restarts, "restart"), p.reason]
 			.filter(Boolean)
 			.join(" · ");
 		const answer =
@@ -140,7 +141,10 @@ export function activityTab(sandbox, signal) {
 				p.detached &&
 					!p.label &&
 					button("Log", choose, { "aria-pressed": String(p.id === chosen), "aria-label": `Log of #${p.id}` }),
-				p.state !== "exited" && sandbox.lasting && button("End", () => end(p), { class: "quiet", "aria-label": `End #${p.id}` }),
+				p.state !== "exited" &&
+					sandbox.lasting &&
+					!service &&
+					button("End", () => end(p), { class: "quiet", "aria-label": `End #${p.id}` }),
 			),
 		);
 	}
