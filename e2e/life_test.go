@@ -170,30 +170,39 @@ while True: open("beats", "a").write("."); time.sleep(0.005)'; echo suspended`)
 
 func TestSleepThatIsUndoneComesBack(t *testing.T) {
 	t.Parallel()
-	u := newOwner(t)
-	u.must("create", "box", "-C", ".")
-	u.must("sleep", "box") // an empty sleep needs no watching, which must not carry over to the next
-	time.Sleep(200 * time.Millisecond)
-	marker := fmt.Sprint("beater", os.Getpid())
-	u.must("exec", "box", "-d", "python3", "-c", "import time\nwhile True: open('beats', 'a').write('.'); time.sleep(0.005)", marker)
-	beats := func() int { data, _ := os.ReadFile(u.abs("beats")); return len(data) }
-	testkit.Eventually(t, "it beats", func() bool { return beats() > 0 })
-	var pid int
-	_, err := fmt.Sscanf(u.outside(fmt.Sprintf("grep -als '[b]%s' /proc/[0-9]*/cmdline || true", marker[1:])), "/proc/%d", &pid)
-	testkit.Check(t, err)
-	u.must("sleep", "box")
-	time.Sleep(200 * time.Millisecond) // past the keeper's first look
+	const beater = "import socket, time\nserver = socket.create_server(('', 7000))\nwhile True: print(end='.', flush=True); time.sleep(0.005)"
+	for _, kind := range []string{"command", "service"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			u, marker := newOwner(t), fmt.Sprint("beating-", kind, os.Getpid(), "-")
+			if kind == "service" {
+				u.must("create", "box", fmt.Sprintf(`--service=beater={"command": ["python3", "-c", %q, %q], "port": 7000}`, beater, marker))
+			} else {
+				u.must("create", "box")
+				u.must("sleep", "box") // an empty sleep needs no watching, which must not carry over to the next
+				time.Sleep(200 * time.Millisecond)
+				u.must("exec", "box", "-d", "python3", "-c", beater, marker)
+			}
+			u.awaitLog("box", "1", ".")
+			var pid int
+			_, err := fmt.Sscanf(u.outside(fmt.Sprintf("grep -als '[b]%s' /proc/[0-9]*/cmdline || true", marker[1:])), "/proc/%d", &pid)
+			testkit.Check(t, err)
+			u.must("sleep", "box")
+			time.Sleep(200 * time.Millisecond) // for the keeper's first look
 
-	frozen := beats()
-	testkit.Check(t, syscall.Kill(pid, syscall.SIGCONT)) // as a timer of its own could
-	if u.stats("box").Limits.EnforcedBy == "watcher" {
-		testkit.Eventually(t, "it beats again", func() bool { return beats() > frozen })
+			beats := func() int { return len(u.must("logs", "box", "1")) }
+			frozen, bySignal := beats(), u.stats("box").Limits.EnforcedBy == "watcher"
+			testkit.Eventually(t, "it beats again", func() bool {
+				testkit.Check(t, syscall.Kill(pid, syscall.SIGCONT)) // as a timer of its own could
+				return !bySignal || beats() > frozen
+			})
+			testkit.Eventually(t, "it is still", func() bool {
+				before := beats()
+				time.Sleep(500 * time.Millisecond)
+				return beats() == before
+			})
+		})
 	}
-	testkit.Eventually(t, "it is still", func() bool {
-		before := beats()
-		time.Sleep(500 * time.Millisecond)
-		return beats() == before
-	})
 }
 
 func TestOnlyAnIdleSandboxSleepsAndStops(t *testing.T) {

@@ -73,7 +73,7 @@ func (r *resident) doWhatIsDue(level pressure.Level) time.Duration {
 			_ = r.freeze(true)
 			// In this order: a command that ends in between may leave a process.
 			commanded := r.hasCommand()
-			r.sleepsEmpty = len(r.governor.Measure().Processes) == 0 && !commanded
+			r.sleepsEmpty = len(r.governor.Measure().Processes) == 0 && !commanded && len(r.plan.services) == 0
 			r.checkDisk(true)
 		}
 		if stopAfter > 0 {
