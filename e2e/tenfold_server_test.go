@@ -90,7 +90,7 @@ while True:
     except OSError: pass`
 
 func TestTenTimesTheLimitsOfPreviews(t *testing.T) {
-	_, ada, bob := newAcme(t)
+	owner, ada, bob := newAcme(t)
 	transport := ada.anyHost()
 	defer transport.CloseIdleConnections()
 	// serve returns a visit to a new sandbox. An answer that is no refusal stays open.
@@ -117,7 +117,7 @@ func TestTenTimesTheLimitsOfPreviews(t *testing.T) {
 	if !testkit.Long() {
 		return
 	}
-	visits, open := []func(int) string{serve(ada, "second"), serve(ada, "third"), serve(bob, "first"), serve(bob, "second")}, 1
+	visits, open := []func(int) string{serve(ada, "second"), serve(bob, "first"), serve(bob, "second"), serve(owner, "first")}, 1
 	hold := func(visit func(int) string) string {
 		refusal := visit(0)
 		if refusal == "" {

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// These bound the requests at once, so that visitors cannot take the room of the API, or of another sandbox.
-	maxOpenEach, maxOpen = 256, 1024
-	maxResponseHeaders   = 256 << 10
+	// These bound the requests at once, so that visitors cannot take the room of the API, or all that of other sandboxes or members.
+	maxOpenEach, maxOpenOfMember, maxOpen = 256, 512, 1024
+	maxResponseHeaders                    = 256 << 10
 	// A body over smallBody is passed on as it comes, even while the answer does.
 	smallBody = 64 << 10
 )
@@ -59,7 +59,13 @@ func (c *crowd) count(at place, change int) bool {
 	if c.open[at] += change; c.open[at] == 0 {
 		delete(c.open, at)
 	}
-	return c.open[at] <= maxOpenEach && c.total <= maxOpen
+	ofMember := 0
+	for other, open := range c.open {
+		if at.member != "" && other.member == at.member {
+			ofMember += open
+		}
+	}
+	return c.open[at] <= maxOpenEach && ofMember <= maxOpenOfMember && c.total <= maxOpen
 }
 
 // reach gives each request a connection of its own, since one that waited in a pool would keep the sandbox awake.
