@@ -166,7 +166,7 @@ func (g *Guard) proveAncestry(ctx context.Context, dir string, pack io.Reader, u
 			continue
 		}
 		if proven, gaveUp := descends(confined, u); gaveUp {
-			objections[i] = objection{"push", fmt.Sprintf("the branch's last commit is not among the %d beneath this one, and a forced update is not allowed: push fewer commits at a time, or a new branch", maxWalk), ""}
+			objections[i] = objection{"push", fmt.Sprintf("the branch's last commit is not among the %d beneath this one, and a forced update is not allowed: fetch and add commits on top, push fewer commits at a time, or push a new branch", maxWalk), ""}
 		} else if !proven {
 			objections[i] = objection{"push", "a forced update is not allowed, and the branch's last commit was not found beneath this one: fetch and add commits on top, or push a new branch", ""}
 		}
