@@ -4,6 +4,7 @@ package disks
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -184,5 +185,26 @@ func TestAnImageOfTenTimesTheSizeIsRefused(t *testing.T) {
 	}
 	if _, err := Root(t.Context(), cache, imageOf("a", entry{tar.Header{Name: "small"}, "text"}), nil); err != nil {
 		t.Error(err)
+	}
+}
+
+// The entries all name the root, since so many real files would take gigabytes.
+func TestAnImageOfTenTimesTheFilesIsRefused(t *testing.T) {
+	var header bytes.Buffer
+	testkit.Check(t, tar.NewWriter(&header).WriteHeader(&tar.Header{Name: "./"}))
+	pack := func(count int64) (read int64, err error) {
+		entries := testkit.Repeat(header.Bytes(), count)
+		file, err := os.Create(t.TempDir() + "/root")
+		testkit.Check(t, err)
+		defer file.Close()
+		err = fromTar(file, entries)
+		return count - entries.N/512, err
+	}
+	_, err := pack(10_000)
+	if testkit.Check(t, err); !testkit.Long() {
+		return
+	}
+	if read, err := pack(10 * 4 << 20); read != 4<<20+1 || !strings.Contains(fmt.Sprint(err), "over 4194304 files") {
+		t.Errorf("after %d entries: %v", read, err)
 	}
 }
