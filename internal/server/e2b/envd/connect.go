@@ -102,8 +102,10 @@ func decode(data []byte, into any) error {
 
 // unreadable blames the client for a body that breaks off or is malformed.
 func unreadable(err error) error {
-	if _, is := errors.AsType[*http.MaxBytesError](err); is || err == nil {
-		return err
+	if err == nil {
+		return nil
+	} else if over, is := errors.AsType[*http.MaxBytesError](err); is {
+		return faultf(http.StatusRequestEntityTooLarge, "the body is over %s", policy.FormatSize(over.Limit))
 	}
 	return invalid("the body cannot be read: %.200s", err.Error())
 }
