@@ -153,6 +153,7 @@ func writeFile(content io.Reader, op link.FileOp) error {
 	if op.Exclusive {
 		flag |= os.O_EXCL
 	}
+	_, absence := os.Lstat(op.Path)
 	file, err := openRegular(op.Path, flag)
 	if err != nil {
 		return err
@@ -160,13 +161,14 @@ func writeFile(content io.Reader, op link.FileOp) error {
 	if op.Metadata != nil { // first, so that a refusal keeps the content
 		err = setMetadata(file, op.Metadata)
 	}
+	undo := op.Exclusive || err != nil && errors.Is(absence, fs.ErrNotExist)
 	if err == nil {
 		err = file.Truncate(0)
 	}
 	if err == nil {
 		_, err = io.Copy(file, io.MultiReader(bytes.NewReader(first), content))
 	}
-	if err = cmp.Or(err, file.Close()); err != nil && op.Exclusive {
+	if err = cmp.Or(err, file.Close()); err != nil && undo {
 		_ = os.Remove(op.Path)
 	}
 	return err
