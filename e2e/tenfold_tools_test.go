@@ -169,3 +169,32 @@ func TestTenTimesTheLimitsOfPisTools(t *testing.T) {
 	}
 	u.play(append(steps, piStep{"read", `{"path": "notes"}`, `^first$`}), "--tools", "read,bash,find,grep")
 }
+
+// filler is an extension that turns a count into so many bytes, since no model could send them.
+// Node's strings end at 512 Mi characters, so most of these have three bytes.
+const filler = `export default (pi) => pi.on("tool_call", ({ input }) => {
+	for (const key of ["content", "stdin"]) {
+		if (/^\d+$/.test(input[key])) input[key] = "€".repeat(input[key] / 3) + "x".repeat(input[key] % 3);
+	}
+});`
+
+func TestTenTimesWhatPiWritesAndSendsAway(t *testing.T) {
+	if !testkit.Long() {
+		t.Skip("set HUTCH_TEST_LONG=1")
+	}
+	u, server := newPiUser(t), newOwner(t).hutchd()
+	u.setenv("HUTCH_TASK_SERVER="+server.url, "HUTCH_TASK_TOKEN="+server.key)
+	u.play([]piStep{
+		{"write", fmt.Sprintf(`{"path": "large", "content": "%d"}`, 64<<20), `wrote`},
+		{"write", fmt.Sprintf(`{"path": "large", "content": "%d"}`, 640<<20), `^The file is over 64.0MB$`},
+		{"bash", `{"command": "wc -c < large"}`, `^67108864\n$`},
+		{"remote_task", `{"command": "echo far #` + letters(100<<10-10) + `"}`, `^far\n$`},
+		{"remote_task", `{"command": "echo far #` + letters(1000<<10) + `"}`, `^The command is over 100.0KB$`},
+		{"remote_task", fmt.Sprintf(`{"command": "wc -c", "stdin": "%d"}`, 1<<20), `^1048576\n$`},
+		{"remote_task", fmt.Sprintf(`{"command": "wc -c", "stdin": "%d"}`, 10<<20), `^The stdin is over 1.0MB$`},
+		{"remote_task", `{"command": "seq 1999"}`, `^1\n.*\n1999\n$`},
+		{"remote_task", `{"command": "seq 20000"}`, `^18001\n.*\n20000\s+\[Only the end of the output is shown\]$`},
+		{"remote_task", `{"command": "yes | head -c 10485760; echo last"}`, `y\nlast\n.*only the last 1 MiB`},
+	}, "-e", u.write("~/filler.js", filler))
+	equal(t, len(server.sandboxNames()), 0)
+}

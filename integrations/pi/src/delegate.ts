@@ -18,7 +18,8 @@ function asToml(task: object): string {
 
 function resultOf({ status, stdout, stderr, cut }: Outcome) {
 	if (cut) throw new Error("Operation aborted");
-	const told = truncateTail(paragraphs(stdout.toString(), stderr)).content;
+	const { content, truncated } = truncateTail(paragraphs(stdout.toString(), stderr));
+	const told = paragraphs(content, truncated ? "[Only the end of the output is shown]" : "");
 	if (status !== 0) throw new Error(paragraphs(told, `Ended with status ${status}`));
 	return textResult(told || "(no output)", undefined);
 }
