@@ -9,6 +9,9 @@ import { button, card, empty, table } from "./widgets.js";
 
 const days = 30;
 
+/** The server sends no more than this, the newest first. */
+const maxRows = 100_000;
+
 /** @type {Measure[]} */
 const measures = ["requests", "input_tokens", "cached_tokens", "output_tokens"];
 
@@ -67,5 +70,6 @@ export async function usageCard(org, members, signal) {
 	}
 
 	draw();
-	return card(title, choices, list);
+	const cut = `These totals may lack use on ${all.at(-1)?.day} and before: the server lists only 100,000 rows.`;
+	return card(title, choices, all.length >= maxRows && h("div", "note", h("p", "", cut)), list);
 }
