@@ -83,3 +83,46 @@ func TestConnectionsBeyondALimitWait(t *testing.T) {
 		equal(t, fmt.Sprint(strings.Contains(string(answer), " 200"), err), "false <nil>")
 	}
 }
+
+func TestTenTimesAsManySandboxesAsSlotsQueue(t *testing.T) {
+	if !testkit.Long() {
+		t.Skip("set HUTCH_TEST_LONG=1")
+	}
+	u := newOwner(t)
+	u.write("~/.config/hutch/config.toml", "[admission]\nawake = 4\nbuilding = 3\n")
+	// Each command prints its start and its end.
+	u.outside(`for i in $(seq 40); do
+		(hutch create box$i && hutch exec box$i sh -c 'echo +; sleep 0.3; echo -' || echo failed) >> turns 2>> ~/told &
+	done; wait`)
+	turns, busy := u.read("turns"), 0
+	for _, turn := range strings.Fields(turns) {
+		if busy += map[string]int{"+": 1, "-": -1}[turn]; busy > 4 || turn == "failed" {
+			t.Fatalf("%q\n%s", turns, u.read("~/told"))
+		}
+	}
+	equal(t, strings.Count(turns, "-"), 40)
+	contains(t, u.read("~/told"), "at most 3 may be building", "at most 4 may be awake")
+	states := u.states()
+	equal(t, fmt.Sprint(strings.Count(states, ":running") <= 4, strings.Count(states, ":")), "true 40")
+}
+
+func TestTenTimesTheSpeedOfALogKeepsItsEnd(t *testing.T) {
+	if !testkit.Long() {
+		t.Skip("set HUTCH_TEST_LONG=1")
+	}
+	u := newOwner(t)
+	u.must("create", "box")
+	// With the terminal's \r a line has 1 KiB, so it prints at once what may pass in 10 s.
+	const lines = 40 << 10
+	id := u.must("exec", "box", "-d", "sh", "-c", fmt.Sprint("seq -f %01022.0f ", lines))
+	got := u.outside(fmt.Sprintf(`hutch logs box %s -f >/dev/null; hutch logs box %[1]s`, id))
+	kept := strings.Fields(got)[1:] // the first may be cut
+	if len(kept) < 1022 || len(kept) > 2048 {
+		t.Errorf("the log has %d lines", len(kept))
+	}
+	for i, line := range kept {
+		if want := lines - len(kept) + 1 + i; line != fmt.Sprintf("%01022d", want) {
+			t.Fatalf("line %d is %s", want, strings.TrimLeft(line, "0"))
+		}
+	}
+}

@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/hutch/hutch/internal/testkit"
 )
 
 func TestTenTimesTheLimitsOfAPlan(t *testing.T) {
@@ -78,4 +81,21 @@ func TestTenTimesWhatATaskHandsOn(t *testing.T) {
 		given, _ := strconv.Atoi(strings.TrimSpace(output("b").stdout))
 		return cmp.Or(failure, unlessAll(given>>20, n))
 	}}))
+}
+
+func TestTenTimesTheTasksAheadOfASlowOneWait(t *testing.T) {
+	if !testkit.Long() {
+		t.Skip("set HUTCH_TEST_LONG=1")
+	}
+	u := newPlanner(t)
+	u.plan("[[task]]\nid = 'slow'\ncommand = 'sleep 600'\n[[task]]\nid = 'quick'\ncommand = 'true'\ninputs = ["+numbered(640, "'%d'", ",")+"]", "-d")
+	count := func(state string) int { return strings.Count(u.taskStates(), ":"+state) }
+	// The slow one is the first of the 64.
+	testkit.Eventually(t, "63 have finished", func() bool { return count("finished") >= 63 })
+	time.Sleep(2 * time.Second) // for one too many to start
+	equal(t, fmt.Sprint(count("finished"), count("waiting")), "63 577")
+	u.must("plan", "cancel", "p", "slow")
+	testkit.Eventually(t, "the rest go on", func() bool { return count("done") > 64 })
+	u.must("plan", "cancel", "p")
+	u.call("plan", "status", "p", "--wait")
 }

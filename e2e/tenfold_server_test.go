@@ -8,9 +8,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/hutch/hutch/internal/store"
 	"github.com/hutch/hutch/internal/testkit"
 )
 
@@ -147,5 +149,39 @@ func TestTenTimesTheLimitOfTheGateway(t *testing.T) {
 			}
 			return ""
 		}},
+	})
+}
+
+// Most are only records, which is what the server counts.
+func TestTenTimesTheUsualNumberOfSandboxes(t *testing.T) {
+	if !testkit.Long() {
+		t.Skip("set HUTCH_TEST_LONG=1")
+	}
+	u := newOwner(t)
+	u.setenv("HUTCH_HOME=" + u.root + "/state")
+	operator := u.hutchd()
+	_, ada, _ := operator.foundAcme()
+	state, err := store.Open(u.root + "/state")
+	testkit.Check(t, err)
+	// try asks for one that would bring them to a count.
+	try := func(d *daemon, of *store.Store) func(int) string {
+		return func(count int) string {
+			for i := len(of.Folders()); i < count-1; i++ {
+				name := fmt.Sprint("record", i)
+				t.Cleanup(func() { os.RemoveAll(of.Folder(name).Dir) }) // or hutch would remove each
+				testkit.Check(t, os.MkdirAll(of.Folder(name).Dir, 0o700))
+				testkit.Write(t, of.Folder(name).Path("sandbox.json"), fmt.Sprintf(`{"version": 1, "name": %q}`, name))
+			}
+			refusal := unless2xx(d.answer("POST", "/v1/sandboxes", fmt.Sprintf(`{"name": "box%d"}`, count)))
+			if refusal == "" {
+				d.gives(http.StatusTooManyRequests, "POST", "/v1/sandboxes", "{}", fmt.Sprint(" ", count, " sandboxes"))
+			}
+			return refusal
+		}
+	}
+	member := state.Member(asked[struct{ Member struct{ ID string } }](ada, "GET", "/v1/me", "").Member.ID)
+	tryTenfold(t, func() string { return ada.shell("box20", "echo alive") }, []documentedLimit{
+		{"a member's sandboxes", 20, 20, "you have 199 sandboxes, and your quota is 20", try(ada, member)},
+		{"the operator's", 1000, 1000, "has 9999 sandboxes, which is its limit", try(operator, state)},
 	})
 }

@@ -67,15 +67,12 @@ func (r *resident) supervise(p *process, haveTurn bool) (started <-chan error, e
 	tell := sync.OnceFunc(func() { outcome <- nil })
 	r.supervised.Go(func() {
 		defer log.Close()
-		var owed time.Duration
+		var pace logPace
 		exit, ending, _ := r.follow(run, func(frame link.Frame) {
 			if tell(); frame.Type == link.TypeTerminal || frame.Type == link.TypeInputTaken {
 				r.show(p, log, frame)
 			}
-			if owed += time.Duration(len(frame.Payload)) * time.Second / maxLogSpeed; owed > 50*time.Millisecond {
-				time.Sleep(owed)
-				owed = 0
-			}
+			pace.wait(len(frame.Payload))
 		})
 		if exit.Failure != "" {
 			outcome <- &StartError{exit.Failure, exit.Status}
@@ -91,6 +88,16 @@ func (r *resident) supervise(p *process, haveTurn bool) (started <-chan error, e
 		r.recordEnd(p, exit, reason, ending.TimedOut)
 	})
 	return outcome, nil
+}
+
+// logPace holds output to maxLogSpeed.
+type logPace struct{ owed time.Duration }
+
+func (p *logPace) wait(size int) {
+	if p.owed += time.Duration(size) * time.Second / maxLogSpeed; p.owed > 50*time.Millisecond {
+		time.Sleep(p.owed)
+		p.owed = 0
+	}
 }
 
 // show gives output to the log and to those who are attached.
