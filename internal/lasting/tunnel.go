@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
+	"time"
 
 	"github.com/hutch/hutch/internal/control"
 	"github.com/hutch/hutch/internal/relay"
@@ -38,5 +40,31 @@ func (s Sandbox) Pass(ctx context.Context, request control.Request, client *cont
 		return
 	}
 	defer context.AfterFunc(ctx, func() { c.Close() })()
-	relay.Join(client.Socket(), c.Socket())
+	if request.Op == control.OpDial {
+		relay.Join(client.Socket(), c.Socket())
+	} else {
+		passFrames(client.Socket(), c.Socket())
+	}
+}
+
+// lastWordsTime is how long a client that goes on sending has to read what its keeper said last.
+const lastWordsTime = 5 * time.Second
+
+// passFrames resets neither side. A keeper hangs up once it has told a command's end, and input that comes after that must not cost the client the output.
+func passFrames(client, keeper relay.Conn) {
+	defer client.Close()
+	defer keeper.Close()
+	told := make(chan struct{})
+	go func() {
+		defer close(told)
+		if _, err := io.Copy(client, keeper); err != nil {
+			keeper.Close()
+		}
+		_ = client.CloseWrite()
+		_ = client.SetReadDeadline(time.Now().Add(lastWordsTime))
+	}()
+	_, _ = io.Copy(keeper, client)
+	_ = keeper.CloseWrite()
+	_, _ = io.Copy(io.Discard, client)
+	<-told
 }
