@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hutch/hutch/internal/backend"
@@ -79,7 +80,7 @@ func (p *Pair) Host() git.Git {
 		}
 		return p.withPlain(mounts)
 	})
-	return git.Git{Runner: runner, Env: p.identity()}.With("GIT_DIR="+string(p.GitDir), "GIT_WORK_TREE="+noWorkTree)
+	return git.Git{Runner: unlocking{runner, slices.Compact([]string{string(p.CommonDir), string(p.GitDir)})}, Env: p.identity()}.With("GIT_DIR="+string(p.GitDir), "GIT_WORK_TREE="+noWorkTree)
 }
 
 // hostObjects is Host without the repository's settings, which may name merge drivers.
