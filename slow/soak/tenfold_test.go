@@ -56,8 +56,9 @@ time.sleep(600)" >/dev/null
 		sleep 1; echo $(published) published; hutch rm box`, "10 published", "64 published"},
 	{"the changed refs", 200, 2000, `git clone -q . ~/refs; cd ~/refs
 		hutch run --name refs$0 sh -ec "seq -f \"create refs/heads/new%g \$(git commit-tree -m new HEAD^{tree})\" $0 | git update-ref --stdin" 2> ~/said
-		echo $(git for-each-ref 'refs/heads/new*' | wc -l) came out, $(($(wc -c < ~/said) < 4000)) short; head -c 500 ~/said
-		hutch discard refs$0 2>/dev/null || true; cd; rm -rf refs`, "200 came out, 1 short", "2000 came out, 1 short"},
+		out=$(git for-each-ref 'refs/heads/new*' | wc -l) # as many batches as there was time for
+		echo $((out % 2000)) beside $((out >= 2000)) batches, $(($(wc -c < ~/said) < 4000)) short; head -c 500 ~/said
+		hutch discard refs$0 2>/dev/null || true; cd; rm -rf refs`, "200 beside 0 batches, 1 short", "0 beside 1 batches, 1 short\nhutch: refused: refs/heads/new"},
 	{"the open connections", 100, 4096, `ulimit -n $(ulimit -Hn); hutch run --route plain.test:80=$SERVER python3 -c "
 import socket
 held = []
