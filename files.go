@@ -116,6 +116,7 @@ type WriteOptions struct {
 }
 
 // Write makes or replaces a file, and the folders above it. If content fails within its first MiB, nothing changes.
+// It writes in place, so a later failure leaves what had arrived.
 func (f Files) Write(ctx context.Context, path string, content io.Reader, options WriteOptions) (FileInfo, error) {
 	if content == nil {
 		content = strings.NewReader("")
