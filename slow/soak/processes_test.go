@@ -15,7 +15,7 @@ import (
 
 type process struct {
 	pid int
-	// args is empty for one that is ending, or a zombie.
+	// args is empty for one that is ending, amid an exec, or a zombie.
 	args []string
 }
 
@@ -40,7 +40,8 @@ func descendants() (found []process) {
 	return found
 }
 
-// kill sends SIGKILL to a descendant, and to no other process. It reports whether that was alive.
+// kill sends SIGKILL to a descendant, and to no other process. It reports whether it has.
+// One with no arguments is spared: it is ending, or else amid an exec, and nobody could tell whether the kill had struck.
 func kill(pid int) bool {
 	// The descriptor comes first, so that the id cannot pass to a stranger after the check.
 	fd, err := unix.PidfdOpen(pid, 0)
@@ -50,7 +51,7 @@ func kill(pid int) bool {
 	defer unix.Close(fd)
 	found := descendants()
 	i := slices.IndexFunc(found, func(p process) bool { return p.pid == pid })
-	if i < 0 || unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) != nil {
+	if i < 0 || len(found[i].args) == 0 || unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) != nil {
 		return false
 	}
 	// What begins before it has died may still fail with it. One that is frozen dies later.
@@ -59,7 +60,7 @@ func kill(pid int) bool {
 			break
 		}
 	}
-	return len(found[i].args) > 0
+	return true
 }
 
 // reap does for the lane's orphans what init would. No command may be running but spared.
