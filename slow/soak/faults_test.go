@@ -88,7 +88,7 @@ func (l *life) killVictim(command int) bool {
 		return false
 	}
 	chosen := candidates[l.number%len(candidates)]
-	if !kill(chosen.pid) {
+	if !kill(chosen.pid, true) {
 		return false
 	}
 	fmt.Fprintf(&u.transcript, "[kill -9 of %.60q]\n", chosen.args[:2])

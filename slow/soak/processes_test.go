@@ -41,8 +41,8 @@ func descendants() (found []process) {
 }
 
 // kill sends SIGKILL to a descendant, and to no other process. It reports whether it has.
-// One with no arguments is spared: it is ending, or else amid an exec, and nobody could tell whether the kill had struck.
-func kill(pid int) bool {
+// onlyAlive spares one with no arguments, which is ending or amid an exec: nobody could tell whether the kill had struck.
+func kill(pid int, onlyAlive bool) bool {
 	// The descriptor comes first, so that the id cannot pass to a stranger after the check.
 	fd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
@@ -51,7 +51,7 @@ func kill(pid int) bool {
 	defer unix.Close(fd)
 	found := descendants()
 	i := slices.IndexFunc(found, func(p process) bool { return p.pid == pid })
-	if i < 0 || len(found[i].args) == 0 || unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) != nil {
+	if i < 0 || onlyAlive && len(found[i].args) == 0 || unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) != nil {
 		return false
 	}
 	// What begins before it has died may still fail with it. One that is frozen dies later.

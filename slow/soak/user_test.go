@@ -81,7 +81,7 @@ func (u *user) leave() {
 		empty := true
 		for _, p := range descendants() {
 			empty = false
-			kill(p.pid)
+			kill(p.pid, false)
 		}
 		for _, dir := range cgroupsIn(laneCgroups()...) {
 			empty = removeCgroup(dir) && empty
